@@ -1,0 +1,38 @@
+"""Experience replay from three interchangeable parts: storage, sampler and retention."""
+
+from .batch import Batch, Transitions
+from .checks import DamagedError, RefusedError
+from .memory import Memory
+from .parts import Retention, Sampler
+from .pour import pour
+from .retention.fifo import Fifo
+from .retention.reservoir import Reservoir
+from .retention.reward import RewardRetention
+from .retention.surprise import Surprise
+from .samplers.lap import LAP
+from .samplers.proportional import Proportional
+from .samplers.rank import Rank
+from .samplers.uniform import Uniform
+from .storage.full import FullStorage
+from .storage.shared import SharedStorage
+
+__all__ = [
+    "LAP",
+    "Batch",
+    "DamagedError",
+    "Fifo",
+    "FullStorage",
+    "Memory",
+    "Proportional",
+    "Rank",
+    "RefusedError",
+    "Reservoir",
+    "Retention",
+    "RewardRetention",
+    "Sampler",
+    "SharedStorage",
+    "Surprise",
+    "Transitions",
+    "Uniform",
+    "pour",
+]

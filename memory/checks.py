@@ -1,0 +1,48 @@
+"""Errors, and checks of the numbers that callers pass as options."""
+
+import math
+from numbers import Real
+from typing import Any
+
+import psutil
+
+
+class DamagedError(ValueError):
+    """Saved data is cut short, changed, missing or inconsistent."""
+
+
+class RefusedError(ValueError):
+    """A request that cannot be met although no file is damaged, so an older save won't help."""
+
+
+def real(name: str, value: Any, low: float, high: float = math.inf) -> float:
+    """`value` as a finite float from `low` to `high`, or a ValueError that names it."""
+    if type(value) is float and low <= value < high:
+        return value
+    if not _is_number(value) or not low <= float(value) <= high:
+        span = f"of at least {low:g}" if high == math.inf else f"from {low:g} to {high:g}"
+        raise ValueError(f"{name} must be a number {span}, not {value!r}")
+    return float(value)
+
+
+def whole(name: str, value: Any, low: int = 1, high: int = 2**62) -> int:
+    """`value` as an int from `low` to `high`, or a ValueError that names it. 1e6 is whole."""
+    if type(value) is int and low <= value <= high:
+        return value
+    if not _is_number(value) or value != int(value) or not low <= value <= high:
+        span = f"from {low} to {high}" if high < 2**62 else f"of at least {low}"
+        raise ValueError(f"{name} must be a whole number {span}, not {value!r}")
+    return int(value)
+
+
+def check_fits(what: str, nbytes: int) -> None:
+    """Refuse early what the system would grant now, and kill the process for hours later."""
+    total = psutil.virtual_memory().total
+    if nbytes > total:
+        raise RefusedError(
+            f"{what} needs {nbytes / 1e9:,.1f} GB of RAM, but this machine has {total / 1e9:.1f} GB"
+        )
+
+
+def _is_number(value: Any) -> bool:
+    return isinstance(value, Real) and not isinstance(value, bool) and abs(value) < math.inf

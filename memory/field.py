@@ -1,0 +1,124 @@
+"""The gate between a caller's values and the memory: shape, type and range are checked here."""
+
+import math
+from typing import Any
+
+import numpy as np
+from gymnasium import Space
+from gymnasium.spaces import Box, Discrete, MultiBinary, MultiDiscrete
+
+from .checks import whole
+from .compiled import kernel
+from .spaces import MAX_ELEMENTS, integer_range
+
+FLOAT32 = np.dtype(np.float32)
+FLOAT32_MAX = float(np.finfo(np.float32).max)
+
+
+class Field:
+    """How the values of one space are held. They keep their dtype, but float64 becomes float32."""
+
+    def __init__(self, name: str, space: Space[Any]) -> None:
+        if not isinstance(space, Box | Discrete | MultiDiscrete | MultiBinary):
+            raise ValueError(
+                f"the {name} space must be Box, Discrete, MultiDiscrete or MultiBinary, not "
+                f"{space!r}; gymnasium.spaces.flatten_space turns a Dict or a Tuple into a Box"
+            )
+        self.name = name
+        self.shape = tuple(int(side) for side in space.shape or ())
+        size = whole(f"the size of one {name}", math.prod(self.shape), high=MAX_ELEMENTS)
+        dtype = np.dtype(space.dtype)
+        self.dtype = FLOAT32 if dtype.kind == "f" and dtype.itemsize > 4 else dtype
+        self.nbytes = size * self.dtype.itemsize
+        # A Box's bounds are advice that many environments ignore, but a discrete value is an index.
+        self._range = None if isinstance(space, Box) else integer_range(space)
+        self._choices = range(0)
+        if isinstance(space, Discrete):
+            self._choices = range(int(space.start), int(space.start) + int(space.n))
+        self.is_restricted = self.dtype.kind == "f" or self._range is not None
+        """Whether some bit patterns are not valid values."""
+        self._is_vector = self.dtype == FLOAT32 and len(self.shape) == 1
+
+    def one(self, value: Any) -> Any:
+        """One checked value, ready to be assigned to an array of this field."""
+        if self._is_vector:
+            if (
+                type(value) is np.ndarray
+                and value.shape == self.shape
+                and value.dtype.char in "fd"
+                and value.dtype.isnative
+                and fits_float32(value)
+            ):
+                return value
+        elif type(value) in (int, np.int64) and int(value) in self._choices:
+            return value
+        return self.many(value, ())
+
+    def many(self, values: Any, leading: tuple[int, ...]) -> np.ndarray:
+        """Checked values of shape `leading + shape`, in the dtype that is held."""
+        try:
+            given = np.asarray(values)
+        except ValueError as error:
+            raise ValueError(f"{self.name} is not an array of one shape") from error
+        if given.dtype.kind not in "biuf":
+            raise ValueError(f"{self.name} must be numbers, not {values!r:.60}")
+        shape = leading + self.shape
+        if given.shape != shape and not (given.size == 0 and 0 in leading):
+            raise ValueError(f"{self.name} has shape {given.shape}, expected {shape}")
+        held = given
+        if given.dtype != self.dtype:
+            with np.errstate(all="ignore"):
+                held = given.astype(self.dtype)
+            if self.dtype.kind != "f" and (held != given).any():
+                bad = given[held != given][0]
+                raise ValueError(f"{self.name} contains {bad}, which {self.dtype} cannot hold")
+        if self.dtype.kind == "f" and not np.isfinite(held).all():
+            bad = given[~np.isfinite(held)][0]
+            raise ValueError(f"{self.name} contains {bad}, which is not a finite {self.dtype}")
+        held = held.reshape(shape)
+        if self._range is not None:
+            low, high = self._range
+            if (outside := (held < low) | (held > high)).any():
+                raise ValueError(f"{self.name} {held[outside][0]} is not within {low} to {high}")
+        return held
+
+    def from_bytes(self, rows: np.ndarray) -> np.ndarray:
+        """A byte matrix seen as values of this field."""
+        return np.ndarray((rows.nbytes // self.nbytes, *self.shape), self.dtype, rows)
+
+
+_NUMBER = Box(-np.inf, np.inf, ())
+_REWARD, ERROR, TD_ERRORS = (Field(name, _NUMBER) for name in ("reward", "error", "td_errors"))
+STREAM = Field("stream", Discrete(2**62))
+_FLAGS = {name: Field(name, Discrete(2)) for name in ("terminated", "truncated")}
+
+
+def check_reward(value: Any) -> float:
+    if isinstance(value, (float, np.float32, int)) and abs(float(value)) <= FLOAT32_MAX:
+        return float(value)
+    return float(_REWARD.one(value))
+
+
+def check_flag(name: str, value: Any) -> bool:
+    return bool(value if type(value) in (bool, np.bool_) else _FLAGS[name].one(value))
+
+
+def check_outcomes(reward: Any, terminated: Any, truncated: Any) -> list[np.ndarray]:
+    """Three checked columns of equal length."""
+    if np.ndim(reward) != 1:
+        raise ValueError(f"reward has shape {np.shape(reward)}, expected one number a transition")
+    count = (len(reward),)
+    return [
+        _REWARD.many(reward, count),
+        _FLAGS["terminated"].many(terminated, count).astype(bool),
+        _FLAGS["truncated"].many(truncated, count).astype(bool),
+    ]
+
+
+@kernel
+def fits_float32(values: np.ndarray) -> bool:
+    """False if any value is NaN, infinite or too large."""
+    fits = True
+    for i in range(len(values)):
+        fits &= abs(values[i]) <= FLOAT32_MAX
+    return fits

@@ -1,0 +1,100 @@
+"""Following an episode from each transition to its successor: n-step returns and windows."""
+
+import numpy as np
+
+from .compiled import kernel, prefetch
+
+NONE = -1
+"""No transition, as an id or as a slot."""
+
+
+@kernel
+def slot_of(records: np.ndarray, size: int, transition_id: int) -> int:
+    """Where a transition is held, or NONE if it has been forgotten."""
+    if transition_id < 0:
+        return NONE
+    slot = transition_id % len(records)
+    return slot if slot < size and records[slot]["id"] == transition_id else NONE
+
+
+@kernel
+def successors(records: np.ndarray, size: int, slots: np.ndarray) -> np.ndarray:
+    """The slot of each transition's successor, or NONE."""
+    found = np.empty(len(slots), np.int64)
+    for i in range(len(slots)):
+        found[i] = slot_of(records, size, records[slots[i]]["next_id"])
+    return found
+
+
+@kernel
+def returns(
+    records: np.ndarray, size: int, slots: np.ndarray, gamma: float, n_step: int, clip: float
+) -> tuple[np.ndarray, np.ndarray, np.ndarray, np.ndarray, float]:
+    """For each slot: its id, its return of up to `n_step` steps, the discount, the last slot used.
+
+    Also the mean number of steps. An episode's last step has no link, so no return crosses a reset.
+    """
+    count = len(slots)
+    for slot in slots:
+        if not 0 <= slot < size:
+            raise ValueError("the sampler chose a slot that holds no transition")
+        prefetch(records, slot)
+    ids, last = np.empty(count, np.int64), np.empty(count, np.int64)
+    reward, discount = np.empty(count, np.float32), np.empty(count, np.float32)
+    steps = 0
+    for i in range(count):
+        slot, total, factor = slots[i], 0.0, 1.0
+        ids[i] = records[slot]["id"]
+        for k in range(1, n_step + 1):
+            total += factor * min(max(records[slot]["reward"], -clip), clip)
+            factor *= gamma
+            steps += 1
+            following = slot_of(records, size, records[slot]["next_id"]) if k < n_step else NONE
+            if following == NONE:
+                break
+            slot = following
+        reward[i], last[i] = total, slot
+        discount[i] = 0.0 if records[slot]["terminated"] else factor
+    return ids, reward, discount, last, steps / count
+
+
+@kernel
+def windows(records: np.ndarray, size: int, starts: np.ndarray, length: int) -> np.ndarray:
+    """(k, length) slots: the runs of consecutive steps from those `starts` that have one."""
+    found = np.empty((len(starts), length), np.int64)
+    count = 0
+    for slot in starts:
+        for step in range(length):
+            found[count, step] = slot
+            if step == length - 1:
+                count += 1
+            elif (slot := slot_of(records, size, records[slot]["next_id"])) == NONE:
+                break
+    return found[:count]
+
+
+def draw_windows(
+    records: np.ndarray, size: int, count: int, length: int, rng: np.random.Generator
+) -> np.ndarray:
+    """(count, length) slots, uniformly and with replacement among all whole windows."""
+    if length <= size:
+        found = windows(records, size, rng.integers(size, size=4 * count), length)
+        if len(found) >= count:
+            return found[:count]
+        # Whole windows are rare, so guessing won't do: list them all.
+        order = np.argsort(records["id"][:size])
+        starts = np.flatnonzero(_steps_left(records, size, order) >= length)
+        if len(starts):
+            return windows(records, size, rng.choice(starts, count), length)
+    raise ValueError(f"the memory holds no {length} consecutive steps of one episode")
+
+
+@kernel
+def _steps_left(records: np.ndarray, size: int, oldest_first: np.ndarray) -> np.ndarray:
+    steps = np.ones(size, np.int64)
+    for i in range(size - 1, -1, -1):
+        slot = oldest_first[i]
+        following = slot_of(records, size, records[slot]["next_id"])
+        if following != NONE:
+            steps[slot] += steps[following]
+    return steps

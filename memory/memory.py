@@ -1,0 +1,328 @@
+"""The replay memory."""
+
+import math
+import os
+from pathlib import Path
+from typing import Any, Self
+
+import numpy as np
+from gymnasium import Space
+from numpy.typing import ArrayLike
+
+from . import links, saved
+from .batch import Batch, Transitions
+from .checks import check_fits, real, whole
+from .field import ERROR, FLOAT32_MAX, STREAM, TD_ERRORS, Field, check_flag, check_outcomes, check_reward
+from .folder import check_replaceable, read_arrays, save_state
+from .links import NONE
+from .parts import Part, Retention, Sampler
+from .retention.fifo import Fifo
+from .samplers.uniform import Uniform
+from .spaces import build_space, describe_space
+from .state import State
+from .storage.base import Storage
+from .storage.full import FullStorage
+from .table import UNKNOWN, Table
+
+_BOOKKEEPING_BYTES = 48
+"""About what a slot costs beyond its observations and action."""
+
+
+class Memory:
+    """Up to `capacity` one-step transitions, in the environment's own units.
+
+    `storage` is how observations are held, `sampler` what is replayed, and `retention` what is
+    forgotten; any three work together. A call that raises ValueError has changed nothing.
+    """
+
+    def __init__(
+        self,
+        capacity: int,
+        observation_space: Space[Any],
+        action_space: Space[Any],
+        seed: int | None = None,
+        *,
+        storage: Storage | None = None,
+        sampler: Sampler | None = None,
+        retention: Retention | None = None,
+    ) -> None:
+        self.capacity = whole("capacity", capacity)
+        self.observation_space, self.action_space = observation_space, action_space
+        self._obs, self._action = Field("obs", observation_space), Field("action", action_space)
+        self._next_obs = Field("next_obs", observation_space)
+        self.storage: Storage = _unused(storage or FullStorage(), Storage)
+        self.sampler: Sampler = _unused(sampler or Uniform(), Sampler)
+        self.retention: Retention = _unused(retention or Fifo(), Retention)
+        slot_bytes = self.storage.slot_bytes(self._obs) + self._action.nbytes + _BOOKKEEPING_BYTES
+        check_fits(f"a capacity of {self.capacity:,}", self.capacity * slot_bytes)
+
+        self.table = Table(self.capacity, self._action)
+        self._rng = np.random.default_rng(None if seed is None else whole("seed", seed, 0, 2**128))
+        for part, rng in zip(self._parts().values(), self._rng.spawn(2), strict=True):
+            part.table, part.rng = self.table, rng
+        self._open: dict[int, int] = {}
+        """For each stream in mid-episode, the id of its last transition."""
+        self.clear()
+
+    def __len__(self) -> int:
+        return self.table.size
+
+    @property
+    def nbytes(self) -> int:
+        """The RAM that is reserved. The system hands it over as the memory fills."""
+        return sum(x.nbytes for x in (self.table, self.storage, self.sampler, self.retention))
+
+    def add(
+        self,
+        obs: ArrayLike,
+        action: ArrayLike,
+        reward: Any,
+        next_obs: ArrayLike,
+        terminated: Any,
+        truncated: Any,
+        stream: int = 0,
+        error: float | None = None,
+    ) -> int | None:
+        """Store one step, and return its id, or None if the retention rule turned it away.
+
+        It continues the episode of the last step in the same `stream`, unless that one ended it.
+        `error` is its TD error; without one it gets the largest now held, to be replayed soon.
+        """
+        return self._store(
+            self._obs.one(obs),
+            self._action.one(action),
+            check_reward(reward),
+            self._next_obs.one(next_obs),
+            check_flag("terminated", terminated),
+            check_flag("truncated", truncated),
+            whole("stream", stream, 0),
+            UNKNOWN if error is None else abs(real("error", error, -FLOAT32_MAX, FLOAT32_MAX)),
+        )
+
+    def extend(
+        self,
+        obs: ArrayLike,
+        action: ArrayLike,
+        reward: ArrayLike,
+        next_obs: ArrayLike,
+        terminated: ArrayLike,
+        truncated: ArrayLike,
+        stream: ArrayLike = 0,
+        error: ArrayLike | None = None,
+    ) -> None:
+        """Check all of these steps, then `add` them in order. `stream` is one, or one a step."""
+        rewards, ends, cuts = check_outcomes(reward, terminated, truncated)
+        count = len(rewards)
+        streams = np.full(count, stream) if np.ndim(stream) == 0 else stream
+        errors = np.full(count, UNKNOWN) if error is None else abs(ERROR.many(error, (count,)))
+        for step in zip(
+            self._obs.many(obs, (count,)),
+            self._action.many(action, (count,)),
+            rewards.tolist(),
+            self._next_obs.many(next_obs, (count,)),
+            ends.tolist(),
+            cuts.tolist(),
+            STREAM.many(streams, (count,)).tolist(),
+            errors.tolist(),
+            strict=True,
+        ):
+            self._store(*step)
+
+    def end_episode(self, stream: int = 0) -> None:
+        """Mark the stream's last step as truncated, if its episode is still open."""
+        last = self._open.pop(whole("stream", stream, 0), NONE)
+        slot = links.slot_of(self.table.records, len(self), last)
+        if slot != NONE:
+            self.table.truncated[slot] = True
+
+    def sample(
+        self,
+        batch_size: int,
+        gamma: float = 0.99,
+        n_step: int = 1,
+        reward_clip: float | None = None,
+    ) -> Batch:
+        """Draw a batch, with returns of up to `n_step` rewards, each within ±`reward_clip`."""
+        gamma, n_step = real("gamma", gamma, 0, 1), whole("n_step", n_step)
+        clip = math.inf if reward_clip is None else real("reward_clip", reward_clip, 0)
+        slots, weight = self._check_draw(*self.sampler.sample(self._count(batch_size)))
+        ids, reward, discount, last, steps = links.returns(
+            self.table.records, self.table.size, slots, gamma, n_step, clip
+        )
+        obs, next_obs = self.storage.read(slots, last)
+        action = self.table.read_actions(slots)
+        return Batch(obs, action, reward, next_obs, discount, weight, ids, steps)
+
+    def update_priorities(self, ids: ArrayLike, td_errors: ArrayLike) -> None:
+        """Record the TD errors of a batch. Those of transitions since forgotten are dropped."""
+        ids, errors = np.asarray(ids), np.asarray(td_errors)
+        if ids.ndim != 1 or (ids.dtype.kind not in "iu" and ids.size):
+            raise ValueError(f"ids must be a vector of integers, not {ids.dtype} {ids.shape}")
+        if errors.dtype != np.float32 or errors.shape != ids.shape:
+            errors = TD_ERRORS.many(errors, ids.shape)
+        slots = self.table.report(ids.astype(np.int64, copy=False), errors)
+        self.sampler.updated(slots)
+        self.retention.updated(slots)
+
+    def anneal(self, step: int) -> None:
+        """Tell the sampler how many environment steps have passed, for its schedule of β."""
+        self.sampler.anneal(whole("step", step, 0))
+
+    def dataset(self) -> Transitions:
+        """All that is held, oldest first."""
+        return self._transitions(np.argsort(self.table.ids))
+
+    def sample_states(self, count: int) -> np.ndarray:
+        """Observations, drawn uniformly whatever the sampler: starts for a model's rollouts."""
+        count = self._count(count)
+        slots = self._rng.integers(len(self), size=count)
+        return self.storage.read(slots, slots)[0]
+
+    def sample_windows(self, count: int, length: int) -> Transitions:
+        """Runs of consecutive steps of one episode, drawn uniformly: arrays of (count, length)."""
+        count, length = self._count(count), whole("length", length)
+        before = self._rng.bit_generator.state
+        try:
+            slots = links.draw_windows(self.table.records, len(self), count, length, self._rng)
+        except ValueError:
+            self._rng.bit_generator.state = before
+            raise
+        flat = self._transitions(slots.reshape(-1))
+        return Transitions(*(x.reshape(count, length, *x.shape[1:]) for x in flat))
+
+    def clear(self) -> None:
+        """Forget everything. Ids that were handed out stay dead."""
+        self._open.clear()
+        self.table.clear()
+        self.storage.allocate(self.capacity, self._obs)
+        for part in self._parts().values():
+            part.reset()
+
+    def save(self, path: str | os.PathLike[str]) -> None:
+        """Write to the folder `path`. An earlier save there stays whole until this one is."""
+        check_replaceable(Path(path), saved.KIND)
+        save_state(Path(path), saved.KIND, self.state())
+
+    @classmethod
+    def load(
+        cls,
+        path: str | os.PathLike[str],
+        *,
+        sampler: Sampler | None = None,
+        retention: Retention | None = None,
+    ) -> Self:
+        """Open a saved memory, a checkpoint, or a run folder's newest whole checkpoint.
+
+        No code that the files name is imported, so pass a new instance of any part of your own.
+        """
+
+        def read(state: State) -> Self:
+            memory = cls(
+                state["capacity"],
+                build_space(state["observation_space"]),
+                build_space(state["action_space"]),
+                storage=saved.build_part(state["storage"], Storage, None),
+                sampler=saved.build_part(state["sampler"], Sampler, sampler),
+                retention=saved.build_part(state["retention"], Retention, retention),
+            )
+            memory.restore(state)
+            return memory
+
+        return saved.read_memory(Path(path), read)
+
+    def state(self) -> State:
+        state = {
+            "capacity": self.capacity,
+            "observation_space": describe_space(self.observation_space),
+            "action_space": describe_space(self.action_space),
+            "rng": self._rng.bit_generator.state,
+            "open": sorted(self._open.items()),
+            "table": self.table.state(),
+            "storage": saved.describe_part(self.storage, self.storage.state(len(self))),
+        }
+        for name, part in self._parts().items():
+            rng = part.rng.bit_generator.state
+            state[name] = {**saved.describe_part(part, part.state()), "rng": rng}
+        return state
+
+    def restore(self, state: State) -> None:
+        """Fill a new memory from the saved state of one with the same capacity and parts."""
+        self._rng.bit_generator.state = state["rng"]
+        self._open = {whole("stream", s, 0): whole("id", last, 0) for s, last in state["open"]}
+        self.table.restore(state["table"])
+        self.storage.restore(state["storage"]["state"], len(self))
+        for name, part in self._parts().items():
+            part.rng.bit_generator.state = state[name]["rng"]
+            part.restore(read_arrays(state[name]["state"]))
+
+    def _store(
+        self,
+        obs: Any,
+        action: Any,
+        reward: float,
+        next_obs: Any,
+        terminated: bool,
+        truncated: bool,
+        stream: int,
+        error: float,
+    ) -> int | None:
+        table = self.table
+        slot = table.size
+        if slot == self.capacity:
+            victim = self.retention.victim()
+            if victim is None:
+                self._open.pop(stream, NONE)  # Its successor must not be linked across the gap.
+                table.arrivals += 1
+                return None
+            slot = whole("the retention rule's victim", victim, 0, slot - 1)
+        new_id, previous = table.write(
+            slot, self._open.pop(stream, NONE), action, reward, terminated, truncated, error
+        )
+        self.storage.write(slot, previous, obs, next_obs)
+        if not (terminated or truncated):
+            self._open[stream] = new_id
+        self.sampler.added(slot)
+        self.retention.added(slot)
+        return new_id
+
+    def _transitions(self, slots: np.ndarray) -> Transitions:
+        table = self.table
+        rows = table.records[slots]
+        held = links.successors(table.records, table.size, slots) != NONE
+        obs, next_obs = self.storage.read(slots, slots)
+        return Transitions(
+            obs,
+            table.read_actions(slots),
+            rows["reward"].copy(),
+            next_obs,
+            rows["terminated"].copy(),
+            rows["truncated"].copy(),
+            rows["id"].copy(),
+            np.where(held, rows["next_id"], NONE),
+        )
+
+    def _count(self, count: int) -> int:
+        count = whole("the number to sample", count)
+        if self.table.size == 0:
+            raise ValueError("cannot sample from an empty memory")
+        return count
+
+    def _check_draw(self, slots: ArrayLike, weight: ArrayLike | None) -> tuple[Any, Any]:
+        """Samplers may be anyone's code, and kernels trust what they are given."""
+        slots = np.asarray(slots)
+        if slots.ndim != 1 or slots.dtype.kind not in "iu" or not len(slots):
+            raise ValueError(f"{type(self.sampler).__name__} must return a vector of slots")
+        weights = np.empty(len(slots), np.float32)
+        weights[:] = 1 if weight is None else weight
+        return slots.astype(np.int64, copy=False), weights
+
+    def _parts(self) -> dict[str, Part]:
+        return {"sampler": self.sampler, "retention": self.retention}
+
+
+def _unused(part: Any, base: type) -> Any:
+    if not isinstance(part, base):
+        raise ValueError(f"expected an instance of {base.__name__}, not {part!r}")
+    if hasattr(part, "field" if base is Storage else "table"):
+        raise ValueError(f"this {type(part).__name__} belongs to another memory: make a new one")
+    return part

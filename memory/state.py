@@ -1,0 +1,35 @@
+"""The one way in which anything stateful is saved.
+
+A stateful object has `state()`, which returns a `State`, and `restore(state)`. A `State` is a dict
+of numbers, text, None, NumPy arrays, and lists and dicts of those. Its arrays are views, not
+copies, so it is written out before the object is used again.
+"""
+
+from collections.abc import Callable
+from typing import Any
+
+import numpy as np
+
+State = dict[str, Any]
+
+
+def map_leaves(value: Any, convert: Callable[[str, Any], Any], name: str = "") -> Any:
+    """A copy of a nested state with each leaf replaced by `convert(dotted name, leaf)`."""
+    prefix = f"{name}." if name else ""
+    if type(value) is dict and all(isinstance(key, str) for key in value):
+        return {key: map_leaves(item, convert, prefix + key) for key, item in value.items()}
+    if type(value) in (list, tuple):
+        return [map_leaves(item, convert, f"{prefix}{i}") for i, item in enumerate(value)]
+    return convert(name, value)
+
+
+def check_leaf(name: str, leaf: Any) -> Any:
+    """`leaf` if it can be saved without pickling."""
+    if leaf is None or isinstance(leaf, bool | int | float | str):
+        return leaf
+    if isinstance(leaf, np.ndarray | np.generic) and leaf.dtype.kind in "biuf":
+        return leaf
+    raise ValueError(
+        f"cannot save {name}, a {type(leaf).__name__}: state must be numbers, text, NumPy arrays, "
+        "lists, or dicts with text keys"
+    )

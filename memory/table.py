@@ -1,0 +1,201 @@
+"""Everything that is known about each held transition, apart from its observations."""
+
+from typing import Any
+
+import numpy as np
+
+from .checks import whole
+from .chunks import Changing, fill
+from .compiled import kernel, prefetch
+from .field import FLOAT32_MAX, Field
+from .links import NONE, slot_of
+from .rows import as_bytes, pieces, take
+from .state import State
+from .trees import MaxTree, set_maximum
+
+# Half a cache line, so one miss brings all that sampling needs.
+RECORD = np.dtype(
+    {
+        "names": ["id", "next_id", "reward", "replays", "terminated", "truncated"],
+        "formats": [np.int64, np.int64, np.float32, np.uint32, np.bool_, np.bool_],
+        "itemsize": 32,
+    }
+)
+UNKNOWN = -1.0
+"""The error of a newcomer that came without one."""
+
+
+class Table:
+    """A row for each slot from 0 to `size`. Samplers and retention rules read it and never write.
+
+    A transition's id is `arrival * capacity + slot`, where `arrival` counts all that were ever
+    offered. So ids are never reused, sort by age, and lead straight to their slot.
+    """
+
+    def __init__(self, capacity: int, action: Field) -> None:
+        self.capacity = capacity
+        self.size = 0
+        self.arrivals = 0
+        self.action = action
+        self.records = np.zeros(capacity, RECORD)
+        self.actions = np.zeros((capacity, *action.shape), action.dtype)
+        self.error_tree = MaxTree(capacity)
+
+    @property
+    def ids(self) -> np.ndarray:
+        return self._column("id")
+
+    @property
+    def rewards(self) -> np.ndarray:
+        return self._column("reward")
+
+    @property
+    def terminated(self) -> np.ndarray:
+        return self._column("terminated")
+
+    @property
+    def truncated(self) -> np.ndarray:
+        return self._column("truncated")
+
+    @property
+    def replays(self) -> np.ndarray:
+        """How often `update_priorities` has reported on each transition."""
+        return self._column("replays")
+
+    @property
+    def errors(self) -> np.ndarray:
+        """Each transition's latest |TD error|. Until its first, the largest held when it came."""
+        return self.error_tree.nodes[: self.size]
+
+    @property
+    def nbytes(self) -> int:
+        return self.records.nbytes + self.actions.nbytes + self.error_tree.nbytes
+
+    def ages(self, slots: Any) -> Any:
+        """How many transitions have been offered since those in `slots`: 0 for the newest."""
+        return self.arrivals - 1 - self.ids[slots] // self.capacity
+
+    def read_actions(self, slots: np.ndarray) -> np.ndarray:
+        return self.action.from_bytes(take(as_bytes(self.actions, self.action.nbytes), slots))
+
+    def write(
+        self,
+        slot: int,
+        previous_id: int,
+        action: Any,
+        reward: float,
+        terminated: bool,
+        truncated: bool,
+        error: float,
+    ) -> tuple[int, int]:
+        """Put a newcomer in `slot`. Returns its id, and its predecessor's slot or NONE."""
+        new_id = self.arrivals * self.capacity + slot
+        tree = self.error_tree
+        previous = _write(
+            self.records, tree.nodes, tree.starts, self.size,
+            new_id, previous_id, reward, terminated, truncated, error,
+        )  # fmt: skip
+        self.actions[slot] = action
+        self.arrivals += 1
+        if slot == self.size:
+            self.size += 1
+        return new_id, previous
+
+    def report(self, ids: np.ndarray, errors: np.ndarray) -> np.ndarray:
+        """Record TD errors, and return the slots of those transitions that are still held."""
+        tree, issued = self.error_tree, self.arrivals * self.capacity
+        return _report(self.records, tree.nodes, tree.starts, self.size, issued, ids, errors)
+
+    def clear(self) -> None:
+        self.size = 0
+        self.error_tree = MaxTree(self.capacity)
+
+    def state(self) -> State:
+        columns = {name: self._column(name) for name in RECORD.names or ()}
+        return {
+            "size": self.size,
+            "arrivals": self.arrivals,
+            **columns,
+            "action": self.actions[: self.size],
+            "replays": self.replays.view(Changing),
+            "error": self.errors.view(Changing),
+        }
+
+    def restore(self, state: State) -> None:
+        """Fill an empty table, checking all that a kernel will later rely on."""
+        self.size = whole("size", state["size"], 0, self.capacity)
+        self.arrivals = whole("arrivals", state["arrivals"], self.size, 2**62 // self.capacity)
+        for name in RECORD.names or ():
+            fill(self._column(name), state[name])
+        fill(self.actions[: self.size], state["action"], self.action)
+        errors = np.empty(self.size, np.float32)
+        fill(errors, state["error"])
+        for slots in pieces(self.size):
+            rows = self.records[slots]
+            arrival, slot = np.divmod(rows["id"], self.capacity)
+            goes_on = ~(rows["terminated"] | rows["truncated"])
+            sound = (slot == slots) & (arrival >= 0) & (arrival < self.arrivals)
+            sound &= (rows["next_id"] == NONE) | (goes_on & (rows["next_id"] > rows["id"]))
+            sound &= np.isfinite(rows["reward"]) & np.isfinite(errors[slots]) & (errors[slots] >= 0)
+            if not sound.all():
+                raise ValueError(f"the transition in slot {slots[~sound][0]} is inconsistent")
+            self.error_tree.set(slots, errors[slots])
+
+    def _column(self, name: str) -> np.ndarray:
+        return self.records[name][: self.size]
+
+
+@kernel
+def _write(
+    records: np.ndarray,
+    errors: np.ndarray,
+    starts: np.ndarray,
+    size: int,
+    new_id: int,
+    previous_id: int,
+    reward: float,
+    terminated: bool,
+    truncated: bool,
+    error: float,
+) -> int:
+    slot = new_id % len(records)
+    previous = slot_of(records, size, previous_id)
+    if previous != NONE:
+        records[previous]["next_id"] = new_id
+    row = records[slot]
+    row["id"], row["next_id"], row["reward"], row["replays"] = new_id, NONE, reward, 0
+    row["terminated"], row["truncated"] = terminated, truncated
+    if error == UNKNOWN:
+        set_maximum(errors, starts, slot, np.float32(0))  # What is forgotten no longer counts.
+        error = errors[-1] if size > (slot < size) else 1.0
+    set_maximum(errors, starts, slot, np.float32(error))
+    return previous
+
+
+@kernel
+def _report(
+    records: np.ndarray,
+    errors: np.ndarray,
+    starts: np.ndarray,
+    size: int,
+    issued: int,
+    ids: np.ndarray,
+    new_errors: np.ndarray,
+) -> np.ndarray:
+    slots = np.empty(len(ids), np.int64)
+    for i in range(len(ids)):
+        if not 0 <= ids[i] < issued:
+            raise ValueError("ids contains a number that is not an id from this memory")
+        if not abs(new_errors[i]) <= FLOAT32_MAX:
+            raise ValueError("td_errors contains NaN or infinity")
+        slots[i] = ids[i] % len(records)
+        prefetch(errors, slots[i])
+    held = 0
+    for i in range(len(ids)):
+        slot = slots[i]
+        if slot < size and records[slot]["id"] == ids[i]:
+            records[slot]["replays"] += 1
+            set_maximum(errors, starts, slot, np.float32(abs(new_errors[i])))
+            slots[held] = slot
+            held += 1
+    return slots[:held]
