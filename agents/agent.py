@@ -1,0 +1,154 @@
+"""What every agent has, whatever its algorithm."""
+
+import math
+from abc import ABC, abstractmethod
+from typing import Any, ClassVar, Generic, NamedTuple, TypeVar
+
+import numpy as np
+import torch
+from gymnasium import Space
+from torch import Tensor
+
+from ..memory import Batch
+from ..memory.checks import whole
+from ..memory.state import State
+from .exploration import linear
+from .learner import Learner
+from .options import AgentOptions
+from .policy import Policy
+
+A = TypeVar("A", np.ndarray, Tensor)
+Opt = TypeVar("Opt", bound=AgentOptions)
+
+
+class Inputs(NamedTuple, Generic[A]):
+    """A batch in the networks' units: see `Encoder` and `Agent.encode_actions`."""
+
+    obs: A
+    action: A
+    reward: A
+    next_obs: A
+    discount: A
+    weight: A
+
+
+class Update(NamedTuple):
+    td_errors: np.ndarray
+    """(n,) each transition's |δ|, from before the gradient step."""
+    metrics: dict[str, float]
+
+
+class Agent(ABC, Generic[Opt]):
+    """Acts and learns from batches. It never touches a memory or an environment."""
+
+    Options: ClassVar[type[AgentOptions]]
+    action_type: ClassVar[type]
+    """The kind of action space that it can handle."""
+    engine = "torch"
+    policy: Policy
+    learners: dict[str, Learner]
+
+    def __init__(
+        self,
+        observation_space: Space[Any],
+        action_space: Space[Any],
+        options: Opt,
+        seed: int | np.random.SeedSequence,
+        device: str = "cpu",
+    ) -> None:
+        if not isinstance(action_space, self.action_type):
+            wanted = self.action_type.__name__
+            raise ValueError(f"{type(self).__name__} needs {wanted} actions, not {action_space}")
+        self.options, self.device = options, torch.device(device)
+        self.max_norm = options.max_grad_norm or math.inf
+        self.rng = np.random.default_rng(seed)
+        """The source of every random number after the first weights, on either engine."""
+        self.step, self.lr = 0, options.lr
+        with torch.random.fork_rng(devices=[]):
+            torch.default_generator.manual_seed(int(self.rng.integers(2**63)))
+            self.build(observation_space, action_space)
+
+    @abstractmethod
+    def build(self, observation_space: Space[Any], action_space: Any) -> None:
+        """Make `policy` and `learners`."""
+
+    @abstractmethod
+    def act(self, obs: np.ndarray) -> np.ndarray:
+        """Exploring actions for a batch of observations, one for each environment."""
+
+    @abstractmethod
+    def act_randomly(self, count: int) -> np.ndarray:
+        """Actions for the warm-up."""
+
+    @abstractmethod
+    def encode_actions(self, actions: np.ndarray) -> np.ndarray: ...
+
+    @abstractmethod
+    def learn(self, batch: Inputs[Tensor]) -> Update:
+        """One gradient step."""
+
+    @abstractmethod
+    def errors(self, batch: Inputs[Tensor]) -> Tensor:
+        """Each transition's |δ|, changing nothing."""
+
+    def update(self, batch: Batch) -> Update:
+        return self.learn(self._tensors(batch))
+
+    def td_errors(self, batch: Batch) -> np.ndarray:
+        with torch.no_grad():
+            return self.errors(self._tensors(batch)).cpu().numpy()
+
+    def end_episode(self, stream: int) -> None:
+        """Environment `stream` is starting a new episode."""
+
+    def advance(self, step: int) -> None:
+        """The environments have now taken `step` steps in all, which every schedule counts."""
+        options = self.options
+        if options.target_every:
+            for _ in range(step // options.target_every - self.step // options.target_every):
+                for learner in self.learners.values():
+                    learner.follow(options.tau)
+        self.step = step
+        self.lr = linear(options.lr, options.lr_final, step, options.lr_steps)
+
+    @property
+    def update_tau(self) -> float:
+        """How far the targets move after each update: not at all, if they move on a period."""
+        return 0.0 if self.options.target_every else self.options.tau
+
+    def loss(self, errors: Tensor, weight: Tensor) -> Tensor:
+        """The weighted mean of δ²/2, which Huber's loss continues in a straight line past 1."""
+        if self.options.loss == "huber":
+            each = torch.nn.functional.huber_loss(errors, torch.zeros_like(errors), "none")
+        else:
+            each = errors.square() / 2
+        return (weight * each).mean()
+
+    def inputs(self, batch: Batch) -> Inputs[np.ndarray]:
+        encode = self.policy.encode
+        return Inputs(
+            encode(batch.obs),
+            self.encode_actions(batch.action),
+            np.asarray(batch.reward, np.float32),
+            encode(batch.next_obs),
+            np.asarray(batch.discount, np.float32),
+            np.asarray(batch.weight, np.float32),
+        )
+
+    def is_finite(self) -> bool:
+        return all(bool(learner.data.isfinite().all()) for learner in self.learners.values())
+
+    def state(self) -> State:
+        learners = {name: learner.state() for name, learner in self.learners.items()}
+        return {"step": self.step, "rng": self.rng.bit_generator.state, **learners}
+
+    def restore(self, state: State) -> None:
+        for name, learner in self.learners.items():
+            learner.restore(state[name])
+        self.rng.bit_generator.state = state["rng"]
+        self.step = whole("step", state["step"], 0)
+        self.advance(self.step)
+
+    def _tensors(self, batch: Batch) -> Inputs[Tensor]:
+        # Copies, because torch aligns its own RAM, and BLAS may round by alignment.
+        return Inputs(*(torch.tensor(x, device=self.device) for x in self.inputs(batch)))

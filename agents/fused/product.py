@@ -1,0 +1,79 @@
+"""Matrix products for small layers.
+
+BLAS first repacks both matrices, which for 64×64 takes almost as long as multiplying them. Here a
+block of results stays in vector registers while the operands are read where they lie.
+"""
+
+from collections.abc import Callable
+from typing import Any
+
+import numpy as np
+from llvmlite import ir
+from numba.core import cgutils, types
+from numba.extending import intrinsic
+
+from ...memory.compiled import vector_kernel
+
+LANES = 16
+MAX_DEPTH = 128
+"""Past this inner dimension, repacking pays."""
+
+
+def _tile(rows: int) -> Callable[[Any, Any, Any, int, int], None]:
+    """`tile(out, a, b, i, j)` sets `out[i:i+rows, j:j+LANES] = a[i:i+rows] @ b[:, j:j+LANES]`."""
+    vector = ir.VectorType(ir.FloatType(), LANES)
+    first_lane = ir.Constant(ir.VectorType(ir.IntType(32), LANES), None)
+
+    def generate(context: Any, builder: Any, signature: Any, args: Any) -> None:
+        kinds, (i, j) = signature.args, args[3:]
+        out, a, b = (context.make_array(kinds[n])(context, builder, args[n]) for n in range(3))
+        indices = [builder.add(i, i.type(row)) for row in range(rows)]
+
+        def pointer(n: int, array: Any, *index: Any) -> Any:
+            return cgutils.get_item_pointer(context, builder, kinds[n], array, index)
+
+        def lanes(n: int, array: Any, row: Any) -> Any:
+            return builder.bitcast(pointer(n, array, row, j), vector.as_pointer())
+
+        sums = [cgutils.alloca_once_value(builder, vector(None)) for _ in indices]
+        with cgutils.for_range(builder, builder.extract_value(b.shape, 0)) as k:
+            right = builder.load(lanes(2, b, k.index), align=4, typ=vector)
+            for total, row in zip(sums, indices, strict=True):
+                left = builder.load(pointer(1, a, row, k.index))
+                left = builder.insert_element(vector(None), left, ir.IntType(32)(0))
+                left = builder.shuffle_vector(left, left, first_lane)
+                term = builder.fmul(left, right, flags=["contract"])
+                builder.store(builder.fadd(builder.load(total), term, flags=["contract"]), total)
+        for total, row in zip(sums, indices, strict=True):
+            builder.store(builder.load(total), lanes(0, out, row), align=4)
+
+    def typed(typing: Any, out: Any, a: Any, b: Any, i: Any, j: Any) -> Any:
+        return types.void(out, a, b, types.intp, types.intp), generate
+
+    tile: Callable[[Any, Any, Any, int, int], None] = intrinsic(typed)
+    return tile
+
+
+_six_rows, _four_rows, _one_row = _tile(6), _tile(4), _tile(1)
+
+
+@vector_kernel
+def product(a: np.ndarray, b: np.ndarray) -> np.ndarray:
+    """`a @ b`, for float32. `b` is C-contiguous."""
+    rows, columns = len(a), b.shape[1]
+    out = np.empty((rows, columns), np.float32)
+    if columns % LANES or len(b) > MAX_DEPTH:
+        np.dot(a, b, out)
+        return out
+    for j in range(0, columns, LANES):
+        i = 0
+        while rows - i >= 6 and rows - i != 8:
+            _six_rows(out, a, b, i, j)
+            i += 6
+        while rows - i >= 4:
+            _four_rows(out, a, b, i, j)
+            i += 4
+        while i < rows:
+            _one_row(out, a, b, i, j)
+            i += 1
+    return out

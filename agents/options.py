@@ -1,0 +1,37 @@
+"""The checked types of settings, and the options that every agent has."""
+
+from typing import Annotated, Any, Literal
+
+from pydantic import BaseModel, BeforeValidator, ConfigDict, Field
+
+
+def _not_a_flag(value: Any) -> Any:
+    if isinstance(value, bool):
+        raise ValueError("should be a number")
+    return value
+
+
+Whole = Annotated[int, BeforeValidator(_not_a_flag), Field(ge=0, le=2**62)]
+Count = Annotated[Whole, Field(ge=1)]
+Amount = Annotated[float, BeforeValidator(_not_a_flag), Field(ge=0)]
+Positive = Annotated[Amount, Field(gt=0)]
+Share = Annotated[Amount, Field(le=1)]
+
+
+class Checked(BaseModel):
+    """Settings with no unknown keys. Their values and meanings are in `configs/`."""
+
+    model_config = ConfigDict(extra="forbid", frozen=True, allow_inf_nan=False)
+
+
+class AgentOptions(Checked):
+    hidden: Annotated[list[Count], Field(max_length=64)]
+    scale_obs: bool
+    gamma: Share
+    loss: Literal["huber", "mse"]
+    lr: Positive
+    lr_final: Amount | None
+    lr_steps: Count
+    max_grad_norm: Positive | None
+    tau: Annotated[Share, Field(gt=0)]
+    target_every: Whole
