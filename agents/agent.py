@@ -111,6 +111,10 @@ class Agent(ABC, Generic[Opt]):
         self.step = step
         self.lr = linear(options.lr, options.lr_final, step, options.lr_steps)
 
+    def schedules(self) -> dict[str, float]:
+        """The present value of everything that follows a schedule."""
+        return {"lr": self.lr}
+
     @property
     def update_tau(self) -> float:
         """How far the targets move after each update: not at all, if they move on a period."""

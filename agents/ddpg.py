@@ -52,6 +52,9 @@ class DDPG(Agent[DDPGOptions]):
         options = self.options
         return linear(options.sigma, options.sigma_final, self.step, options.sigma_steps)
 
+    def schedules(self) -> dict[str, float]:
+        return {**super().schedules(), "sigma": self.sigma}
+
     def act(self, obs: np.ndarray) -> np.ndarray:
         unit = np.tanh(self.policy.forward(self.policy.encode(obs)))
         return self.scale.to_env(unit + self.sigma * self.noise.draw(unit.shape))

@@ -41,6 +41,9 @@ class DQN(Agent[DQNOptions]):
         options = self.options
         return linear(options.epsilon, options.epsilon_final, self.step, options.epsilon_steps)
 
+    def schedules(self) -> dict[str, float]:
+        return {**super().schedules(), "epsilon": self.epsilon}
+
     def act(self, obs: np.ndarray) -> np.ndarray:
         actions, epsilon = self.policy(obs), self.epsilon
         for i in range(len(actions)):

@@ -68,7 +68,7 @@ def _agree(make: Callable[..., Agent[Any]], cls: type, seed: int) -> bool:
     state = reference.state()
     for name, learner in reference.learners.items():
         weights = state[name]["online"]
-        if len(weights) != sum(map(_layer_size, learner.online.sizes, learner.online.sizes[1:])):
+        if len(weights) != learner.online.size:
             return False
         # Unlike the online network, or double Q would look like plain Q.
         state[name]["target"] = weights * rng.normal(1, 1, len(weights)).astype(np.float32)
@@ -82,10 +82,6 @@ def _agree(make: Callable[..., Agent[Any]], cls: type, seed: int) -> bool:
             if not np.linalg.norm(ours - theirs) <= 1e-4 * np.linalg.norm(ours) + 1e-6:
                 return False
     return True
-
-
-def _layer_size(inputs: int, outputs: int) -> int:
-    return (inputs + 1) * outputs
 
 
 def _outcome(agent: Agent[Any], batch: Batch) -> list[np.ndarray]:

@@ -6,6 +6,7 @@ from itertools import pairwise
 import torch
 from torch import Tensor, nn
 
+from ..memory.checks import check_fits
 from .encoding import Encoder
 
 
@@ -30,6 +31,9 @@ class Network(nn.Module):
         if encoder.image is not None:
             self.convolutions, features = _convolutions(*encoder.image)
         self.sizes = [features + actions, *hidden, outputs + dueling]
+        self.size = sum((m + 1) * n for m, n in pairwise(self.sizes))
+        """How many weights the perceptron has."""
+        check_fits(f"a network of sizes {self.sizes}", 32 * self.size)
         self.layers = nn.ModuleList(nn.Linear(m, n) for m, n in pairwise(self.sizes))
 
     def forward(self, obs: Tensor, action: Tensor | None = None) -> Tensor:

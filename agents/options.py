@@ -1,19 +1,23 @@
 """The checked types of settings, and the options that every agent has."""
 
+import contextlib
 from typing import Annotated, Any, Literal
 
 from pydantic import BaseModel, BeforeValidator, ConfigDict, Field
 
 
-def _not_a_flag(value: Any) -> Any:
+def _number(value: Any) -> Any:
+    """Neither true nor false is a number, but 1e6 is, although YAML reads it as text."""
     if isinstance(value, bool):
         raise ValueError("should be a number")
+    with contextlib.suppress(ValueError):
+        return float(value) if isinstance(value, str) else value
     return value
 
 
-Whole = Annotated[int, BeforeValidator(_not_a_flag), Field(ge=0, le=2**62)]
+Whole = Annotated[int, BeforeValidator(_number), Field(ge=0, le=2**62)]
 Count = Annotated[Whole, Field(ge=1)]
-Amount = Annotated[float, BeforeValidator(_not_a_flag), Field(ge=0)]
+Amount = Annotated[float, BeforeValidator(_number), Field(ge=0)]
 Positive = Annotated[Amount, Field(gt=0)]
 Share = Annotated[Amount, Field(le=1)]
 

@@ -12,7 +12,16 @@ from numpy.typing import ArrayLike
 from . import links, saved
 from .batch import Batch, Transitions
 from .checks import check_fits, real, whole
-from .field import ERROR, FLOAT32_MAX, STREAM, TD_ERRORS, Field, check_flag, check_outcomes, check_reward
+from .field import (
+    ERROR,
+    FLOAT32_MAX,
+    STREAM,
+    TD_ERRORS,
+    Field,
+    check_flag,
+    check_outcomes,
+    check_reward,
+)
 from .folder import check_replaceable, read_arrays, save_state
 from .links import NONE
 from .parts import Part, Retention, Sampler
@@ -246,7 +255,8 @@ class Memory:
         return state
 
     def restore(self, state: State) -> None:
-        """Fill a new memory from the saved state of one with the same capacity and parts."""
+        """Become the memory whose saved state this is. It had the same capacity and parts."""
+        self.clear()
         self._rng.bit_generator.state = state["rng"]
         self._open = {whole("stream", s, 0): whole("id", last, 0) for s, last in state["open"]}
         self.table.restore(state["table"])

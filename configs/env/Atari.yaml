@@ -1,0 +1,8 @@
+# What every ALE/... id gets: the preprocessing of Mnih et al. 2015, without sticky actions.
+defaults: [any, _self_]
+kwargs: { frameskip: 1, repeat_action_probability: 0.0 }
+wrappers:
+  - gymnasium.wrappers.AtariPreprocessing
+  - { _target_: gymnasium.wrappers.FrameStackObservation, stack_size: 4 }
+time_limit: 108000 # frames, which is half an hour
+frames: 4

@@ -1,0 +1,2 @@
+defaults: [Atari, _self_]
+id: ALE/Pong-v5

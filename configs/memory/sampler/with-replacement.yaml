@@ -1,0 +1,2 @@
+defaults: [uniform, _self_]
+replacement: true

@@ -1,0 +1,2 @@
+_target_: relive.memory.SharedStorage
+frames: ${env.frames}

@@ -1,0 +1,43 @@
+# Later entries win, and the command line beats them all. Every period counts environment steps.
+defaults:
+  - _self_
+  - env: any
+  - agent: dqn
+  - memory: vanilla
+  - optional tuned: null # <env>_<agent>, where that file exists
+
+steps: 100000 # environment steps in all
+warmup: 1000 # steps of random actions before learning starts
+seed: 0
+num_envs: 1 # copies of the environment, stepped together
+subprocesses: false # run each copy in a process of its own
+
+batch_size: 64
+train_every: 1 # steps between rounds of updates
+updates_per_train: 1 # updates in a round
+n_step: 1 # rewards summed in a TD target
+reward_clip: null # clip each sampled reward to plus or minus this; buffers and logs stay raw
+schedule_steps: 100000 # the default horizon of the schedules of beta, sigma and the learning rate
+
+priorities:
+  newcomer: max # a new transition's priority: max (the largest held) or error (its own TD error)
+  recompute: false # measure TD errors again after the gradient step
+
+log:
+  every: 200
+eval:
+  every: 5000 # 0: only at the end
+  episodes: 10
+  max_steps: 10000 # cuts evaluation episodes where the environment has no time limit
+checkpoint:
+  every: 50000 # 0: only at the end
+  keep: 4
+
+device: cpu # where torch runs: cpu, cuda, cuda:1, mps
+threads: 1
+render: false # show the first environment while it trains
+
+out: null # the run's folder (with -m, the sweep's); by default a new one under outputs/
+resume: null # a run folder, latest, or a checkpoint to branch from
+load_buffer: null # a run, checkpoint or saved memory whose transitions start this run off
+load_buffer_timeout: 0 # seconds to wait for that run's first checkpoint

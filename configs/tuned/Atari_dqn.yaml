@@ -1,0 +1,19 @@
+# @package _global_
+defaults:
+  - override /memory/storage: shared
+steps: 10000000
+schedule_steps: 10000000
+warmup: 20000
+batch_size: 32
+train_every: 4
+reward_clip: 1
+log: { every: 2000 }
+eval: { every: 250000 }
+checkpoint: { every: 250000 }
+agent:
+  hidden: [512]
+  lr: 1.0e-4
+  lr_final: null
+  target_every: 4000
+  epsilon_final: 0.01
+  epsilon_steps: 1000000

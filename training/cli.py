@@ -1,0 +1,54 @@
+"""The two commands' entry points: help, exit codes and short error messages."""
+
+import errno
+import importlib
+import signal
+import sys
+from collections.abc import Sequence
+
+from .arguments import command
+from .errors import RunError, UsageError
+from .usage import usage
+
+FAILED, MISUSED = 1, 2
+_DISK_TROUBLE = (errno.ENOSPC, errno.EDQUOT, errno.EFBIG, errno.EROFS, errno.EACCES, errno.ENOTDIR)
+
+
+def train() -> None:
+    sys.exit(main("train", sys.argv[1:]))
+
+
+def evaluate() -> None:
+    sys.exit(main("evaluate", sys.argv[1:]))
+
+
+def main(name: str, arguments: Sequence[str]) -> int:
+    """Run the command `name`, and return its exit code."""
+    if {"-h", "--help"} & {*arguments}:
+        print(usage(name, command(name)))
+        return 0
+    try:
+        return _run(name, arguments)
+    except KeyboardInterrupt:  # Before training began, so there was nothing to save.
+        return 128 + signal.SIGINT
+
+
+def _run(name: str, arguments: Sequence[str]) -> int:
+    from ..memory import DamagedError, RefusedError  # Late, so that --help is instant.
+
+    module = importlib.import_module(f".{name}", __package__)
+    try:
+        return int(getattr(module, name)(arguments))
+    except (UsageError, RefusedError) as error:
+        return _report(error, MISUSED)
+    except (RunError, DamagedError) as error:
+        return _report(error, FAILED)
+    except OSError as error:
+        if error.errno not in _DISK_TROUBLE:
+            raise
+        return _report(error, FAILED)
+
+
+def _report(error: Exception, code: int) -> int:
+    print(f"error: {error}", *getattr(error, "__notes__", ()), sep="\n", file=sys.stderr)
+    return code

@@ -1,0 +1,114 @@
+"""From a command line to a run's settings, through Hydra and `configs/`."""
+
+import inspect
+from collections.abc import Sequence
+from pathlib import Path
+from typing import Any
+
+import hydra
+from gymnasium.spaces import Discrete
+from hydra.errors import HydraException
+from omegaconf import OmegaConf
+from yaml import YAMLError
+
+from . import catalog
+from .arguments import apply, plain, resolve
+from .environments import canonical_id, make_env
+from .errors import UsageError
+from .imports import find_class, search_in
+from .settings import EnvSettings, Settings, check, check_settings
+
+FOLDER_KEYS = ("out", "resume", "load_buffer")
+"""With `load_buffer_timeout`, these say where a command works, and are not composed."""
+
+
+def compose(groups: dict[str, str], overrides: Sequence[str], load_buffer: str | None) -> Settings:
+    """The settings of a new run, given a choice in some `catalog.GROUPS` and other overrides."""
+    if "env" not in groups:
+        presets = ", ".join(catalog.names("env"))
+        raise UsageError(f"name an environment, such as env=Pendulum. The presets are {presets}")
+    search_in(str(Path.cwd()))
+    preset, env_id = _choose_env(groups["env"])
+    chosen = {"env": preset}
+    for group in catalog.GROUPS[1:]:
+        if group in groups and not _is_class(groups[group]):
+            chosen[group] = catalog.choose(group, groups[group])
+    if "agent" not in chosen:
+        chosen["agent"] = _default_agent(preset, env_id, overrides)
+    tuned = f"{'Atari' if env_id.startswith('ALE/') else preset}_{chosen['agent']}"
+
+    config = _load("train", {**chosen, "tuned": tuned})
+    config["env"]["id"] = env_id
+    config["choices"]["env"] = preset if preset in catalog.names("env") else env_id
+    for group, name in groups.items():
+        if group != "env" and _is_class(name):
+            _use_class(config, group, name)
+    apply(config, overrides)
+    for key in (*FOLDER_KEYS, "load_buffer_timeout"):
+        config.pop(key, None)
+    given = {"load_buffer": load_buffer, "launch_folder": str(Path.cwd())}
+    return check_settings(resolve(config) | given)
+
+
+def amend(saved: Settings, groups: dict[str, str], overrides: Sequence[str]) -> Settings:
+    """The settings that a command asks of a saved run. The caller decides what may change."""
+    config = saved.model_dump()
+    for group, name in groups.items():
+        if group == "env":
+            config["env"]["id"] = _choose_env(name)[1]
+        else:
+            config["choices"][group] = name if _is_class(name) else catalog.choose(group, name)
+    apply(config, overrides)
+    return check_settings(config)
+
+
+def load_config(name: str) -> dict[str, Any]:
+    return plain(OmegaConf.create((catalog.CONFIGS / f"{name}.yaml").read_text()))
+
+
+def _load(name: str, chosen: dict[str, str]) -> dict[str, Any]:
+    overrides = [f"{group}={option}" for group, option in chosen.items()]
+    try:
+        with hydra.initialize_config_dir(str(catalog.CONFIGS), version_base="1.3"):
+            config = plain(hydra.compose(name, overrides, return_hydra_config=True))
+    except (HydraException, YAMLError, UnicodeError) as error:
+        raise UsageError(f"cannot read the files in {catalog.CONFIGS}: {error}") from error
+    choices = config.pop("hydra")["runtime"]["choices"]
+    return {"choices": {group: choices[group] for group in catalog.GROUPS}, **config}
+
+
+def _choose_env(name: str) -> tuple[str, str]:
+    """The file in `configs/env` that serves `name`, and the environment's id."""
+    ids = {preset: load_config(f"env/{preset}")["id"] for preset in catalog.names("env")}
+    if preset := catalog.find("env", name):
+        return preset, ids[preset]
+    env_id = canonical_id(name)
+    presets = [preset for preset in ids if ids[preset] == env_id]
+    return (presets or ["Atari" if env_id.startswith("ALE/") else "any"])[0], env_id
+
+
+def _default_agent(preset: str, env_id: str, overrides: Sequence[str]) -> str:
+    config = _load("train", {"env": preset})
+    config["env"]["id"] = env_id
+    apply(config, [text for text in overrides if text.lstrip("+~").startswith("env.")])
+    with make_env(check(EnvSettings, resolve(config)["env"], "env.")) as env:
+        return "dqn" if isinstance(env.action_space, Discrete) else "ddpg"
+
+
+def _is_class(name: str) -> bool:
+    return ":" in name or "." in name
+
+
+def _use_class(config: dict[str, Any], group: str, path: str) -> None:
+    """Put a user's class in a group's place. A part's options are its constructor's."""
+    config["choices"][group] = path
+    if group == "agent":
+        config["agent"]["_target_"] = path
+    elif group in catalog.PARTS:
+        section: dict[str, Any] = {"_target_": path}
+        for name, option in inspect.signature(find_class(group, path, object)).parameters.items():
+            if isinstance(option.default, bool | int | float | str | None):
+                section[name] = option.default
+        config["memory"][group.removeprefix("memory/")] = section
+    else:
+        catalog.choose(group, path)

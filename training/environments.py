@@ -1,0 +1,99 @@
+"""Making the environment that the settings describe."""
+
+import contextlib
+import inspect
+from collections.abc import Iterator
+from typing import TYPE_CHECKING, Any
+
+import gymnasium as gym
+
+from . import catalog
+from .errors import UsageError, suggest
+from .imports import find_class, find_module, instantiate
+
+if TYPE_CHECKING:
+    from .settings import EnvSettings
+
+_EXTRAS = {
+    "box2d": "box2d", "mujoco": "mujoco", "ale_py": "atari", "cv2": "atari", "opencv": "atari",
+    "pygame": "video", "imageio": "video",
+}  # fmt: skip
+
+
+def canonical_id(name: str) -> str:
+    """The registered id that `name` means: in any case, and the newest version if it has none."""
+    if ":" in name:
+        return name
+    if name.upper().startswith("ALE/") or "NoFrameskip" in name:
+        _register_atari()
+    for env_id in sorted(gym.registry, key=lambda env_id: -(gym.registry[env_id].version or 0)):
+        if name.lower() in (env_id.lower(), env_id.rpartition("-v")[0].lower()):
+            return env_id
+    raise UsageError(
+        f"env={name} is unknown.{suggest(name, [*gym.registry])} Give a Gymnasium id, your own "
+        f"module:Id-v0 or module:Class, or a preset: {', '.join(catalog.names('env'))}"
+    )
+
+
+def make_env(settings: "EnvSettings", render_mode: str | None = None) -> gym.Env[Any, Any]:
+    kwargs = dict(settings.kwargs, **({"render_mode": render_mode} if render_mode else {}))
+    with naming_extras():
+        env = _construct(settings.id, kwargs, settings.time_limit)
+        for wrapper in settings.wrappers:
+            section: Any = {"_target_": wrapper} if isinstance(wrapper, str) else wrapper
+            env = instantiate("env.wrappers", section, gym.Wrapper, env)
+    if render_mode and render_mode not in env.metadata.get("render_modes", ()):
+        raise UsageError(f"{settings.id} cannot be shown: it has no {render_mode!r} render mode")
+    return env
+
+
+def has_time_limit(env: gym.Env[Any, Any]) -> bool:
+    while isinstance(env, gym.Wrapper):
+        if isinstance(env, gym.wrappers.TimeLimit):
+            return True
+        env = env.env
+    return False
+
+
+@contextlib.contextmanager
+def naming_extras() -> Iterator[None]:
+    """Turn a missing optional package into the command that installs it."""
+    try:
+        yield
+    except (gym.error.DependencyNotInstalled, ModuleNotFoundError) as error:
+        for package, extra in _EXTRAS.items():
+            if package in str(error).lower():
+                raise UsageError(
+                    f'{package} is not installed. In Relive\'s folder, run: pip install ".[{extra}]"'
+                ) from error
+        raise
+
+
+def _construct(env_id: str, kwargs: dict[str, Any], limit: int | None) -> gym.Env[Any, Any]:
+    module_name, _, name = env_id.rpartition(":")
+    if module_name:
+        module = find_module("env", module_name)
+        if inspect.isclass(getattr(module, name, None)):
+            find_class("env", env_id, gym.Env)
+            env: gym.Env[Any, Any] = instantiate(
+                "env.kwargs", {**kwargs, "_target_": env_id}, gym.Env
+            )
+            return gym.wrappers.TimeLimit(env, limit) if limit else env
+    name = canonical_id(name)
+    try:
+        return gym.make(name, max_episode_steps=limit, disable_env_checker=True, **kwargs)
+    except TypeError as error:
+        if "argument" not in str(error):
+            raise
+        raise UsageError(f"env.kwargs: {str(error).partition(' was raised')[0]}") from error
+    except ImportError as error:
+        if isinstance(error, ModuleNotFoundError):
+            raise
+        raise UsageError(f"env={name}: {error}") from error  # A version that Gymnasium has retired.
+
+
+def _register_atari() -> None:
+    with naming_extras():
+        import ale_py
+
+    ale_py.ALEInterface.setLoggerMode(ale_py.LoggerMode.Error)

@@ -1,0 +1,77 @@
+"""The training loop: act, step, store, sample, update, report priorities."""
+
+import math
+
+import numpy as np
+
+from ..memory import Batch
+from .episodes import Step
+from .errors import RunError
+from .run import Run
+from .signals import Stop
+
+
+def train_until(run: Run, last_step: int, stop: Stop) -> None:
+    """Take whole steps until `last_step` is reached or passed, or a signal asks to stop."""
+    settings, progress, agent, memory = run.settings, run.progress, run.agent, run.memory
+    episodes, every = run.episodes, settings.train_every
+    warmup = max(0, settings.warmup - progress.preloaded)
+    own_errors = settings.priorities.newcomer == "error"
+
+    while progress.step < last_step and stop.signal is None:
+        if episodes.unplayed is not None:
+            actions = episodes.unplayed
+        elif progress.step < warmup:
+            actions = agent.act_randomly(episodes.count)
+        else:
+            actions = agent.act(episodes.obs)
+
+        steps, ended = episodes.step(actions)
+        for stream, step in enumerate(steps):
+            memory.add(*step, stream, _own_error(run, step) if own_errors else None)
+        for stream, episode in ended.items():
+            agent.end_episode(stream)
+            run.board.add({"train/return": episode.total, "train/length": episode.length})
+
+        learned_to = max(progress.step, warmup)
+        progress.step += episodes.count
+        agent.advance(progress.step)
+        memory.anneal(progress.step)
+        for _ in range((progress.step // every - learned_to // every) * settings.updates_per_train):
+            _learn(run)
+
+
+def _learn(run: Run) -> None:
+    settings, agent, memory = run.settings, run.agent, run.memory
+    batch = memory.sample(
+        settings.batch_size, agent.options.gamma, settings.n_step, settings.reward_clip
+    )
+    td_errors, metrics = agent.update(batch)
+    if not math.isfinite(sum(metrics.values())):
+        raise diverged(next(f"{k} is {v}" for k, v in metrics.items() if not math.isfinite(v)))
+    if settings.priorities.recompute:
+        td_errors = _measured(run, batch)
+    memory.update_priorities(batch.ids, td_errors)
+    run.progress.updates += 1
+    metrics["memory/effective_n_step"] = batch.mean_steps
+    run.board.add(metrics)
+
+
+def diverged(symptom: str) -> RunError:
+    return RunError(f"{symptom}: learning has diverged. Try a lower agent.lr, or reward_clip")
+
+
+def _own_error(run: Run, step: Step) -> float:
+    """A new transition's one-step TD error."""
+    clip = run.settings.reward_clip or math.inf
+    reward = min(max(step.reward, -clip), clip)
+    discount = 0.0 if step.terminated else run.agent.options.gamma
+    columns = (step.obs, step.action, reward, step.next_obs, discount, 1.0, 0)
+    return float(_measured(run, Batch(*(np.array([value]) for value in columns)))[0])  # type: ignore[arg-type]
+
+
+def _measured(run: Run, batch: Batch) -> np.ndarray:
+    errors = run.agent.td_errors(batch)
+    if not np.isfinite(errors).all():
+        raise diverged("a TD error is not finite")
+    return errors

@@ -1,0 +1,89 @@
+"""What a train command asks for: a new run, an old one continued, or a branch of one."""
+
+import contextlib
+from collections.abc import Sequence
+from dataclasses import dataclass
+from pathlib import Path
+
+from ..agents.options import Amount, Checked
+from . import catalog, run_folder
+from .arguments import split
+from .compose import FOLDER_KEYS, amend, compose
+from .errors import UsageError
+from .settings import CHANGEABLE, Settings, check, fixed_differences
+
+
+@dataclass(frozen=True)
+class Plan:
+    settings: Settings
+    folder: Path | None
+    """None for a new one under `outputs/`."""
+    buffer_timeout: float
+    continuing: bool = False
+    """Whether `folder` already holds this run."""
+    branch_from: Path | None = None
+
+
+class _Timeout(Checked):
+    load_buffer_timeout: Amount
+
+
+def make_plan(arguments: Sequence[str], stack: contextlib.ExitStack) -> Plan:
+    """Decide, and write nothing. A folder that is continued is claimed until `stack` closes."""
+    # Naming another class is swapping the part, so the old part's options must go with it.
+    swaps = {f"{part.replace('/', '.')}._target_": part for part in catalog.PARTS}
+    literal = (*catalog.GROUPS, *swaps, *FOLDER_KEYS, "load_buffer_timeout")
+    given, overrides = split(arguments, literal)
+    groups = {swaps.get(k, k): v for k, v in given.items() if swaps.get(k, k) in catalog.GROUPS}
+    waiting = check(_Timeout, {"load_buffer_timeout": given.get("load_buffer_timeout", 0)})
+    timeout = waiting.load_buffer_timeout
+    out = Path(given["out"]).expanduser() if "out" in given else None
+    source = _buffer_path(given["load_buffer"]) if "load_buffer" in given else None
+
+    if "resume" not in given:
+        settings = compose(groups, overrides, source)
+        if out is not None and run_folder.is_run(out):
+            stack.enter_context(run_folder.claim(out))
+            _check_same_run(out, fixed_differences(run_folder.read_settings(out), settings))
+            return Plan(settings, out, timeout, continuing=True)
+        if out is not None:
+            run_folder.check_unused(out)
+        return Plan(settings, out, timeout)
+
+    path = run_folder.find_run("resume", given["resume"])
+    if source is not None:
+        raise UsageError("resume= continues a run and load_buffer= starts a new one: give just one")
+    if run_folder.is_run(path):
+        if out is not None and out.resolve() != path.resolve():
+            raise UsageError(
+                "resume= continues a run in its own folder; to branch, name a checkpoint"
+            )
+        stack.enter_context(run_folder.claim(path))
+    saved = run_folder.read_settings(path)
+    settings = amend(saved, groups, overrides)
+    renamed = [
+        f"{group} ({saved.choices[group]} to {settings.choices[group]})"
+        for group in groups
+        if saved.choices[group] != settings.choices[group]
+    ]
+    _check_same_run(path, renamed + fixed_differences(saved, settings))
+    if run_folder.is_run(path):
+        return Plan(settings, path, timeout, continuing=True)
+    if out is not None:
+        run_folder.check_unused(out)
+    return Plan(settings, out, timeout, branch_from=path)
+
+
+def _buffer_path(name: str) -> str:
+    """Absolute, so that a run killed before its first checkpoint can start again from anywhere."""
+    path = run_folder.find_run("load_buffer", name) if name == "latest" else Path(name)
+    return str(path.expanduser().absolute())
+
+
+def _check_same_run(path: Path, changed: list[str]) -> None:
+    if changed:
+        shown = ", ".join(changed[:4]) + (" and more" if len(changed) > 4 else "")
+        raise UsageError(
+            f"the run in {path} cannot change {shown}. It may change {', '.join(CHANGEABLE)}.\n"
+            f"For other settings, start a new run from its experience with load_buffer={path}"
+        )

@@ -1,0 +1,139 @@
+"""A run's settings, checked. Their defaults and meanings are in `configs/`."""
+
+from collections.abc import Iterator
+from typing import Annotated, Any, Literal, TypeVar
+
+from pydantic import BaseModel, Field, JsonValue, ValidationError
+
+from ..agents import Agent, AgentOptions
+from ..agents.options import Checked, Count, Positive, Whole
+from .errors import UsageError
+from .imports import find_class, search_in
+
+Section = dict[str, JsonValue]
+M = TypeVar("M", bound=BaseModel)
+
+CHANGEABLE = (
+    "steps", "device", "threads", "subprocesses", "render", "agent.engine",
+    "log", "eval", "checkpoint",
+)  # fmt: skip
+"""What a resumed run may do differently. Anything else would make it another run."""
+_INCIDENTAL = ("choices", "launch_folder")
+
+
+class EnvSettings(Checked):
+    id: str
+    kwargs: dict[str, Any]
+    wrappers: list[str | Section]
+    time_limit: Count | None
+    frames: Count
+
+
+class MemorySettings(Checked):
+    capacity: Count
+    storage: Section
+    sampler: Section
+    retention: Section
+
+
+class PrioritySettings(Checked):
+    newcomer: Literal["max", "error"]
+    recompute: bool
+
+
+class LogSettings(Checked):
+    every: Count
+
+
+class EvalSettings(Checked):
+    every: Whole
+    episodes: Count
+    max_steps: Count
+
+
+class CheckpointSettings(Checked):
+    every: Whole
+    keep: Count
+
+
+class Settings(Checked):
+    choices: dict[str, str]
+    """The name that was chosen in each group of `configs/`."""
+    env: EnvSettings
+    agent: Section
+    memory: MemorySettings
+    steps: Count
+    warmup: Whole
+    seed: Whole
+    num_envs: Annotated[Count, Field(le=1024)]
+    subprocesses: bool
+    batch_size: Annotated[Count, Field(le=2**20)]
+    train_every: Count
+    updates_per_train: Count
+    n_step: Count
+    reward_clip: Positive | None
+    schedule_steps: Count
+    priorities: PrioritySettings
+    log: LogSettings
+    eval: EvalSettings
+    checkpoint: CheckpointSettings
+    device: str
+    threads: Annotated[Count, Field(le=1024)]
+    render: bool
+    load_buffer: str | None
+    launch_folder: str | None
+    """Where the user's own modules are looked for."""
+
+
+class _Engine(Checked):
+    engine: Literal["auto", "fused", "torch"]
+
+
+def check(model: type[M], data: Any, prefix: str = "") -> M:
+    """`data` as a `model`, or a UsageError that names the first key at fault."""
+    try:
+        return model.model_validate(data)
+    except ValidationError as error:
+        fault = error.errors()[0]
+        key = prefix + ".".join(str(part) for part in fault["loc"])
+        if fault["type"] in ("missing", "extra_forbidden"):
+            state = "missing" if fault["type"] == "missing" else "not a setting"
+            raise UsageError(f"{key} is {state}") from error
+        reason = fault["msg"].removeprefix("Input ").removeprefix("Value error, ")
+        raise UsageError(f"{key}={fault['input']!s:.80}: {reason}") from error
+
+
+def check_settings(data: Any) -> Settings:
+    """Settings in which equal values are written alike, so that two can be compared."""
+    settings = check(Settings, data)
+    search_in(settings.launch_folder)
+    _, engine, options = agent_settings(settings)
+    agent = {"_target_": settings.agent["_target_"], "engine": engine, **options.model_dump()}
+    return settings.model_copy(update={"agent": agent})
+
+
+def agent_settings(settings: Settings) -> tuple[type[Agent[Any]], str, AgentOptions]:
+    """The agent's class, engine and options."""
+    options = dict(settings.agent)
+    cls = find_class("agent", str(options.pop("_target_", "")), Agent)
+    engine = check(_Engine, {"engine": options.pop("engine", None)}, "agent.").engine
+    return cls, engine, check(cls.Options, options, "agent.")
+
+
+def flatten(data: dict[str, Any], prefix: str = "") -> Iterator[tuple[str, Any]]:
+    for key, value in data.items():
+        if isinstance(value, dict) and value:
+            yield from flatten(value, f"{prefix}{key}.")
+        else:
+            yield f"{prefix}{key}", value
+
+
+def fixed_differences(old: Settings, new: Settings) -> list[str]:
+    """Each setting that a resumed run may not change but that differs, in words."""
+    before, after = (dict(flatten(settings.model_dump(mode="json"))) for settings in (old, new))
+    free = tuple(f"{key}." for key in CHANGEABLE + _INCIDENTAL)
+    return [
+        f"{key} ({before.get(key, 'unset')} to {after.get(key, 'unset')})"
+        for key in before | after
+        if before.get(key) != after.get(key) and not f"{key}.".startswith(free)
+    ]

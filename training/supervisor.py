@@ -1,0 +1,122 @@
+"""What happens between stretches of the loop: logging, evaluation and checkpoints."""
+
+import contextlib
+import statistics
+from pathlib import Path
+
+from ..memory import DamagedError
+from .checkpoints import save_checkpoint
+from .console import Console
+from .errors import RunError
+from .evaluation import describe_cuts, play
+from .loop import diverged, train_until
+from .policy_file import BEST, TrainedPolicy, save_policy
+from .run import Run
+from .seeds import Use, derive
+from .signals import Stop
+
+
+class _InterruptedError(Exception):
+    pass
+
+
+class Supervisor:
+    def __init__(self, run: Run, folder: Path, console: Console, saved_at: int | None) -> None:
+        self.run, self.folder, self.console = run, folder, console
+        self.saved_at = saved_at
+        """The step of the newest checkpoint in `folder`."""
+        self.best = -float("inf")
+        with contextlib.suppress(DamagedError):  # The next evaluation writes a new one.
+            score = TrainedPolicy(folder / BEST).score
+            self.best = self.best if score is None else score
+        self._recent_return = "-"
+        self._clock = run.progress.step, run.progress.seconds["train"]
+
+    def finish(self, stop: Stop) -> None:
+        """Train to the end, or until `stop`, and leave a checkpoint either way."""
+        settings, progress = self.run.settings, self.run.progress
+        periods = (settings.log.every, settings.eval.every, settings.checkpoint.every)
+        with self.console.progress(progress.step, settings.steps):
+            while True:
+                done = progress.step >= settings.steps
+                if self._due(progress.logged_at, settings.log.every, done):
+                    self._log()
+                if self._due(progress.evaluated_at, settings.eval.every, done):
+                    self._evaluate(stop)
+                leaving = done or stop.signal is not None
+                if leaving or self._due(self.saved_at or 0, settings.checkpoint.every, False):
+                    self.save()
+                if leaving:
+                    return
+                pauses = [(progress.step // every + 1) * every for every in periods if every]
+                self._train(min(settings.steps, *pauses), stop)
+
+    def save(self) -> None:
+        progress = self.run.progress
+        if self.saved_at != progress.step:
+            self._check_weights()
+            with progress.timing("checkpoint"):
+                save_checkpoint(self.run, self.folder)
+            self.saved_at = progress.step
+
+    def _due(self, last: int, every: int, done: bool) -> bool:
+        step = self.run.progress.step
+        return step > last and (done or (every > 0 and step // every > last // every))
+
+    def _train(self, last_step: int, stop: Stop) -> None:
+        try:
+            with self.run.progress.timing("train"):
+                train_until(self.run, last_step, stop)
+        except RunError:
+            raise
+        except Exception:
+            if self.run.episodes.unplayed is not None:  # The environment raised: all else is sound.
+                self.save()
+            raise
+
+    def _log(self) -> None:
+        run, progress = self.run, self.run.progress
+        (step, seconds), self._clock = self._clock, (progress.step, progress.seconds["train"])
+        speed = (progress.step - step) / max(1e-9, progress.seconds["train"] - seconds)
+        progress.logged_at = progress.step
+        run.board.add({"memory/size": len(run.memory), "speed/steps_per_second": speed})
+        run.board.add({f"schedule/{name}": x for name, x in run.agent.schedules().items()})
+        if (beta := getattr(run.memory.sampler, "current_beta", None)) is not None:
+            run.board.add({"schedule/beta": beta})
+        means = run.board.flush(progress.step)
+        if "train/return" in means:
+            self._recent_return = f"{means['train/return']:.4g}"
+        self.console.show(progress.step, f"return {self._recent_return}  {speed:,.0f} steps/s")
+
+    def _evaluate(self, stop: Stop) -> None:
+        run, progress, options = self.run, self.run.progress, self.run.settings.eval
+
+        def watch() -> None:
+            if stop.signal is not None:
+                raise _InterruptedError
+
+        self._check_weights()
+        seed = run.settings.seed
+        seeds = (derive(seed, Use.VALIDATION_EPISODE, i) for i in range(options.episodes))
+        try:
+            with progress.timing("eval"):
+                played = list(play(run.agent.policy, run.eval_env, seeds, options.max_steps, watch))
+        except _InterruptedError:
+            return  # It is still due when the run resumes.
+        except RunError:
+            raise
+        except Exception:
+            self.save()
+            raise
+        if cut := sum(was_cut for _, was_cut in played):
+            self.console.say_once("cut", describe_cuts(cut, options.max_steps))
+        progress.evaluated_at, progress.eval_returns = progress.step, [x for x, _ in played]
+        score = statistics.fmean(progress.eval_returns)
+        run.board.write(progress.step, {"eval/return": score})
+        if score >= self.best:
+            self.best, raw_space = score, run.eval_env.observe.raw_space
+            save_policy(self.folder / BEST, run.agent.policy, raw_space, progress.step, score)
+
+    def _check_weights(self) -> None:
+        if not self.run.agent.is_finite():
+            raise diverged("the weights are not finite")

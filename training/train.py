@@ -1,0 +1,174 @@
+"""The train command, from its arguments to its last line."""
+
+import contextlib
+import shlex
+import statistics
+import sys
+import time
+from collections.abc import Sequence
+from importlib.metadata import version
+from pathlib import Path
+
+from ..memory import Fifo, pour
+from ..memory.folder import MANIFEST, list_checkpoints, read_newest
+from . import run_folder
+from .arguments import command
+from .checkpoints import load_checkpoint, tidy
+from .console import Console, format_bytes
+from .errors import RunError, UsageError
+from .plan import Plan, make_plan
+from .run import Run
+from .settings import flatten
+from .signals import Stop
+from .supervisor import Supervisor
+
+_LIBRARIES = ("gymnasium", "torch", "numpy", "numba", "hydra-core")
+
+
+def train(arguments: Sequence[str]) -> int:
+    """Returns the exit code: 0, or 128 plus the number of the signal that stopped the run."""
+    console, stop = Console(), Stop()
+    with contextlib.ExitStack() as stack:
+        stack.enter_context(console.announcing_compilation())
+        plan = make_plan(arguments, stack)
+        if plan.folder and (steps := run_folder.finished_steps(plan.folder)) >= plan.settings.steps:
+            more = command("train", f"resume={plan.folder}", f"steps={2 * steps}")
+            console.say(f"{plan.folder} has already finished, at step {steps:,}. To go on: {more}")
+            return 0
+        run = stack.enter_context(contextlib.closing(Run(plan.settings)))
+        resumed = _take_up(run, plan, console)
+
+        stack.enter_context(stop.listening())
+        folder = _open_folder(run, plan, arguments, console, stack)
+        _introduce(run, folder, console)
+        saved_at = run.progress.step if resumed and plan.continuing else None
+        supervisor = Supervisor(run, folder, console, saved_at)
+        resume = command("train", f"resume={folder}")
+        try:
+            if resumed or run.progress.preloaded:  # From here on the run needs no other folder.
+                supervisor.save()
+            supervisor.finish(stop)
+        except RunError as error:
+            message = f"at step {run.progress.step + 1:,}, {error}."
+            console.note(message)
+            raise RunError(message + _what_remains(supervisor)) from error
+        except Exception as error:
+            console.note(f"Stopped by {error!r}")
+            error.add_note(f"{_what_remains(supervisor)} To go on: {resume}".strip())
+            raise
+        if stop.signal is not None and run.progress.evaluated_at < run.settings.steps:
+            console.say(f"Stopped by {stop.signal.name} and saved at step {run.progress.step:,}.")
+            console.say(f"  resume    {resume}")
+            return 128 + stop.signal
+        _conclude(run, folder, console)
+    return 0
+
+
+def _take_up(run: Run, plan: Plan, console: Console) -> bool:
+    """Bring a new `run` to where it starts. Returns whether that is a checkpoint."""
+    if plan.branch_from is not None:
+        found = load_checkpoint(run, plan.branch_from)
+    elif plan.folder is not None and list_checkpoints(plan.folder):
+        found = read_newest(plan.folder, lambda path: load_checkpoint(run, path), console.say)
+    else:
+        if plan.continuing:
+            console.say(f"{plan.folder} has no checkpoint yet, so it starts again.")
+        if run.settings.load_buffer is not None:
+            _load_buffer(run, Path(run.settings.load_buffer), plan.buffer_timeout, console)
+        run.episodes.start()
+        return False
+    console.say(f"Resuming at step {run.progress.step:,}, from {found}.")
+    if lost := run.episodes.replay():
+        console.say(
+            "The episode in progress could not be restored by replaying it, so it is closed as "
+            "truncated and a new one begins. The run will differ from one that never stopped."
+        )
+    for stream in lost:
+        run.memory.end_episode(stream)
+        run.agent.end_episode(stream)
+    return True
+
+
+def _load_buffer(run: Run, path: Path, timeout: float, console: Console) -> None:
+    deadline = time.monotonic() + timeout
+    while not (list_checkpoints(path) or (path / MANIFEST).exists()):
+        if time.monotonic() >= deadline:
+            state = "has no saved buffer" if path.exists() else "does not exist"
+            advice = f"Waited {timeout:g} s" if timeout else "load_buffer_timeout=60 would wait"
+            raise UsageError(f"load_buffer={path} {state}. {advice} for one")
+        console.say_once("waiting", f"Waiting up to {timeout:g} s for a checkpoint in {path}.")
+        time.sleep(0.1)
+    offered = pour(path, run.memory, console.say)
+    run.progress.preloaded = kept = len(run.memory)
+    left = max(0, run.settings.warmup - kept)
+    console.say(
+        f"Kept {kept:,} of the {offered:,} transitions in {path}; {left:,} warm-up steps remain."
+    )
+
+
+def _open_folder(
+    run: Run, plan: Plan, arguments: Sequence[str], console: Console, stack: contextlib.ExitStack
+) -> Path:
+    folder = plan.folder or run_folder.make_folder(run.settings)
+    if not plan.continuing:
+        folder.mkdir(parents=True, exist_ok=True)
+        stack.enter_context(run_folder.claim(folder))
+        run_folder.check_unused(folder)
+    run_folder.write_settings(folder, run.settings)
+    (folder / run_folder.SUMMARY).unlink(missing_ok=True)
+    versions = ", ".join(f"{name} {version(name)}" for name in _LIBRARIES)
+    console.log_to(
+        folder / run_folder.LOG,
+        f"$ {command('train')} {shlex.join(arguments)}",
+        f"{time.strftime('%Y-%m-%d %H:%M:%S')}, Python {sys.version.split()[0]}, {versions}",
+    )
+    tidy(folder, run.progress.step, console.say)
+    run.board.open(folder, run.progress.step, dict(flatten(run.settings.model_dump())))
+    stack.callback(run.board.close)
+    return folder
+
+
+def _introduce(run: Run, folder: Path, console: Console) -> None:
+    settings, memory, choices = run.settings, run.memory, run.settings.choices
+    copies = f" × {settings.num_envs}" if settings.num_envs > 1 else ""
+    parts = ", ".join(choices[f"memory/{part}"] for part in ("storage", "sampler", "retention"))
+    ram = f"{memory.capacity:,} transitions, {format_bytes(memory.nbytes)} of RAM"
+    reason = f" ({run.why_not_fused})" if run.why_not_fused else ""
+    console.say(f"environment  {settings.env.id}{copies}, seed {settings.seed}")
+    console.say(f"agent        {choices['agent']}, layers {run.agent.options.hidden}")
+    console.say(f"memory       {choices['memory']} ({parts}): {ram}")
+    console.say(f"engine       {run.agent.engine} on {settings.device}{reason}")
+    console.say(f"folder       {folder}")
+    arrivals = run.progress.preloaded + settings.steps
+    if type(memory.retention) is not Fifo and arrivals <= memory.capacity:
+        console.say(
+            f"Note: this memory will never forget anything in {settings.steps:,} steps, so its "
+            f"retention rule has no effect. Try memory.capacity={max(1, arrivals // 4)}."
+        )
+
+
+def _conclude(run: Run, folder: Path, console: Console) -> None:
+    progress, returns = run.progress, run.progress.eval_returns
+    mean, std = statistics.fmean(returns), statistics.pstdev(returns)
+    summary = {
+        "steps": progress.step,
+        "updates": progress.updates,
+        **{f"{activity}_seconds": seconds for activity, seconds in progress.seconds.items()},
+        "engine": run.agent.engine,
+        "eval_return": mean,
+        "eval_std": std,
+        "memory_bytes": run.memory.nbytes,
+    }
+    run_folder.write_json(folder / run_folder.SUMMARY, summary)
+    console.say(
+        f"Score {mean:.4g} ± {std:.3g} over {len(returns)} episodes, after {progress.step:,} steps "
+        f"in {progress.seconds['train']:.1f} s."
+    )
+    console.say(f"  view      {command('tensorboard', '--logdir', str(folder))}")
+    console.say(f"  evaluate  {command('evaluate', f'run={folder}')}")
+    console.say(f"  resume    {command('train', f'resume={folder}', f'steps={2 * progress.step}')}")
+
+
+def _what_remains(supervisor: Supervisor) -> str:
+    step = supervisor.saved_at
+    return "" if step is None else f" The checkpoint of step {step:,} is intact."
