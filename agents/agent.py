@@ -12,7 +12,7 @@ from torch import Tensor
 from ..memory import Batch
 from ..memory.checks import whole
 from ..memory.state import State
-from .exploration import linear
+from .exploration import Explorer, linear
 from .learner import Learner
 from .options import AgentOptions
 from .policy import Policy
@@ -46,6 +46,7 @@ class Agent(ABC, Generic[Opt]):
     """The kind of action space that it can handle."""
     engine = "torch"
     policy: Policy
+    explorer: Explorer
     learners: dict[str, Learner]
 
     def __init__(
@@ -70,7 +71,7 @@ class Agent(ABC, Generic[Opt]):
 
     @abstractmethod
     def build(self, observation_space: Space[Any], action_space: Any) -> None:
-        """Make `policy` and `learners`."""
+        """Make `policy`, `explorer` and `learners`."""
 
     @abstractmethod
     def act(self, obs: np.ndarray) -> np.ndarray:
@@ -99,7 +100,7 @@ class Agent(ABC, Generic[Opt]):
             return self.errors(self._tensors(batch)).cpu().numpy()
 
     def end_episode(self, stream: int) -> None:
-        """Environment `stream` is starting a new episode."""
+        self.explorer.reset(stream)
 
     def advance(self, step: int) -> None:
         """The environments have now taken `step` steps in all, which every schedule counts."""
@@ -144,12 +145,14 @@ class Agent(ABC, Generic[Opt]):
 
     def state(self) -> State:
         learners = {name: learner.state() for name, learner in self.learners.items()}
-        return {"step": self.step, "rng": self.rng.bit_generator.state, **learners}
+        rng = self.rng.bit_generator.state
+        return {"step": self.step, "rng": rng, "explorer": self.explorer.state(), **learners}
 
     def restore(self, state: State) -> None:
         for name, learner in self.learners.items():
             learner.restore(state[name])
         self.rng.bit_generator.state = state["rng"]
+        self.explorer.restore(state["explorer"])
         self.step = whole("step", state["step"], 0)
         self.advance(self.step)
 

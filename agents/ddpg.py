@@ -9,7 +9,6 @@ from gymnasium.spaces import Box
 from pydantic import Field
 from torch import Tensor
 
-from ..memory.state import State
 from .agent import Agent, Inputs, Update
 from .exploration import Noise, linear
 from .learner import Learner
@@ -33,6 +32,7 @@ class DDPGOptions(AgentOptions):
 class DDPG(Agent[DDPGOptions]):
     Options = DDPGOptions
     action_type = Box
+    explorer: Noise
 
     def build(self, observation_space: Space[Any], action_space: Any) -> None:
         options = self.options
@@ -45,7 +45,7 @@ class DDPG(Agent[DDPGOptions]):
         ]
         named = zip(("actor", "critic", "twin"), (self.actor, *self.critics), strict=False)
         self.learners = dict(named)
-        self.noise = Noise(options.ou_theta if options.noise == "ou" else 1.0, self.rng)
+        self.explorer = Noise(options.ou_theta if options.noise == "ou" else 1.0, self.rng)
 
     @property
     def sigma(self) -> float:
@@ -57,13 +57,10 @@ class DDPG(Agent[DDPGOptions]):
 
     def act(self, obs: np.ndarray) -> np.ndarray:
         unit = np.tanh(self.policy.forward(self.policy.encode(obs)))
-        return self.scale.to_env(unit + self.sigma * self.noise.draw(unit.shape))
+        return self.scale.to_env(unit + self.sigma * self.explorer.draw(unit.shape))
 
     def act_randomly(self, count: int) -> np.ndarray:
-        return self.scale.to_env(self.rng.uniform(-1, 1, (count, self.scale.size)))
-
-    def end_episode(self, stream: int) -> None:
-        self.noise.reset(stream)
+        return self.scale.to_env(2 * self.rng.random((count, self.scale.size), np.float32) - 1)
 
     def encode_actions(self, actions: np.ndarray) -> np.ndarray:
         return self.scale.to_unit(actions)
@@ -109,13 +106,6 @@ class DDPG(Agent[DDPGOptions]):
         noise = options.smoothing * self.rng.standard_normal(shape, np.float32)
         limit = options.smoothing_clip
         return np.asarray(np.minimum(np.maximum(noise, -limit), limit))
-
-    def state(self) -> State:
-        return {**super().state(), "noise": self.noise.state()}
-
-    def restore(self, state: State) -> None:
-        super().restore(state)
-        self.noise.restore(state["noise"])
 
 
 def _largest(errors: list[Tensor]) -> Tensor:

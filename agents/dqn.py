@@ -9,7 +9,7 @@ from gymnasium.spaces import Discrete
 from torch import Tensor
 
 from .agent import Agent, Inputs, Update
-from .exploration import linear
+from .exploration import EpsilonGreedy, linear
 from .learner import Learner
 from .options import AgentOptions, Count, Share
 from .policy import Policy
@@ -21,15 +21,19 @@ class DQNOptions(AgentOptions):
     epsilon: Share
     epsilon_final: Share
     epsilon_steps: Count
+    epsilon_hold: Count
 
 
 class DQN(Agent[DQNOptions]):
     Options = DQNOptions
     action_type = Discrete
+    explorer: EpsilonGreedy
 
     def build(self, observation_space: Space[Any], action_space: Any) -> None:
         options = self.options
-        self.first_action, self.actions = int(action_space.start), int(action_space.n)
+        self.first_action = int(action_space.start)
+        actions = range(self.first_action, self.first_action + int(action_space.n))
+        self.explorer = EpsilonGreedy(actions, options.epsilon_hold, self.rng)
         self.policy = Policy(
             observation_space, action_space, options.hidden, options.scale_obs, options.dueling
         )
@@ -45,14 +49,10 @@ class DQN(Agent[DQNOptions]):
         return {**super().schedules(), "epsilon": self.epsilon}
 
     def act(self, obs: np.ndarray) -> np.ndarray:
-        actions, epsilon = self.policy(obs), self.epsilon
-        for i in range(len(actions)):
-            if self.rng.random() < epsilon:
-                actions[i] = self.first_action + int(self.rng.random() * self.actions)
-        return actions
+        return self.explorer.explore(self.policy(obs), self.epsilon)
 
     def act_randomly(self, count: int) -> np.ndarray:
-        return self.first_action + self.rng.integers(self.actions, size=count)
+        return self.explorer.explore(np.zeros(count, np.int64), epsilon=1.0)
 
     def encode_actions(self, actions: np.ndarray) -> np.ndarray:
         return np.asarray(actions, np.int64) - self.first_action

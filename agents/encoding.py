@@ -7,6 +7,7 @@ import numpy as np
 from gymnasium import Space
 from gymnasium.spaces import Box, MultiBinary
 
+from ..memory.compiled import kernel
 from ..memory.spaces import integer_range
 
 MIN_IMAGE_SIDE = 8
@@ -31,7 +32,10 @@ class Encoder:
         if isinstance(space, Box):
             if space.dtype == np.uint8:
                 self.peak = max(1.0, float(space.high.max()))
-                self._affine = np.zeros(1, np.float32), np.float32([self.peak])
+                self._affine = (
+                    np.zeros(self.size, np.float32),
+                    np.full(self.size, self.peak, np.float32),
+                )
             elif scale:
                 self._affine = _centre_and_radius(space)
         elif not isinstance(space, MultiBinary):
@@ -50,7 +54,7 @@ class Encoder:
             one_hot[np.arange(len(obs))[:, None], flat + self._offsets] = 1
             return one_hot
         flat = np.ascontiguousarray(flat, np.float32)
-        return flat if self._affine is None else (flat - self._affine[0]) / self._affine[1]
+        return flat if self._affine is None else _to_unit(flat, *self._affine)
 
 
 class ActionScale:
@@ -59,20 +63,40 @@ class ActionScale:
     def __init__(self, space: Box) -> None:
         self.shape, self.size = space.shape, math.prod(space.shape)
         self._centre, self._radius = _centre_and_radius(space)
-        self._low, self._high = space.low.reshape(-1), space.high.reshape(-1)
+        self._bounds = np.array([space.low, space.high], np.float64).reshape(2, -1)
         self._dtype = np.dtype(space.dtype)
 
     def to_unit(self, actions: np.ndarray) -> np.ndarray:
-        flat = actions.reshape(len(actions), -1).astype(np.float32, copy=False)
-        return np.asarray((flat - self._centre) / self._radius)
+        flat = np.ascontiguousarray(actions.reshape(len(actions), -1), np.float32)
+        return _to_unit(flat, self._centre, self._radius)
 
     def to_env(self, unit: np.ndarray) -> np.ndarray:
         """Actions that the space contains, even where `unit` is out of range."""
-        actions = unit * self._radius + self._centre
+        actions = _from_unit(unit, self._bounds)
         if self._dtype.kind != "f":
             actions = np.rint(actions)
-        actions = np.minimum(np.maximum(actions, self._low), self._high)
-        return np.asarray(actions, self._dtype).reshape(-1, *self.shape)
+        return actions.astype(self._dtype).reshape(-1, *self.shape)
+
+
+@kernel
+def _to_unit(rows: np.ndarray, centre: np.ndarray, radius: np.ndarray) -> np.ndarray:
+    if rows.shape[1] != len(centre):
+        raise ValueError("these values do not have their space's shape")
+    unit = np.empty(rows.shape, np.float32)
+    for i in range(len(rows)):
+        for j in range(len(centre)):
+            unit[i, j] = (rows[i, j] - centre[j]) / radius[j]
+    return unit
+
+
+@kernel
+def _from_unit(unit: np.ndarray, bounds: np.ndarray) -> np.ndarray:
+    values = np.empty((len(unit), bounds.shape[1]))
+    for i in range(len(unit)):
+        for j in range(bounds.shape[1]):
+            low, high = bounds[0, j], bounds[1, j]
+            values[i, j] = min(max(low + (unit[i, j] + 1.0) / 2 * (high - low), low), high)
+    return values
 
 
 def is_bounded(space: Box) -> np.ndarray:
@@ -90,7 +114,7 @@ def _centre_and_radius(space: Box) -> tuple[np.ndarray, np.ndarray]:
 
 
 def _image_shape(space: Space[Any]) -> tuple[int, int, int] | None:
-    """An image is a Box of three axes, with channels on the shorter end, or of two axes of bytes."""
+    """An image is a Box of three axes, channels on the shorter end, or of two axes of bytes."""
     if not isinstance(space, Box):
         return None
     if len(space.shape) == 2 and space.dtype == np.uint8:

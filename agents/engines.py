@@ -79,7 +79,8 @@ def _agree(make: Callable[..., Agent[Any]], cls: type, seed: int) -> bool:
         fused.restore(reference.state())
         results = [_outcome(agent, batch) for agent in (reference, fused)]
         for ours, theirs in zip(*results, strict=True):
-            if not np.linalg.norm(ours - theirs) <= 1e-4 * np.linalg.norm(ours) + 1e-6:
+            gap, size = (np.linalg.norm(x.astype(float)) for x in (ours - theirs, ours))
+            if not gap <= 1e-4 * size + 1e-6:
                 return False
     return True
 
@@ -98,6 +99,7 @@ def _outcome(agent: Agent[Any], batch: Batch) -> list[np.ndarray]:
 def _invent_batch(agent: Agent[Any], rng: np.random.Generator) -> Batch:
     """Errors on both sides of Huber's bend, unequal weights, and some terminations."""
     space = agent.policy.observation_space
+    values: np.ndarray
     if isinstance(space, Box):
         values = np.clip(rng.normal(0, 2, (2 * _BATCH, *space.shape)), space.low, space.high)
     else:

@@ -1,4 +1,6 @@
-"""Schedules, and noise for continuous actions."""
+"""Schedules, and the two ways to explore."""
+
+from typing import Protocol
 
 import numpy as np
 
@@ -8,6 +10,50 @@ from ..memory.state import State
 def linear(start: float, end: float | None, step: int, horizon: int) -> float:
     """From `start` at step 0 to `end` at step `horizon` and after. No `end` means no change."""
     return start if end is None else start + (end - start) * min(1.0, step / horizon)
+
+
+class Explorer(Protocol):
+    def reset(self, stream: int) -> None:
+        """Environment `stream` is starting a new episode."""
+
+    def state(self) -> State: ...
+
+    def restore(self, state: State) -> None: ...
+
+
+class EpsilonGreedy:
+    """Replaces a share ε of the actions with random ones.
+
+    Each random action is held for `hold` steps on average (as in Dabney et al. 2021), which finds
+    what needs momentum. At 1 this is the usual ε-greedy.
+    """
+
+    def __init__(self, actions: range, hold: int, rng: np.random.Generator) -> None:
+        self.actions, self.hold, self.rng = actions, hold, rng
+        self.held: dict[int, int] = {}
+        """By environment, the action that its next step repeats."""
+
+    def explore(self, greedy: np.ndarray, epsilon: float) -> np.ndarray:
+        """`greedy`, with some of its actions replaced."""
+        start = epsilon / (epsilon + (1 - epsilon) * self.hold)  # Longer bursts start less often.
+        for stream in range(len(greedy)):
+            action = self.held.pop(stream, None)
+            if action is None and self.rng.random() < start:
+                action = self.actions[int(self.rng.random() * len(self.actions))]
+            if action is not None:
+                greedy[stream] = action
+                if self.rng.random() * self.hold >= 1:
+                    self.held[stream] = action
+        return greedy
+
+    def reset(self, stream: int) -> None:
+        self.held.pop(stream, None)
+
+    def state(self) -> State:
+        return {"held": sorted(self.held.items())}
+
+    def restore(self, state: State) -> None:
+        self.held = {int(stream): int(action) for stream, action in state["held"]}
 
 
 class Noise:

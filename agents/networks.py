@@ -2,6 +2,7 @@
 
 from collections.abc import Sequence
 from itertools import pairwise
+from typing import Any, cast
 
 import torch
 from torch import Tensor, nn
@@ -37,7 +38,7 @@ class Network(nn.Module):
         self.layers = nn.ModuleList(nn.Linear(m, n) for m, n in pairwise(self.sizes))
 
     def forward(self, obs: Tensor, action: Tensor | None = None) -> Tensor:
-        x = obs if self.convolutions is None else self.convolutions(obs.float() / self.peak)
+        x: Any = obs if self.convolutions is None else self.convolutions(obs.float() / self.peak)
         if action is not None:
             x = torch.cat([x, action], dim=1)
         *hidden, last = self.layers
@@ -46,8 +47,8 @@ class Network(nn.Module):
         x = last(x)
         if self.dueling:
             value, advantage = x[:, :1], x[:, 1:]
-            return value + advantage - advantage.mean(dim=1, keepdim=True)
-        return x
+            x = value + advantage - advantage.mean(dim=1, keepdim=True)
+        return cast(Tensor, x)
 
 
 def _convolutions(channels: int, height: int, width: int) -> tuple[nn.Module, int]:

@@ -45,4 +45,6 @@ def check_fits(what: str, nbytes: int) -> None:
 
 
 def _is_number(value: Any) -> bool:
-    return isinstance(value, Real) and not isinstance(value, bool) and abs(value) < math.inf
+    if isinstance(value, bool) or not isinstance(value, Real):
+        return False
+    return value.bit_length() < 1000 if isinstance(value, int) else math.isfinite(value)

@@ -34,7 +34,8 @@ def write_array(
     step = max(1, _MAX_BYTES // max(1, rows[:1].nbytes))
     if not isinstance(array, Changing):
         step = min(step, _MAX_ROWS)
-    stem, files = re.sub(r"[^\w.]|^\.", "_", name, flags=re.ASCII)[:100], []
+    stem = re.sub(r"[^\w.]|^\.", "_", name, flags=re.ASCII)[:100]
+    files: list[str] = []
     for start in range(0, len(rows), step):
         data = np.ascontiguousarray(rows[start : start + step]).reshape(-1).view(np.uint8).data
         digest = xxhash.xxh3_64_hexdigest(data)

@@ -105,9 +105,10 @@ def check_flag(name: str, value: Any) -> bool:
 
 def check_outcomes(reward: Any, terminated: Any, truncated: Any) -> list[np.ndarray]:
     """Three checked columns of equal length."""
-    if np.ndim(reward) != 1:
-        raise ValueError(f"reward has shape {np.shape(reward)}, expected one number a transition")
-    count = (len(reward),)
+    try:
+        count = (len(reward),)
+    except TypeError as error:
+        raise ValueError(f"reward must hold a number for each step, not {reward!r:.60}") from error
     return [
         _REWARD.many(reward, count),
         _FLAGS["terminated"].many(terminated, count).astype(bool),

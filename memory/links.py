@@ -63,13 +63,12 @@ def windows(records: np.ndarray, size: int, starts: np.ndarray, length: int) -> 
     """(k, length) slots: the runs of consecutive steps from those `starts` that have one."""
     found = np.empty((len(starts), length), np.int64)
     count = 0
-    for slot in starts:
-        for step in range(length):
-            found[count, step] = slot
-            if step == length - 1:
-                count += 1
-            elif (slot := slot_of(records, size, records[slot]["next_id"])) == NONE:
-                break
+    for start in starts:
+        slot, steps = start, 0
+        while slot != NONE and steps < length:
+            found[count, steps] = slot
+            slot, steps = slot_of(records, size, records[slot]["next_id"]), steps + 1
+        count += steps == length
     return found[:count]
 
 

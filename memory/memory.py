@@ -71,6 +71,7 @@ class Memory:
             part.table, part.rng = self.table, rng
         self._open: dict[int, int] = {}
         """For each stream in mid-episode, the id of its last transition."""
+        self.storage.allocate(self.capacity, self._obs)
         self.clear()
 
     def __len__(self) -> int:
@@ -122,7 +123,7 @@ class Memory:
         """Check all of these steps, then `add` them in order. `stream` is one, or one a step."""
         rewards, ends, cuts = check_outcomes(reward, terminated, truncated)
         count = len(rewards)
-        streams = np.full(count, stream) if np.ndim(stream) == 0 else stream
+        streams = np.full(count, stream) if np.isscalar(stream) else stream
         errors = np.full(count, UNKNOWN) if error is None else abs(ERROR.many(error, (count,)))
         for step in zip(
             self._obs.many(obs, (count,)),
@@ -201,9 +202,10 @@ class Memory:
 
     def clear(self) -> None:
         """Forget everything. Ids that were handed out stay dead."""
+        if len(self):
+            self.storage.allocate(self.capacity, self._obs)
         self._open.clear()
         self.table.clear()
-        self.storage.allocate(self.capacity, self._obs)
         for part in self._parts().values():
             part.reset()
 
@@ -225,7 +227,7 @@ class Memory:
         No code that the files name is imported, so pass a new instance of any part of your own.
         """
 
-        def read(state: State) -> Self:
+        def read(state: State) -> Any:
             memory = cls(
                 state["capacity"],
                 build_space(state["observation_space"]),
@@ -237,7 +239,8 @@ class Memory:
             memory.restore(state)
             return memory
 
-        return saved.read_memory(Path(path), read)
+        memory: Self = saved.read_memory(Path(path), read)
+        return memory
 
     def state(self) -> State:
         state = {

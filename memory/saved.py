@@ -70,7 +70,7 @@ def _name(cls: type) -> str:
     return cls.__name__ if _is_built_in(cls) else f"{cls.__module__}.{cls.__name__}"
 
 
-def _subclasses(base: type) -> Iterator[type]:
-    for cls in type.__subclasses__(base):
+def _subclasses(base: Any) -> Iterator[type]:
+    for cls in base.__subclasses__():
         yield cls
         yield from _subclasses(cls)

@@ -9,7 +9,7 @@ from typing import Any
 
 from hydra.core.override_parser.overrides_parser import OverridesParser
 from hydra.errors import HydraException
-from omegaconf import DictConfig, OmegaConf
+from omegaconf import Container, OmegaConf
 from omegaconf.errors import OmegaConfBaseException
 
 from .errors import UsageError, suggest
@@ -71,7 +71,7 @@ def resolve(config: dict[str, Any]) -> dict[str, Any]:
         raise UsageError(f"{error.full_key}: {str(error).splitlines()[0]}") from error
 
 
-def plain(config: DictConfig, resolve: bool = False) -> dict[str, Any]:
+def plain(config: Container, resolve: bool = False) -> dict[str, Any]:
     container: Any = OmegaConf.to_container(config, resolve=resolve)
     return dict(container)
 

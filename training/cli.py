@@ -1,6 +1,7 @@
 """The two commands' entry points: help, exit codes and short error messages."""
 
 import errno
+import gc
 import importlib
 import signal
 import sys
@@ -34,9 +35,13 @@ def main(name: str, arguments: Sequence[str]) -> int:
 
 
 def _run(name: str, arguments: Sequence[str]) -> int:
-    from ..memory import DamagedError, RefusedError  # Late, so that --help is instant.
+    # Late, so that --help is instant. The collector would spend a second on torch's many objects.
+    gc.disable()
+    from ..memory import DamagedError, RefusedError
 
     module = importlib.import_module(f".{name}", __package__)
+    gc.freeze()
+    gc.enable()
     try:
         return int(getattr(module, name)(arguments))
     except (UsageError, RefusedError) as error:

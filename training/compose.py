@@ -1,5 +1,6 @@
 """From a command line to a run's settings, through Hydra and `configs/`."""
 
+import contextlib
 import inspect
 from collections.abc import Sequence
 from pathlib import Path
@@ -16,7 +17,7 @@ from .arguments import apply, plain, resolve
 from .environments import canonical_id, make_env
 from .errors import UsageError
 from .imports import find_class, search_in
-from .settings import EnvSettings, Settings, check, check_settings
+from .settings import PART_BASES, EnvSettings, Settings, check, check_settings
 
 FOLDER_KEYS = ("out", "resume", "load_buffer")
 """With `load_buffer_timeout`, these say where a command works, and are not composed."""
@@ -91,8 +92,8 @@ def _default_agent(preset: str, env_id: str, overrides: Sequence[str]) -> str:
     config = _load("train", {"env": preset})
     config["env"]["id"] = env_id
     apply(config, [text for text in overrides if text.lstrip("+~").startswith("env.")])
-    with make_env(check(EnvSettings, resolve(config)["env"], "env.")) as env:
-        return "dqn" if isinstance(env.action_space, Discrete) else "ddpg"
+    with contextlib.closing(make_env(check(EnvSettings, resolve(config)["env"], "env."))) as env:
+        return "dqn" if isinstance(getattr(env, "action_space", None), Discrete) else "ddpg"
 
 
 def _is_class(name: str) -> bool:
@@ -106,9 +107,11 @@ def _use_class(config: dict[str, Any], group: str, path: str) -> None:
         config["agent"]["_target_"] = path
     elif group in catalog.PARTS:
         section: dict[str, Any] = {"_target_": path}
-        for name, option in inspect.signature(find_class(group, path, object)).parameters.items():
+        part = group.removeprefix("memory/")
+        cls = find_class(group, path, PART_BASES[part])
+        for name, option in inspect.signature(cls).parameters.items():
             if isinstance(option.default, bool | int | float | str | None):
                 section[name] = option.default
-        config["memory"][group.removeprefix("memory/")] = section
+        config["memory"][part] = section
     else:
         catalog.choose(group, path)

@@ -63,9 +63,8 @@ def naming_extras() -> Iterator[None]:
     except (gym.error.DependencyNotInstalled, ModuleNotFoundError) as error:
         for package, extra in _EXTRAS.items():
             if package in str(error).lower():
-                raise UsageError(
-                    f'{package} is not installed. In Relive\'s folder, run: pip install ".[{extra}]"'
-                ) from error
+                advice = f'In the folder of Relive, run: pip install ".[{extra}]"'
+                raise UsageError(f"{package} is not installed. {advice}") from error
         raise
 
 

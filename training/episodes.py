@@ -52,7 +52,7 @@ class Episodes:
         return np.array([episode.obs for episode in self.current])
 
     def start(self) -> None:
-        self.current = self._begin({stream: 0 for stream in range(self.count)})
+        self.current = self._begin(dict.fromkeys(range(self.count), 0))
 
     def step(self, actions: np.ndarray) -> tuple[list[Step], dict[int, Episode]]:
         """Each environment's step, and the episodes that ended. If one raises, nothing changes."""

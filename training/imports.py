@@ -37,7 +37,7 @@ def find_class(key: str, path: str, base: type) -> Any:
     if not (inspect.isclass(found) and issubclass(found, base)):
         raise UsageError(f"{key}: {path} is not a subclass of {base.__name__}")
     if inspect.isabstract(found):
-        missing = ", ".join(sorted(found.__abstractmethods__))
+        missing = ", ".join(sorted(vars(found)["__abstractmethods__"]))
         raise UsageError(f"{key}: {path} must define {missing}")
     return found
 

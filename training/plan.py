@@ -30,8 +30,12 @@ class _Timeout(Checked):
 
 def make_plan(arguments: Sequence[str], stack: contextlib.ExitStack) -> Plan:
     """Decide, and write nothing. A folder that is continued is claimed until `stack` closes."""
-    # Naming another class is swapping the part, so the old part's options must go with it.
-    swaps = {f"{part.replace('/', '.')}._target_": part for part in catalog.PARTS}
+    # Other spellings of memory/sampler= and so on, so that the old part's options go with it.
+    swaps = {
+        part.replace("/", ".") + ending: part
+        for part in catalog.PARTS
+        for ending in ("", "._target_")
+    }
     literal = (*catalog.GROUPS, *swaps, *FOLDER_KEYS, "load_buffer_timeout")
     given, overrides = split(arguments, literal)
     groups = {swaps.get(k, k): v for k, v in given.items() if swaps.get(k, k) in catalog.GROUPS}

@@ -13,9 +13,8 @@ from threadpoolctl import threadpool_limits
 
 from ..agents import build_agent
 from ..agents.encoding import is_bounded
-from ..memory import Memory, Retention, Sampler
+from ..memory import Memory
 from ..memory.state import check_leaf, map_leaves
-from ..memory.storage.base import Storage
 from .adapter import Adapter
 from .board import Board
 from .environments import make_env
@@ -23,7 +22,7 @@ from .episodes import Episodes
 from .errors import UsageError, blaming
 from .imports import instantiate
 from .seeds import Use, derive
-from .settings import Settings, agent_settings
+from .settings import PART_BASES, Settings, agent_settings
 
 
 @dataclass
@@ -56,7 +55,10 @@ class Run:
         limit_threads(settings.threads)
         _check_device(settings.device)
         self.eval_env = Adapter(make_env(settings.env))
-        spaces: Any = self.eval_env.observe.space, getattr(self.eval_env.env, "action_space", None)
+        spaces: tuple[Any, Any] = (
+            self.eval_env.observe.space,
+            getattr(self.eval_env.env, "action_space", None),
+        )
         cls, engine, options = agent_settings(settings)
         _check_actions(spaces[1], cls.action_type, settings.choices["agent"])
         self.memory = _build_memory(settings, *spaces)
@@ -80,10 +82,9 @@ def limit_threads(count: int) -> None:
 
 
 def _build_memory(settings: Settings, observation_space: Any, action_space: Any) -> Memory:
-    bases = {"storage": Storage, "sampler": Sampler, "retention": Retention}
     parts = {
         name: instantiate(f"memory.{name}", getattr(settings.memory, name), base)
-        for name, base in bases.items()
+        for name, base in PART_BASES.items()
     }
     seed = derive(settings.seed, Use.MEMORY)
     with blaming("memory"):

@@ -7,12 +7,15 @@ from pydantic import BaseModel, Field, JsonValue, ValidationError
 
 from ..agents import Agent, AgentOptions
 from ..agents.options import Checked, Count, Positive, Whole
+from ..memory import Retention, Sampler
+from ..memory.storage.base import Storage
 from .errors import UsageError
 from .imports import find_class, search_in
 
 Section = dict[str, JsonValue]
 M = TypeVar("M", bound=BaseModel)
 
+PART_BASES = {"storage": Storage, "sampler": Sampler, "retention": Retention}
 CHANGEABLE = (
     "steps", "device", "threads", "subprocesses", "render", "agent.engine",
     "log", "eval", "checkpoint",

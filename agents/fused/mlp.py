@@ -9,6 +9,9 @@ import numpy as np
 from ...memory.compiled import vector_kernel
 from .product import product
 
+Index = int | np.int64
+"""Callers write np.int64(0), because Numba would compile a separate copy for a literal 0."""
+
 
 @vector_kernel
 def forward(weights: np.ndarray, sizes: np.ndarray, inputs: np.ndarray) -> list[np.ndarray]:
@@ -63,7 +66,7 @@ def input_gradient(
 
 
 @vector_kernel
-def columns(rows: np.ndarray, spare: int) -> np.ndarray:
+def columns(rows: np.ndarray, spare: Index) -> np.ndarray:
     """(batch, features) as (features + spare, batch). The spare rows are for a critic's actions."""
     out = np.empty((rows.shape[1] + spare, len(rows)), np.float32)
     for feature in range(rows.shape[1]):
@@ -92,7 +95,7 @@ def predict(weights: np.ndarray, sizes: np.ndarray, rows: np.ndarray) -> np.ndar
 
 @vector_kernel
 def _layer(
-    flat: np.ndarray, start: int, outputs: int, inputs: int
+    flat: np.ndarray, start: Index, outputs: int, inputs: int
 ) -> tuple[np.ndarray, np.ndarray]:
     end = start + outputs * inputs
     return flat[start:end].reshape(outputs, inputs), flat[end : end + outputs]

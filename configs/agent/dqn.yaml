@@ -15,3 +15,4 @@ dueling: false
 epsilon: 1.0
 epsilon_final: 0.05
 epsilon_steps: 20000
+epsilon_hold: 1 # steps for which a random action is held, on average

@@ -1,7 +1,8 @@
 # @package _global_
 steps: 20000
 schedule_steps: 20000
-eval: { every: 2000 }
 checkpoint: { every: 10000 }
 agent:
   gamma: 0.98
+  lr: 0.002
+  lr_final: 2.0e-5

@@ -1,0 +1,15 @@
+# @package _global_
+steps: 100000
+schedule_steps: 100000
+batch_size: 128
+train_every: 2
+n_step: 3
+memory: { capacity: 50000 }
+eval: { every: 10000 }
+agent:
+  loss: mse
+  lr: 0.002
+  lr_final: 1.0e-5
+  double: false
+  epsilon_final: 0.05
+  epsilon_steps: 10000
