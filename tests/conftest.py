@@ -1,0 +1,41 @@
+import sys
+
+import pytest
+from hypothesis import HealthCheck, settings
+
+from relive.training import cli
+from relive.training.run import limit_threads
+
+settings.register_profile(
+    "seeded", derandomize=True, deadline=None, database=None, suppress_health_check=HealthCheck
+)
+settings.load_profile("seeded")
+limit_threads(1)
+
+
+class Commands:
+    """The two commands, run in this process, in an empty folder."""
+
+    def __init__(self, capsys):
+        self.capsys = capsys
+
+    def __call__(self, name, line, code):
+        arguments = line.split() if isinstance(line, str) else line
+        found = cli.main(name, arguments)
+        out, err = self.capsys.readouterr()
+        assert found == code, out + err
+        return err if code in (cli.FAILED, cli.MISUSED) else out
+
+    def train(self, line, code=0):
+        """Returns what it printed: on stderr if it is expected to fail."""
+        return self("train", line, code)
+
+    def evaluate(self, line="", code=0):
+        return self("evaluate", line, code)
+
+
+@pytest.fixture
+def relive(tmp_path, monkeypatch, capsys):
+    monkeypatch.chdir(tmp_path)
+    monkeypatch.setattr(sys, "path", [*sys.path])
+    return Commands(capsys)

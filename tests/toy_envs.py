@@ -1,0 +1,160 @@
+"""Small environments of the kind that users write."""
+
+import os
+import random
+import signal
+from pathlib import Path
+from typing import ClassVar
+
+import gymnasium as gym
+import numpy as np
+from gymnasium.spaces import Box, Dict, Discrete, MultiBinary, MultiDiscrete, Sequence, Text, Tuple
+
+OBSERVATIONS = {
+    "vector": Box(-1, 1, (3,)),
+    "float64": Box(-np.inf, np.inf, (2, 3), np.float64),
+    "float16": Box(-1, 1, (3,), np.float16),
+    "scalar": Box(-1, 1, ()),
+    "bytes": Box(0, 255, (5,), np.uint8),
+    "bool": Box(0, 1, (4,), np.bool_),
+    "integers": Box(-5, 5, (2,), np.int32),
+    "discrete": Discrete(4, start=-2),
+    "multi": MultiDiscrete([[2, 3], [4, 5]], start=[[1, -1], [0, 7]]),
+    "binary": MultiBinary((2, 2)),
+    "nested": Dict(z=Tuple([Discrete(3, start=5), Box(0, 1, (2,))]), a=MultiBinary(2)),
+    "gray": Box(0, 255, (9, 10), np.uint8),
+    "rgb": Box(0, 255, (40, 38, 3), np.uint8),
+    "text": Text(5),
+    "deep_sequence": Dict(a=Sequence(Discrete(2))),
+}
+ACTIONS = {
+    "discrete": Discrete(3, start=-1),
+    "lopsided": Box(np.float32([10, -3, 2]), np.float32([14, -2.5, 2])),
+    "matrix": Box(0.1, 0.7, (2, 2), np.float64),
+    "scalar": Box(-1, 3, ()),
+    "integers": Box(0, 5, (2,), np.int64),
+    "unbounded": Box(-np.inf, np.inf, (1,)),
+    "multi": MultiDiscrete([2, 2]),
+}
+
+
+class Spaces(gym.Env):
+    """Random observations from any space, and a check of each action."""
+
+    def __init__(self, obs="vector", action="discrete"):
+        self.observation_space, self.action_space = OBSERVATIONS[obs], ACTIONS[action]
+
+    def reset(self, *, seed=None, options=None):
+        super().reset(seed=seed)
+        return self._observe(), {}
+
+    def step(self, action):
+        assert self.action_space.contains(action), action
+        return self._observe(), self.np_random.normal(), self.np_random.random() < 0.1, False, {}
+
+    def _observe(self):
+        self.observation_space.seed(int(self.np_random.integers(2**31)))
+        return self.observation_space.sample()
+
+
+class Walk(gym.Env):
+    """Drifts at random, in episodes of uneven length. A file named `trouble` makes it misbehave."""
+
+    observation_space = Box(-np.inf, np.inf, (2,))
+    metadata: ClassVar = {"render_modes": ["human"]}
+    shown = 0
+
+    def __init__(self, continuous=False, trouble=None, at=0, render_mode=None):
+        self.action_space = Box(-2, 2, (1,)) if continuous else Discrete(2)
+        self.trouble, self.at, self.steps, self.render_mode = trouble, at, 0, render_mode
+
+    def reset(self, *, seed=None, options=None):
+        super().reset(seed=seed)
+        self.position, self.left = self.np_random.normal(size=2), self.np_random.integers(9, 60)
+        return self.position.copy(), {}
+
+    def step(self, action):
+        Walk.shown += self.render_mode == "human"
+        self.steps += 1
+        self.left -= 1
+        self.position += 0.1 * self.np_random.normal(size=2) + 0.1 * (action - 0.5)
+        obs, reward = self.position.copy(), float(np.round(self.position[0]))
+        if self.steps == self.at and Path("trouble").exists():
+            if self.trouble == "raise":
+                raise ZeroDivisionError("the simulator broke")
+            if self.trouble.startswith("SIG"):
+                os.kill(os.getpid(), signal.Signals[self.trouble])
+            obs[0] += np.nan if self.trouble == "nan_obs" else 0
+            reward += np.inf if self.trouble == "inf_reward" else 0
+        return obs, reward, bool(self.left == 0 and reward > 0), bool(self.left == 0), {}
+
+
+class Sloppy(gym.Env):
+    """Every common habit at once: one reused array, global randomness, odd types, no end."""
+
+    observation_space, action_space = Box(0, 1, (2,)), Box(-1, 1, (1,))
+
+    def __init__(self):
+        self.state = np.zeros((2, 1))
+
+    def reset(self, seed=None, options=None):
+        self.state[:] = np.random.rand(2, 1)  # noqa: NPY002
+        return self.state, {}
+
+    def step(self, action):
+        action *= 100
+        self.state[0] += 1
+        self.state[1] = random.random()
+        return self.state, np.array([action[0]]), np.False_, 0, {}
+
+
+class Unrepeatable(Walk):
+    def reset(self, *, seed=None, options=None):
+        return super().reset(seed=int.from_bytes(os.urandom(4)))
+
+
+class OldApi(Walk):
+    def step(self, action):
+        return super().step(action)[1:]
+
+
+class Spot(gym.Env):
+    """One step: name the quarter of the picture that has the bright spot."""
+
+    observation_space, action_space = Box(0, 255, (1, 10, 10), np.uint8), Discrete(4)
+
+    def reset(self, *, seed=None, options=None):
+        super().reset(seed=seed)
+        row, column = self.np_random.integers(4, size=2) + 6 * self.np_random.integers(2, size=2)
+        self.answer = 2 * (row > 4) + (column > 4)
+        self.picture = self.np_random.integers(40, size=(1, 10, 10), dtype=np.uint8)
+        self.picture[0, row, column] = 255
+        return self.picture, {}
+
+    def step(self, action):
+        return self.picture, float(action == self.answer), True, False, {}
+
+
+class OneState(gym.Env):
+    observation_space, action_space = Discrete(1), Discrete(1)
+
+    def __init__(self, terminated, truncated):
+        self.ends = terminated, truncated
+
+    def reset(self, *, seed=None, options=None):
+        return 0, {}
+
+    def step(self, action):
+        return 0, 1.0, *self.ends, {}
+
+
+class Bonus(gym.RewardWrapper):
+    def __init__(self, env, amount):
+        super().__init__(env)
+        self.amount = amount
+
+    def reward(self, reward):
+        return self.amount
+
+
+gym.register("Walk-v0", entry_point=Walk)
