@@ -60,15 +60,16 @@ def _address(context: Any, builder: Any, array_type: Any, array: Any, row: Any) 
     return builder.gep(builder.bitcast(fields.data, cgutils.voidptr_t), [offset])
 
 
-def _prefetch(typing: Any, array: Any, row: Any) -> Any:
+def _prefetch(typing: Any, array: Any, row: Any, offset: Any) -> Any:
     def generate(context: Any, builder: Any, signature: Any, args: Any) -> None:
         integer = ir.IntType(32)
         kind = ir.FunctionType(ir.VoidType(), [cgutils.voidptr_t, integer, integer, integer])
         function = cgutils.get_or_insert_function(builder.module, kind, "llvm.prefetch.p0")
         read, keep, data = integer(0), integer(3), integer(1)
-        builder.call(function, [_address(context, builder, array, *args), read, keep, data])
+        address = builder.gep(_address(context, builder, array, *args[:2]), args[2:])
+        builder.call(function, [address, read, keep, data])
 
-    return types.void(array, types.intp), generate
+    return types.void(array, types.intp, types.intp), generate
 
 
 def _copy_row(typing: Any, target: Any, target_row: Any, source: Any, source_row: Any) -> Any:
@@ -81,9 +82,9 @@ def _copy_row(typing: Any, target: Any, target_row: Any, source: Any, source_row
     return types.void(target, types.intp, source, types.intp), generate
 
 
-prefetch: Callable[[Any, Any], None] = intrinsic(_prefetch)
-"""In a kernel: start fetching `array[row]` into the CPU's cache. A large memory is bound by cache
-misses, and asking for a whole batch first lets them overlap."""
+prefetch: Callable[[Any, Any, int], None] = intrinsic(_prefetch)
+"""In a kernel: start fetching what lies `offset` bytes into `array[row]` into the CPU's cache.
+Asking for a whole batch first lets the misses overlap."""
 
 copy_row: Callable[[Any, Any, Any, Any], None] = intrinsic(_copy_row)
 """In a kernel: `target[target_row] = source[source_row]`, for byte matrices, as one memcpy."""

@@ -11,7 +11,7 @@ from .checks import whole
 from .compiled import kernel
 from .spaces import MAX_ELEMENTS, integer_range
 
-FLOAT32 = np.dtype(np.float32)
+FLOAT32, FLOAT64 = np.dtype(np.float32), np.dtype(np.float64)
 FLOAT32_MAX = float(np.finfo(np.float32).max)
 
 
@@ -45,8 +45,7 @@ class Field:
             if (
                 type(value) is np.ndarray
                 and value.shape == self.shape
-                and value.dtype.char in "fd"
-                and value.dtype.isnative
+                and (value.dtype is FLOAT32 or value.dtype is FLOAT64)
                 and fits_float32(value)
             ):
                 return value
@@ -90,17 +89,18 @@ class Field:
 _NUMBER = Box(-np.inf, np.inf, ())
 _REWARD, ERROR, TD_ERRORS = (Field(name, _NUMBER) for name in ("reward", "error", "td_errors"))
 STREAM = Field("stream", Discrete(2**62))
+_PLAIN_NUMBERS = (float, np.float64, np.float32, int)
 _FLAGS = {name: Field(name, Discrete(2)) for name in ("terminated", "truncated")}
 
 
 def check_reward(value: Any) -> float:
-    if isinstance(value, (float, np.float32, int)) and abs(float(value)) <= FLOAT32_MAX:
-        return float(value)
+    if type(value) in _PLAIN_NUMBERS and -FLOAT32_MAX <= (reward := float(value)) <= FLOAT32_MAX:
+        return reward
     return float(_REWARD.one(value))
 
 
 def check_flag(name: str, value: Any) -> bool:
-    return bool(value if type(value) in (bool, np.bool_) else _FLAGS[name].one(value))
+    return bool(value if type(value) is np.bool_ else _FLAGS[name].one(value))
 
 
 def check_outcomes(reward: Any, terminated: Any, truncated: Any) -> list[np.ndarray]:

@@ -2,10 +2,13 @@
 
 import numpy as np
 
-from .compiled import kernel, prefetch
+from .compiled import copy_row, kernel, prefetch
+from .rows import CACHE_LINE
 
 NONE = -1
 """No transition, as an id or as a slot."""
+_AHEAD = 16
+"""How many rows ahead to prefetch, so that cache misses overlap with the copying."""
 
 
 @kernel
@@ -27,24 +30,40 @@ def successors(records: np.ndarray, size: int, slots: np.ndarray) -> np.ndarray:
 
 
 @kernel
-def returns(
-    records: np.ndarray, size: int, slots: np.ndarray, gamma: float, n_step: int, clip: float
-) -> tuple[np.ndarray, np.ndarray, np.ndarray, np.ndarray, float]:
-    """For each slot: its id, its return of up to `n_step` steps, the discount, the last slot used.
+def gather(
+    records: np.ndarray,
+    actions: np.ndarray,
+    obs: np.ndarray,
+    next_obs: np.ndarray,
+    size: int,
+    slots: np.ndarray,
+    gamma: float,
+    n_step: int,
+    clip: float,
+) -> tuple[np.ndarray, np.ndarray, np.ndarray, np.ndarray, np.ndarray, np.ndarray, float]:
+    """A batch's fields, in `Batch`'s order and without weights, from the columns of the table.
 
-    Also the mean number of steps. An episode's last step has no link, so no return crosses a reset.
+    An episode's last step has no link, so no return crosses a reset.
     """
-    count = len(slots)
+    count, steps = len(slots), 0
     for slot in slots:
         if not 0 <= slot < size:
             raise ValueError("the sampler chose a slot that holds no transition")
-        prefetch(records, slot)
-    ids, last = np.empty(count, np.int64), np.empty(count, np.int64)
+    first = np.empty((count, obs.shape[1]), np.uint8)
+    last = np.empty((count, obs.shape[1]), np.uint8)
+    taken = np.empty((count, actions.shape[1]), np.uint8)
     reward, discount = np.empty(count, np.float32), np.empty(count, np.float32)
-    steps = 0
-    for i in range(count):
+    ids = np.empty(count, np.int64)
+    for i in range(-_AHEAD, count):
+        if i + _AHEAD < count:
+            for offset in range(0, min(records.strides[0], 4 * CACHE_LINE), CACHE_LINE):
+                prefetch(records, slots[i + _AHEAD], offset)
+        if i < 0:
+            continue
         slot, total, factor = slots[i], 0.0, 1.0
         ids[i] = records[slot]["id"]
+        copy_row(first, i, obs, slot)
+        copy_row(taken, i, actions, slot)
         for k in range(1, n_step + 1):
             total += factor * min(max(records[slot]["reward"], -clip), clip)
             factor *= gamma
@@ -53,9 +72,10 @@ def returns(
             if following == NONE:
                 break
             slot = following
-        reward[i], last[i] = total, slot
+        reward[i] = total
         discount[i] = 0.0 if records[slot]["terminated"] else factor
-    return ids, reward, discount, last, steps / count
+        copy_row(last, i, next_obs, slot)
+    return first, taken, reward, last, discount, ids, steps / count
 
 
 @kernel

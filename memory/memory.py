@@ -62,16 +62,18 @@ class Memory:
         self.storage: Storage = _unused(storage or FullStorage(), Storage)
         self.sampler: Sampler = _unused(sampler or Uniform(), Sampler)
         self.retention: Retention = _unused(retention or Fifo(), Retention)
-        slot_bytes = self.storage.slot_bytes(self._obs) + self._action.nbytes + _BOOKKEEPING_BYTES
+        row_bytes = self.storage.row_bytes(self._obs)
+        slot_bytes = row_bytes + self.storage.other_bytes(self._obs)
+        slot_bytes += self._action.nbytes + _BOOKKEEPING_BYTES
         check_fits(f"a capacity of {self.capacity:,}", self.capacity * slot_bytes)
 
-        self.table = Table(self.capacity, self._action)
+        self.table = Table(self.capacity, self._action, row_bytes)
         self._rng = np.random.default_rng(None if seed is None else whole("seed", seed, 0, 2**128))
         for part, rng in zip(self._parts().values(), self._rng.spawn(2), strict=True):
             part.table, part.rng = self.table, rng
         self._open: dict[int, int] = {}
         """For each stream in mid-episode, the id of its last transition."""
-        self.storage.allocate(self.capacity, self._obs)
+        self.storage.allocate(self._obs, self.table.rows, self.table.storage_start)
         self.clear()
 
     def __len__(self) -> int:
@@ -103,8 +105,8 @@ class Memory:
             self._action.one(action),
             check_reward(reward),
             self._next_obs.one(next_obs),
-            check_flag("terminated", terminated),
-            check_flag("truncated", truncated),
+            terminated if type(terminated) is bool else check_flag("terminated", terminated),
+            truncated if type(truncated) is bool else check_flag("truncated", truncated),
             whole("stream", stream, 0),
             UNKNOWN if error is None else abs(real("error", error, -FLOAT32_MAX, FLOAT32_MAX)),
         )
@@ -156,12 +158,15 @@ class Memory:
         gamma, n_step = real("gamma", gamma, 0, 1), whole("n_step", n_step)
         clip = math.inf if reward_clip is None else real("reward_clip", reward_clip, 0)
         slots, weight = self._check_draw(*self.sampler.sample(self._count(batch_size)))
-        ids, reward, discount, last, steps = links.returns(
-            self.table.records, self.table.size, slots, gamma, n_step, clip
-        )
-        obs, next_obs = self.storage.read(slots, last)
-        action = self.table.read_actions(slots)
-        return Batch(obs, action, reward, next_obs, discount, weight, ids, steps)
+        table, storage = self.table, self.storage
+        obs, action, reward, next_obs, discount, ids, steps = links.gather(
+            table.records, table.action_column.bytes, storage.obs.bytes, storage.next_obs.bytes,
+            table.size, slots, gamma, n_step, clip,
+        )  # fmt: skip
+        return Batch(
+            storage.decode(obs), self._action.from_bytes(action), reward, storage.decode(next_obs),
+            discount, weight, ids, steps,
+        )  # fmt: skip
 
     def update_priorities(self, ids: ArrayLike, td_errors: ArrayLike) -> None:
         """Record the TD errors of a batch. Those of transitions since forgotten are dropped."""
@@ -186,7 +191,7 @@ class Memory:
         """Observations, drawn uniformly whatever the sampler: starts for a model's rollouts."""
         count = self._count(count)
         slots = self._rng.integers(len(self), size=count)
-        return self.storage.read(slots, slots)[0]
+        return self.storage.read(slots)[0]
 
     def sample_windows(self, count: int, length: int) -> Transitions:
         """Runs of consecutive steps of one episode, drawn uniformly: arrays of (count, length)."""
@@ -203,7 +208,7 @@ class Memory:
     def clear(self) -> None:
         """Forget everything. Ids that were handed out stay dead."""
         if len(self):
-            self.storage.allocate(self.capacity, self._obs)
+            self.storage.allocate(self._obs, self.table.rows, self.table.storage_start)
         self._open.clear()
         self.table.clear()
         for part in self._parts().values():
@@ -302,10 +307,10 @@ class Memory:
         table = self.table
         rows = table.records[slots]
         held = links.successors(table.records, table.size, slots) != NONE
-        obs, next_obs = self.storage.read(slots, slots)
+        obs, next_obs = self.storage.read(slots)
         return Transitions(
             obs,
-            table.read_actions(slots),
+            table.actions[slots],
             rows["reward"].copy(),
             next_obs,
             rows["terminated"].copy(),
@@ -326,7 +331,9 @@ class Memory:
         if slots.ndim != 1 or slots.dtype.kind not in "iu" or not len(slots):
             raise ValueError(f"{type(self.sampler).__name__} must return a vector of slots")
         weights = np.empty(len(slots), np.float32)
-        weights[:] = 1 if weight is None else weight
+        weights.fill(1)
+        if weight is not None:
+            weights[:] = weight
         return slots.astype(np.int64, copy=False), weights
 
     def _parts(self) -> dict[str, Part]:

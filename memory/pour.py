@@ -58,7 +58,7 @@ def _pour(state: State, memory: Memory) -> int:
     table = Table(capacity, Field("action", memory.action_space))
     table.restore(state["table"])
     storage, contents = build_part(state["storage"], Storage, None), state["storage"]["state"]
-    storage.slot_bytes(field)
+    storage.row_bytes(field)
     map_leaves(contents, lambda _, leaf: leaf.verify() if isinstance(leaf, SavedArray) else None)
 
     # Each unbroken run of steps becomes a stream of its own, named after its first slot.

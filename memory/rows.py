@@ -1,13 +1,35 @@
-"""Copying scattered rows out of large arrays."""
+"""One row of bytes for each transition, and columns that view parts of it.
 
+A large memory is bound by cache misses. With separate arrays, a sampled transition would cost a
+miss and a walk of the page table in each of them.
+"""
+
+import math
 from collections.abc import Iterator
+from typing import Any
 
 import numpy as np
 
-from .compiled import copy_row, kernel, prefetch
+CACHE_LINE = 64
 
-_AHEAD = 16
-"""How many rows ahead of the copy to prefetch."""
+
+def aligned_zeros(count: int, dtype: Any) -> np.ndarray:
+    """A vector that begins on a cache line. It takes no RAM until it is written to."""
+    padded = np.zeros(count + CACHE_LINE, dtype)
+    start = -padded.ctypes.data % CACHE_LINE // padded.itemsize
+    return padded[start : start + count]
+
+
+class Column:
+    """In each of `rows`, from byte `start` on, one value of a given dtype and shape."""
+
+    def __init__(self, rows: np.ndarray, start: int, dtype: Any, shape: tuple[int, ...]) -> None:
+        self._arguments = rows, start, dtype, shape
+        self.bytes = rows[:, start : start + np.dtype(dtype).itemsize * math.prod(shape)]
+        self.values = self.bytes.view(dtype).reshape(len(rows), *shape)
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return Column, self._arguments  # A copied view would no longer see its rows.
 
 
 def pieces(count: int, row_bytes: int = 64) -> Iterator[np.ndarray]:
@@ -15,37 +37,3 @@ def pieces(count: int, row_bytes: int = 64) -> Iterator[np.ndarray]:
     step = max(1, 2**22 // row_bytes)
     for start in range(0, count, step):
         yield np.arange(start, min(start + step, count))
-
-
-def as_bytes(array: np.ndarray, row_bytes: int) -> np.ndarray:
-    """A contiguous array seen as a byte matrix, so that one kernel serves every dtype."""
-    return np.ndarray((array.nbytes // row_bytes, row_bytes), np.uint8, array)
-
-
-@kernel
-def take(source: np.ndarray, rows: np.ndarray) -> np.ndarray:
-    """`source[rows]` for a byte matrix. The caller has checked `rows`."""
-    taken = np.empty((len(rows), source.shape[1]), np.uint8)
-    for row in rows:
-        prefetch(source, row)
-    for i in range(len(rows)):
-        copy_row(taken, i, source, rows[i])
-    return taken
-
-
-@kernel
-def take_pairs(
-    source: np.ndarray, first: np.ndarray, last: np.ndarray
-) -> tuple[np.ndarray, np.ndarray]:
-    """`source[2 * first]` and `source[2 * last + 1]`, which are usually neighbours in RAM."""
-    count, width = len(first), source.shape[1]
-    left, right = np.empty((count, width), np.uint8), np.empty((count, width), np.uint8)
-    for i in range(-_AHEAD, count):
-        if i + _AHEAD < count:
-            prefetch(source, 2 * first[i + _AHEAD])
-            prefetch(source, 2 * last[i + _AHEAD] + 1)
-            prefetch(source, 2 * last[i + _AHEAD] + 2)  # Where the row ends.
-        if i >= 0:
-            copy_row(left, i, source, 2 * first[i])
-            copy_row(right, i, source, 2 * last[i] + 1)
-    return left, right

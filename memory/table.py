@@ -9,11 +9,10 @@ from .chunks import Changing, fill
 from .compiled import kernel, prefetch
 from .field import FLOAT32_MAX, Field
 from .links import NONE, slot_of
-from .rows import as_bytes, pieces, take
+from .rows import Column, aligned_zeros, pieces
 from .state import State
 from .trees import MaxTree, set_maximum
 
-# Half a cache line, so one miss brings all that sampling needs.
 RECORD = np.dtype(
     {
         "names": ["id", "next_id", "reward", "replays", "terminated", "truncated"],
@@ -32,14 +31,26 @@ class Table:
     offered. So ids are never reused, sort by age, and lead straight to their slot.
     """
 
-    def __init__(self, capacity: int, action: Field) -> None:
+    def __init__(self, capacity: int, action: Field, storage_bytes: int = 0) -> None:
         self.capacity = capacity
         self.size = 0
         self.arrivals = 0
         self.action = action
-        self.records = np.zeros(capacity, RECORD)
-        self.actions = np.zeros((capacity, *action.shape), action.dtype)
+        self.storage_start = RECORD.itemsize + _padded(action.nbytes)
+        width = self.storage_start + _padded(storage_bytes)
+        self.rows = aligned_zeros(capacity * width, np.uint8).reshape(capacity, width)
+        """Each is a RECORD, the action, and then bytes that belong to the storage."""
+        self._records = Column(self.rows, 0, RECORD, ())
+        self.action_column = Column(self.rows, RECORD.itemsize, action.dtype, action.shape)
         self.error_tree = MaxTree(capacity)
+
+    @property
+    def records(self) -> np.ndarray:
+        return self._records.values
+
+    @property
+    def actions(self) -> np.ndarray:
+        return self.action_column.values[: self.size]
 
     @property
     def ids(self) -> np.ndarray:
@@ -69,14 +80,11 @@ class Table:
 
     @property
     def nbytes(self) -> int:
-        return self.records.nbytes + self.actions.nbytes + self.error_tree.nbytes
+        return self.rows.nbytes + self.error_tree.nbytes
 
     def ages(self, slots: Any) -> Any:
         """How many transitions have been offered since those in `slots`: 0 for the newest."""
         return self.arrivals - 1 - self.ids[slots] // self.capacity
-
-    def read_actions(self, slots: np.ndarray) -> np.ndarray:
-        return self.action.from_bytes(take(as_bytes(self.actions, self.action.nbytes), slots))
 
     def write(
         self,
@@ -92,10 +100,10 @@ class Table:
         new_id = self.arrivals * self.capacity + slot
         tree = self.error_tree
         previous = _write(
-            self.records, tree.nodes, tree.starts, self.size,
+            self._records.values, tree.nodes, tree.starts, self.size,
             new_id, previous_id, reward, terminated, truncated, error,
         )  # fmt: skip
-        self.actions[slot] = action
+        self.action_column.values[slot] = action
         self.arrivals += 1
         if slot == self.size:
             self.size += 1
@@ -116,7 +124,7 @@ class Table:
             "size": self.size,
             "arrivals": self.arrivals,
             **columns,
-            "action": self.actions[: self.size],
+            "action": self.actions,
             "replays": self.replays.view(Changing),
             "error": self.errors.view(Changing),
         }
@@ -127,7 +135,7 @@ class Table:
         self.arrivals = whole("arrivals", state["arrivals"], self.size, 2**62 // self.capacity)
         for name in RECORD.names or ():
             fill(self._column(name), state[name])
-        fill(self.actions[: self.size], state["action"], self.action)
+        fill(self.actions, state["action"], self.action)
         errors = np.empty(self.size, np.float32)
         fill(errors, state["error"])
         for slots in pieces(self.size):
@@ -143,6 +151,10 @@ class Table:
 
     def _column(self, name: str) -> np.ndarray:
         return self.records[name][: self.size]
+
+
+def _padded(nbytes: int) -> int:
+    return -(-nbytes // 8) * 8
 
 
 @kernel
@@ -189,7 +201,7 @@ def _report(
         if not abs(new_errors[i]) <= FLOAT32_MAX:
             raise ValueError("td_errors contains NaN or infinity")
         slots[i] = ids[i] % len(records)
-        prefetch(errors, slots[i])
+        prefetch(errors, slots[i], 0)
     held = 0
     for i in range(len(ids)):
         slot = slots[i]

@@ -9,6 +9,7 @@ from typing import Any
 import numpy as np
 
 from .compiled import kernel, prefetch
+from .rows import CACHE_LINE, aligned_zeros
 
 FAN = 16
 
@@ -21,9 +22,7 @@ class _Tree:
             starts.append(starts[-1] + leaves * FAN)
         self.starts = np.array(starts)
         """Where each level begins in `nodes`."""
-        padded = np.zeros(starts[-1] + 1 + FAN, dtype)
-        aligned = -padded.ctypes.data % 64 // padded.itemsize
-        self.nodes = padded[aligned : aligned + starts[-1] + 1]
+        self.nodes = aligned_zeros(starts[-1] + 1, dtype)
 
     @property
     def nbytes(self) -> int:
@@ -106,8 +105,8 @@ def descend(nodes: np.ndarray, starts: np.ndarray, points: np.ndarray) -> np.nda
             left[i] = point - edges[passed]
             found[i] = found[i] * FAN + passed
             if level > 0:
-                prefetch(nodes, starts[level - 1] + found[i] * FAN)
-                prefetch(nodes, starts[level - 1] + found[i] * FAN + FAN // 2)
+                prefetch(nodes, starts[level - 1] + found[i] * FAN, 0)
+                prefetch(nodes, starts[level - 1] + found[i] * FAN, CACHE_LINE)
     return found
 
 

@@ -6,33 +6,44 @@ from typing import Any
 import numpy as np
 
 from ..field import Field
+from ..rows import Column
 from ..state import State
 
 
 class Storage(ABC):
-    """Holds each slot's observation and next observation."""
+    """Keeps two columns of the table, with the observations or with what leads to them."""
 
     field: Field
+    obs: Column
+    next_obs: Column
 
     @abstractmethod
-    def slot_bytes(self, field: Field) -> int:
-        """The least RAM that a slot will take."""
+    def row_bytes(self, field: Field) -> int:
+        """How much of each row of the table it needs."""
+
+    def other_bytes(self, field: Field) -> int:
+        """The least that it will need elsewhere, for each slot."""
+        return 0
 
     @abstractmethod
-    def allocate(self, capacity: int, field: Field) -> None:
-        """Set up, empty."""
+    def allocate(self, field: Field, rows: np.ndarray, start: int) -> None:
+        """Set up, empty. Its share of the table's `rows` begins at byte `start`."""
 
     @abstractmethod
     def write(self, slot: int, previous: int, obs: Any, next_obs: Any) -> None:
         """Replace what `slot` holds. `previous` is the slot of the step before, or NONE."""
 
     @abstractmethod
-    def read(self, first: np.ndarray, last: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-        """Copies of the observations in slots `first` and the next observations in slots `last`."""
+    def decode(self, cells: np.ndarray) -> np.ndarray:
+        """The observations that these copied bytes of `obs` or `next_obs` stand for."""
+
+    def read(self, slots: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+        return self.decode(self.obs.bytes[slots]), self.decode(self.next_obs.bytes[slots])
 
     @property
-    @abstractmethod
-    def nbytes(self) -> int: ...
+    def nbytes(self) -> int:
+        """The RAM that it holds outside the table."""
+        return 0
 
     @abstractmethod
     def state(self, size: int) -> State:

@@ -101,7 +101,8 @@ def _take_from_block(
 ) -> None:
     for index in indices:
         if 0 <= index - start < len(block):
-            prefetch(block, index - start)
+            prefetch(block, index - start, 0)
+            prefetch(block, index - start, block.shape[1] - 1)
     for i in range(len(indices)):
         if 0 <= indices[i] - start < len(block):
             copy_row(frames, i, block, indices[i] - start)

@@ -8,7 +8,7 @@ from ..checks import whole
 from ..chunks import fill
 from ..field import Field
 from ..links import NONE
-from ..rows import pieces
+from ..rows import Column, pieces
 from ..state import State
 from .base import Storage
 from .pool import Pool
@@ -26,20 +26,29 @@ class SharedStorage(Storage):
     def __init__(self, frames: int = 1) -> None:
         self.frames = whole("frames", frames)
 
-    def slot_bytes(self, field: Field) -> int:
+    def row_bytes(self, field: Field) -> int:
         if self.frames > 1 and field.shape[:1] != (self.frames,):
             raise ValueError(
                 f"frames={self.frames} needs observations stacked along their first axis, "
                 f"but their shape is {field.shape}"
             )
-        return field.nbytes // self.frames + 8 * self.frames + 4
+        return 8 * self.frames
 
-    def allocate(self, capacity: int, field: Field) -> None:
+    def other_bytes(self, field: Field) -> int:
+        return field.nbytes // self.frames + 4
+
+    def allocate(self, field: Field, rows: np.ndarray, start: int) -> None:
         self.field = field
-        self.pool = Pool(capacity, field.nbytes // self.frames)
-        self.pointers = np.zeros((capacity, 2 * self.frames), np.uint32)
-        """For each slot, the frames of the observation and then those of the next observation."""
+        self.pool = Pool(len(rows), field.nbytes // self.frames)
+        self._pointers = Column(rows, start, np.uint32, (2 * self.frames,))
+        self.obs = Column(rows, start, np.uint32, (self.frames,))
+        self.next_obs = Column(rows, start + 4 * self.frames, np.uint32, (self.frames,))
         self.size = 0
+
+    @property
+    def pointers(self) -> np.ndarray:
+        """For each slot, the frames of the observation and then those of the next observation."""
+        return self._pointers.values
 
     def write(self, slot: int, previous: int, obs: Any, next_obs: Any) -> None:
         frames, width, dtype = self.frames, self.pool.frame_bytes, self.field.dtype
@@ -63,15 +72,12 @@ class SharedStorage(Storage):
             self.size += 1
         self.pointers[slot] = pointers
 
-    def read(self, first: np.ndarray, last: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-        halves = self.pointers.reshape(-1, self.frames)
-        rows = np.concatenate([2 * first, 2 * last + 1])
-        both = self.field.from_bytes(self.pool.take(halves.take(rows, axis=0).reshape(-1)))
-        return both[: len(first)], both[len(first) :]
+    def decode(self, cells: np.ndarray) -> np.ndarray:
+        return self.field.from_bytes(self.pool.take(cells.view(np.uint32).reshape(-1)))
 
     @property
     def nbytes(self) -> int:
-        return self.pool.nbytes + self.pointers.nbytes
+        return self.pool.nbytes
 
     def state(self, size: int) -> State:
         return {
@@ -96,7 +102,7 @@ class SharedStorage(Storage):
                 raise ValueError("a transition points outside the pool of frames")
             np.add.at(pool.references, pointers, np.int32(1))
             if self.field.is_restricted:
-                for observations in self.read(slots, slots):
+                for observations in self.read(slots):
                     self.field.many(observations, slots.shape)
         pool.live = int(np.count_nonzero(pool.references))
 
