@@ -4,6 +4,7 @@ RLtools compiles itself on first use, and needs a C++ compiler and OpenBLAS's he
 """
 
 import argparse
+import os
 import statistics
 import subprocess
 import sys
@@ -49,6 +50,7 @@ def stable_baselines(env: str, agent: str, width: int, steps: int) -> Timer:
 
 
 def rltools_td3(steps: int) -> Timer:
+    os.environ["RL_TOOLS_DISABLE_MKL"] = "1"  # It refuses MKL beside torch, and takes OpenBLAS.
     import gymnasium as gym
     import rltools
 

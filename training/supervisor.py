@@ -40,7 +40,8 @@ class Supervisor:
             while True:
                 done = progress.step >= settings.steps
                 if self._due(progress.logged_at, settings.log.every, done):
-                    self._log()
+                    with progress.timing("train"):
+                        self._log()
                 if self._due(progress.evaluated_at, settings.eval.every, done):
                     self._evaluate(stop)
                 leaving = done or stop.signal is not None

@@ -7,7 +7,7 @@ Activations are (features, batch), so every inner loop runs along the batch and 
 import numpy as np
 
 from ...memory.compiled import vector_kernel
-from .product import product
+from .product import multiply, product
 
 Index = int | np.int64
 """Callers write np.int64(0), because Numba would compile a separate copy for a literal 0."""
@@ -41,7 +41,7 @@ def weight_gradient(
         x = activations[layer]
         end -= len(slope) * (len(x) + 1)
         by_matrix, by_bias = _layer(gradient, end, len(slope), len(x))
-        np.dot(slope, x.T, by_matrix)
+        multiply(slope, x.T, by_matrix)
         for unit in range(len(slope)):
             total = np.float32(0)
             for i in range(slope.shape[1]):

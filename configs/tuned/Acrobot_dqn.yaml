@@ -13,3 +13,4 @@ agent:
   double: false
   epsilon_final: 0.05
   epsilon_steps: 10000
+  target_every: 250

@@ -10,3 +10,4 @@ agent:
   lr_final: 1.0e-5
   epsilon_final: 0.1
   epsilon_steps: 20000
+  target_every: 250

@@ -13,3 +13,4 @@ agent:
   epsilon_final: 0.02
   epsilon_steps: 30000
   epsilon_hold: 20 # dithering rarely reaches the flag
+  target_every: 250
