@@ -9,7 +9,7 @@ import numpy as np
 from common import microseconds, print_table, use_one_core
 from gymnasium.spaces import Box
 
-from relive.memory import LAP, Memory, Proportional, Rank, SharedStorage, Surprise, Uniform
+from relive.memory import Memory, Proportional, Rank, SharedStorage, Surprise, Uniform
 
 OBS, ACTION, BATCH = Box(-1, 1, (17,)), Box(-1, 1, (6,)), 256
 rng = np.random.default_rng(0)
@@ -115,8 +115,7 @@ def as_it_grows() -> None:
         "vanilla": dict,
         "ring": lambda: {"storage": SharedStorage(), "sampler": Uniform(replacement=True)},
         "per": lambda: {"sampler": Proportional()},
-        "rank": lambda: {"sampler": Rank()},
-        "lap, surprise": lambda: {"sampler": LAP(), "retention": Surprise()},
+        "rank with surprise": lambda: {"sampler": Rank(), "retention": Surprise()},
     }
 
     def row(title: str, work: list[Callable[[], object]]) -> list[str]:

@@ -37,7 +37,7 @@ device: cpu # where torch runs: cpu, cuda, cuda:1, mps
 threads: 1
 render: false # show the first environment while it trains
 
-out: null # the run's folder (with -m, the sweep's); by default a new one under outputs/
+out: null # the run's folder; by default a new one under outputs/
 resume: null # a run folder, latest, or a checkpoint to branch from
 load_buffer: null # a run, checkpoint or saved memory whose transitions start this run off
 load_buffer_timeout: 0 # seconds to wait for that run's first checkpoint

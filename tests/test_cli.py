@@ -145,6 +145,6 @@ def test_printed_commands_work_when_pasted(tmp_path):
     words = [sys.executable, str(ROOT / "train.py"), "env=CartPole", *SMALL.split(), "steps=60"]
     *_, evaluate, resume = shell(shlex.join([*words, f"out={out}"])).splitlines()
     assert "Mean" in shell(evaluate.split(maxsplit=1)[1])
-    shell(resume.split(maxsplit=1)[1])
+    shell(resume.split(maxsplit=1)[1] + " | true")  # With no one reading, it still trains.
     assert summary(tmp_path / out)["steps"] == 120
     assert [path.name for path in tmp_path.iterdir()] == [out]

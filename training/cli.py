@@ -30,7 +30,7 @@ def main(name: str, arguments: Sequence[str]) -> int:
         return 0
     try:
         return _run(name, arguments)
-    except KeyboardInterrupt:  # Before training began, so there was nothing to save.
+    except KeyboardInterrupt:  # Before training began, or from a user who will not wait.
         return 128 + signal.SIGINT
 
 

@@ -1,6 +1,7 @@
 """What the terminal shows. Each line also goes to the run's `train.log`."""
 
 import contextlib
+import os
 import time
 from collections.abc import Iterator
 from pathlib import Path
@@ -15,9 +16,16 @@ _PLAIN_SECONDS = 30
 """Where there is no terminal, a line is printed each tenth of the run, and at least this often."""
 
 
+class _Screen(rich.console.Console):
+    def on_broken_pipe(self) -> None:
+        """Whoever was reading has left, as `head` does. That is no reason to lose the run."""
+        self.quiet = True
+        os.dup2(os.open(os.devnull, os.O_WRONLY), self.file.fileno())
+
+
 class Console:
     def __init__(self) -> None:
-        self.screen = rich.console.Console(markup=False, highlight=False, emoji=False)
+        self.screen = _Screen(markup=False, highlight=False, emoji=False)
         self._log: Path | None = None
         self._unlogged: list[str] = []
         self._said: set[str] = set()

@@ -2,6 +2,7 @@
 
 import contextlib
 import signal
+import time
 from collections.abc import Iterator
 from types import FrameType
 
@@ -24,4 +25,8 @@ class Stop:
                 signal.signal(number, handler)
 
     def _note(self, number: int, _: FrameType | None) -> None:
-        self.signal = self.signal or signal.Signals(number)
+        if self.signal is None:
+            self.signal, self._asked = signal.Signals(number), time.monotonic()
+        # The way out of an environment that hangs. Launchers may pass one Ctrl-C on twice at once.
+        elif number == signal.SIGINT and time.monotonic() > self._asked + 2:
+            raise KeyboardInterrupt
