@@ -7,7 +7,6 @@ n_step: 3
 memory: { capacity: 50000 }
 eval: { every: 10000 }
 agent:
-  loss: mse
   lr: 0.002
   lr_final: 1.0e-5
   double: false

@@ -17,3 +17,4 @@ agent:
   target_every: 4000
   epsilon_final: 0.01
   epsilon_steps: 1000000
+  loss: huber

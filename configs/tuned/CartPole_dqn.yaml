@@ -7,7 +7,6 @@ n_step: 3
 checkpoint: { every: 25000 }
 agent:
   gamma: 0.995
-  loss: mse # Huber's loss would mute the few transitions in which the pole falls
   lr: 0.003
   lr_final: 1.0e-5
   target_every: 100

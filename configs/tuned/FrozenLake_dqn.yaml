@@ -5,7 +5,6 @@ train_every: 2
 n_step: 1
 eval: { episodes: 100 }
 agent:
-  loss: mse
   lr: 0.001
   lr_final: 1.0e-5
   epsilon_final: 0.1

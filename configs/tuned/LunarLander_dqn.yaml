@@ -15,3 +15,4 @@ agent:
   double: false
   epsilon_final: 0.05
   epsilon_steps: 15000
+  loss: huber

@@ -7,7 +7,6 @@ memory: { capacity: 30000 }
 eval: { every: 10000 }
 agent:
   scale_obs: true # the velocity is under 0.07
-  loss: mse
   lr: 0.002
   lr_final: 1.0e-5
   epsilon_final: 0.02
