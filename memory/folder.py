@@ -24,13 +24,11 @@ T = TypeVar("T")
 
 def seal(kind: str, state: State) -> str:
     """JSON text that carries its kind, the format's version and its own checksum."""
-    body = {"kind": kind, "format_version": FORMAT_VERSION, "state": state}
+    body = {"kind": kind, "format_version": FORMAT_VERSION, "state": _text_keys(state)}
     return json.dumps({**body, "checksum": _checksum(body)}, indent=1)
 
 
-def unseal(
-    text: str | bytes, kind: str, path: Path, hook: Callable[[State], Any] | None = None
-) -> State:
+def unseal(text: str | bytes, kind: str, path: Path, hook: Callable[[State], Any]) -> State:
     """The state in `seal`'s text, which was read from `path`. `hook` may replace each dict."""
     with reading(path):
         body = json.loads(text)
@@ -44,7 +42,11 @@ def unseal(
             raise DamagedError(f"{path} does not match its checksum")
         if body["kind"] != kind:
             raise RefusedError(f"{path} describes a {body['kind']}, not a {kind}")
-        return dict(json.loads(text, object_hook=hook)["state"])
+
+        def revive(entry: State) -> Any:
+            return dict(entry["$items"]) if "$items" in entry else hook(entry)
+
+        return dict(json.loads(text, object_hook=revive)["state"])
 
 
 def save_state(folder: Path, kind: str, state: State, previous: Path | None = None) -> None:
@@ -132,6 +134,16 @@ def read_newest(run: Path, read: Callable[[Path], T], warn: Callable[[str], obje
     if not damage:
         raise RefusedError(f"{run} has no checkpoint yet")
     raise DamagedError("\n  ".join([f"no checkpoint of {run} is whole:", *damage.values()]))
+
+
+def _text_keys(value: Any) -> Any:
+    """JSON would turn integer keys into text, so such a dict is written as a list of pairs."""
+    if isinstance(value, list | tuple):
+        return [_text_keys(item) for item in value]
+    if not isinstance(value, dict):
+        return value
+    pairs = [(k if isinstance(k, str) else int(k), _text_keys(item)) for k, item in value.items()]
+    return dict(pairs) if all(isinstance(key, str) for key in value) else {"$items": pairs}
 
 
 def _checksum(body: State) -> str:

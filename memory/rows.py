@@ -26,7 +26,7 @@ class Column:
     def __init__(self, rows: np.ndarray, start: int, dtype: Any, shape: tuple[int, ...]) -> None:
         self._arguments = rows, start, dtype, shape
         self.bytes = rows[:, start : start + np.dtype(dtype).itemsize * math.prod(shape)]
-        self.values = self.bytes.view(dtype).reshape(len(rows), *shape)
+        self.values: np.ndarray = self.bytes.view(dtype).reshape(len(rows), *shape)
 
     def __reduce__(self) -> tuple[Any, ...]:
         return Column, self._arguments  # A copied view would no longer see its rows.

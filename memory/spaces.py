@@ -16,6 +16,8 @@ MAX_ELEMENTS = 2**26
 def describe_space(space: Space[Any]) -> dict[str, Any]:
     """`space` as JSON data. Equal descriptions mean equal spaces."""
     if isinstance(space, Dict):
+        if not all(type(key) in (str, int) for key in space):
+            raise ValueError(f"a Dict's keys must be str or int, not {list(space)}")
         return {"type": "Dict", "items": [[k, describe_space(s)] for k, s in space.items()]}
     if isinstance(space, Tuple):
         return {"type": "Tuple", "items": [describe_space(s) for s in space]}

@@ -16,8 +16,8 @@ State = dict[str, Any]
 def map_leaves(value: Any, convert: Callable[[str, Any], Any], name: str = "") -> Any:
     """A copy of a nested state with each leaf replaced by `convert(dotted name, leaf)`."""
     prefix = f"{name}." if name else ""
-    if type(value) is dict and all(isinstance(key, str) for key in value):
-        return {key: map_leaves(item, convert, prefix + key) for key, item in value.items()}
+    if type(value) is dict and all(isinstance(key, str | int | np.integer) for key in value):
+        return {key: map_leaves(item, convert, f"{prefix}{key}") for key, item in value.items()}
     if type(value) in (list, tuple):
         return [map_leaves(item, convert, f"{prefix}{i}") for i, item in enumerate(value)]
     return convert(name, value)
@@ -31,5 +31,5 @@ def check_leaf(name: str, leaf: Any) -> Any:
         return leaf
     raise ValueError(
         f"cannot save {name}, a {type(leaf).__name__}: state must be numbers, text, NumPy arrays, "
-        "lists, or dicts with text keys"
+        "lists, or dicts with text or integer keys"
     )

@@ -60,6 +60,8 @@ SPACES = "env=toy_envs:Spaces +env.kwargs"
         (f"{SPACES}.obs=text", "Text"),
         (f"{SPACES}.obs=deep_sequence", "Sequence"),
         ("env=toy_envs:Sloppy render=true", "render_mode"),
+        ("env=toy_envs:Sloppy agent=ddpg render=true subprocesses=true", "render_mode"),
+        ("resume=~nobody_at_all/run", "does not exist"),
         ("resume=latest", "no run"),
         ("resume=outputs/typo", "does not exist"),
         ("env=CartPole load_buffer=typo", "does not exist"),
@@ -72,7 +74,7 @@ def test_a_mistake_gets_a_short_message_and_leaves_no_litter(relive, command, wo
 
 
 def test_an_old_style_environment_is_told_what_step_returns(relive):
-    assert "terminated, truncated" in relive.train("env=toy_envs:OldApi", code=1)
+    assert "terminated, truncated" in relive.train("env=toy_envs:OldApi env.time_limit=5", code=1)
 
 
 def test_a_missing_extra_names_its_install_command(relive, monkeypatch):
@@ -118,6 +120,8 @@ def test_every_preset_composes(tuned):
     composed = compose({"env": env, "agent": agent}, [], None)
     values = yaml.safe_load((catalog.CONFIGS / "tuned" / f"{tuned}.yaml").read_text())
     assert composed.steps == values.get("steps", composed.steps) == composed.schedule_steps
+    lap = compose({"env": env, "agent": agent, "memory/sampler": "lap"}, [], None)
+    assert lap.agent["loss"] == "huber"
     if env == "Pong":
         assert composed.memory.storage["frames"] == 4
     else:

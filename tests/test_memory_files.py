@@ -181,7 +181,7 @@ def test_a_newer_format_is_refused(tmp_path):
 
 class Sweep(m.Sampler):
     def reset(self):
-        self._next, self.seen = np.int64(0), {"slots": np.zeros(2)}
+        self._next, self.seen = np.int64(0), {3: np.zeros(2), "3": {np.int64(4): 5}}
 
     def sample(self, count):
         self._next += self.rng.integers(1, 4)
@@ -196,7 +196,9 @@ def test_a_users_part_is_passed_in_and_resumes_exactly(tmp_path):
         m.Memory.load(tmp_path)
     with pytest.raises(m.RefusedError, match="not a Uniform"):
         m.Memory.load(tmp_path, sampler=m.Uniform())
-    assert_same(m.Memory.load(tmp_path, sampler=Sweep()).sample(5), memory.sample(5))
+    loaded = m.Memory.load(tmp_path, sampler=Sweep())
+    assert_same(loaded.sample(5), memory.sample(5))
+    np.testing.assert_equal(loaded.sampler.seen, memory.sampler.seen)
     assert m.pour(tmp_path, counting_memory(9)) == 50
     memory.sampler.queue = collections.deque()
     with pytest.raises(ValueError, match=r"cannot save sampler\.state\.queue"):

@@ -2,6 +2,7 @@
 
 import shutil
 import signal
+import sys
 from pathlib import Path
 
 import numpy as np
@@ -66,7 +67,9 @@ def test_subprocesses_change_nothing(relive):
     assert_same_run("local", "apart")
 
 
-@pytest.mark.parametrize("env", ["toy_envs:Walk", "toy_envs:Sloppy"])
+@pytest.mark.parametrize(
+    "env", ["toy_envs:Walk", "toy_envs:Sloppy", "toy_envs:OldReset env.time_limit=30"]
+)
 def test_evaluating_and_logging_do_not_disturb_training(relive, env):
     relive.train(f"env={env} {SMALL} steps=200 out=quiet")
     relive.train(f"env={env} {SMALL} steps=90 eval.every=20 log.every=7 out=busy")
@@ -146,6 +149,46 @@ def test_a_checkpoint_copied_alone_is_whole(relive):
     assert len(Memory.load("alone")) == 140
 
 
+def test_repeating_any_command_with_its_out_continues_it(relive):
+    relive.train(f"{WALK} steps=60")
+    (checkpoint,) = Path("outputs").glob("*/checkpoints/*")
+    for command in (f"{WALK} load_buffer=latest out=outputs/b", f"resume={checkpoint} out=c"):
+        relive.train(f"{command} steps=70")
+        assert "Resuming at step 70" in relive.train(f"{command} steps=80")
+
+
+def test_a_run_whose_checkpoints_were_deleted_is_not_started_again(relive):
+    relive.train(f"{WALK} steps=60 out=run")
+    shutil.rmtree("run/checkpoints")
+    before = contents("run")
+    assert "are gone" in relive.train("resume=run steps=90", code=2)
+    assert contents("run") == before
+
+
+def test_an_environment_gets_the_same_arguments_every_time(relive):
+    kwargs = "env.kwargs={visits:[0],limit:inf,costs:{1:5}}"
+    assert_resumes(relive, f"env=toy_envs:Scribbler {kwargs} {SMALL}", 60, 70)
+
+
+def test_a_moved_project_finds_its_modules(relive, monkeypatch):
+    Path("old").mkdir()
+    Path("old/moved_envs.py").write_text("from toy_envs import Walk")
+    with monkeypatch.context() as patch:
+        patch.chdir("old")
+        relive.train(f"env=moved_envs:Walk {SMALL} steps=60 out=run")
+    del sys.modules["moved_envs"]
+    monkeypatch.chdir(Path("old").rename("new"))
+    assert "Resuming at step 60" in relive.train("resume=run steps=70")
+
+
+def test_an_environments_exit_or_file_error_saves_the_run(relive):
+    Path("trouble").touch()
+    command = f"{WALK} env.kwargs.at=90 steps=300 env.kwargs.trouble"
+    assert "step 89 is intact" in relive.train(f"{command}=exit out=a", code=1)
+    with pytest.raises(NotADirectoryError, match="step 89 is intact"):
+        relive.train(f"{command}=file out=b")
+
+
 def test_config_saved_on_windows_resumes_and_an_edit_is_named(relive):
     relive.train(f"{WALK} steps=60 out=run")
     config = Path("run/config.yaml")
@@ -162,7 +205,9 @@ def test_format_1_still_opens_and_resumes(relive):
     shutil.copytree(ROOT / "tests" / "fixtures" / "format1", "run")
     data = Memory.load("run").dataset()
     assert len(data.ids) == 40 and data.reward.sum() == 40
-    assert data.obs[0].tolist() == pytest.approx(FIXTURE_OBS)
+    assert data.obs[0].tolist() == pytest.approx(
+        [0.04376912, 0.95377409, -0.01513791, -1.43379927], abs=1e-7
+    )
     assert load_policy("run")([0, 0, 0.1, 0]) in (0, 1)
     output = relive.train("resume=run steps=100")
     assert "Resuming at step 70" in output and "could not be restored" not in output

@@ -69,11 +69,6 @@ def test_each_option_of_replay_changes_learning(relive):
     assert abs(Memory.load("2").dataset().reward).max() >= 1  # Clipping leaves the buffer raw.
 
 
-def test_lap_brings_its_huber_loss(relive):
-    relive.train(f"env=Pendulum {SMALL} memory/sampler=lap steps=60 out=run")
-    assert "loss: huber" in Path("run/config.yaml").read_text()
-
-
 SPACES = [(name, "discrete") for name in list(toy_envs.OBSERVATIONS)[:-2]]
 SPACES += [("nested", name) for name in ("lopsided", "matrix", "scalar", "integers")]
 SPACES += [("gray", "lopsided"), ("discrete", "lopsided")]

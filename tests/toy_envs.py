@@ -82,6 +82,10 @@ class Walk(gym.Env):
         if self.steps == self.at and Path("trouble").exists():
             if self.trouble == "raise":
                 raise ZeroDivisionError("the simulator broke")
+            if self.trouble == "exit":
+                raise SystemExit
+            if self.trouble == "file":
+                Path("trouble", "below").read_text()
             if self.trouble.startswith("SIG"):
                 os.kill(os.getpid(), signal.Signals[self.trouble])
             obs[0] += np.nan if self.trouble == "nan_obs" else 0
@@ -116,6 +120,20 @@ class Unrepeatable(Walk):
 class OldApi(Walk):
     def step(self, action):
         return super().step(action)[1:]
+
+
+class OldReset(Walk):
+    def reset(self):
+        return super().reset()
+
+
+class Scribbler(Walk):
+    """Changes its own arguments, whose values JSON would not keep."""
+
+    def __init__(self, visits, limit, costs):
+        super().__init__()
+        assert (visits, limit, costs) == ([0], np.inf, {1: 5})
+        visits[0] += 1
 
 
 class Spot(gym.Env):

@@ -67,11 +67,6 @@ class Adapter:
     def step(self, action: Any) -> Outcome:
         # A copy, because some environments clip or scale the action in place.
         result: Any = self.env.step(int(action) if self._discrete else np.array(action))
-        if len(result) != 5:
-            raise RunError(
-                "the environment's step must return "
-                "(observation, reward, terminated, truncated, info)"
-            )
         obs, reward, terminated, truncated, _ = result
         try:
             reward = float(reward if isinstance(reward, float | int) else np.asarray(reward).item())

@@ -36,6 +36,11 @@ def split(arguments: Sequence[str], literal: Collection[str]) -> tuple[dict[str,
     return taken, rest
 
 
+def as_path(text: str) -> Path:
+    """Shells leave the ~ in key=~/runs alone. Unlike pathlib, this accepts a ~ that is no one's."""
+    return Path(os.path.expanduser(text))  # noqa: PTH111
+
+
 def apply(config: dict[str, Any], overrides: Sequence[str]) -> None:
     """Change `config` by overrides in Hydra's grammar: key=value, +new=value, ~key."""
     for text in overrides:

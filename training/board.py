@@ -1,5 +1,6 @@
 """TensorBoard logs: means over a period, written so that a resumed run shows one curve."""
 
+import contextlib
 import os
 import time
 from pathlib import Path
@@ -11,6 +12,7 @@ from tensorboard.summary.writer.record_writer import RecordWriter
 
 from ..memory.checks import whole
 from ..memory.state import State
+from .errors import writing
 
 _PREFIX = "events.out.tfevents."
 
@@ -33,7 +35,7 @@ class Board:
             elif path.stat().st_size > self.lengths[path.name]:
                 os.truncate(path, self.lengths[path.name])
         self.path = folder / f"{_PREFIX}{time.time():.6f}.{step}"
-        self.file = self.path.open("xb", buffering=0)
+        self.file = self.path.open("xb")
         self._write(Event(file_version="brain.Event:2"))
         if not self.lengths.keys() & {path.name for path in folder.iterdir()}:
             simple = bool | int | float | str
@@ -63,7 +65,8 @@ class Board:
         self._write(event)
 
     def close(self) -> None:
-        self.file.close()
+        with contextlib.suppress(OSError):  # A full disk has been reported already.
+            self.file.close()
 
     def state(self) -> State:
         os.fsync(self.file.fileno())
@@ -73,6 +76,8 @@ class Board:
         self.sums = {tag: [float(x), whole("count", n)] for tag, (x, n) in state["sums"].items()}
         self.lengths = {name: whole("length", n, 0) for name, n in state["lengths"].items()}
 
+    @writing()
     def _write(self, event: Any) -> None:
         event.wall_time = time.time()
         RecordWriter(self.file).write(event.SerializeToString())
+        self.file.flush()

@@ -13,6 +13,7 @@ from ..memory.checks import real, whole
 from ..memory.disk import PARTIAL, read_file, reading, sync_folder
 from ..memory.folder import MANIFEST, list_checkpoints, load_state, read_arrays, save_state
 from ..memory.saved import IN_CHECKPOINT, KIND, read_memory
+from .errors import writing
 from .policy_file import POLICY, save_policy
 from .run import Progress, Run
 from .settings import check_settings, fixed_differences
@@ -23,6 +24,7 @@ _BOUND = (AGENT, POLICY, f"{IN_CHECKPOINT}/{MANIFEST}")
 """The manifest holds these files' checksums, so that parts of two checkpoints cannot be mixed."""
 
 
+@writing()
 def save_checkpoint(run: Run, folder: Path) -> None:
     """Write aside, sync, rename into place, and only then remove the oldest."""
     older, root = list_checkpoints(folder), folder / "checkpoints"
@@ -36,7 +38,7 @@ def save_checkpoint(run: Run, folder: Path) -> None:
         raw_space = run.eval_env.observe.raw_space
         save_policy(aside / POLICY, run.agent.policy, raw_space, run.progress.step)
         state = {
-            "settings": run.settings.model_dump(mode="json"),
+            "settings": run.settings.model_dump(),
             "progress": dataclasses.asdict(run.progress),
             "episodes": run.episodes.state(),
             "board": run.board.state(),

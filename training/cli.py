@@ -1,6 +1,5 @@
 """The two commands' entry points: help, exit codes and short error messages."""
 
-import errno
 import gc
 import importlib
 import signal
@@ -8,11 +7,10 @@ import sys
 from collections.abc import Sequence
 
 from .arguments import command
-from .errors import RunError, UsageError
+from .errors import DiskError, RunError, UsageError
 from .usage import usage
 
 FAILED, MISUSED = 1, 2
-_DISK_TROUBLE = (errno.ENOSPC, errno.EDQUOT, errno.EFBIG, errno.EROFS, errno.EACCES, errno.ENOTDIR)
 
 
 def train() -> None:
@@ -46,11 +44,7 @@ def _run(name: str, arguments: Sequence[str]) -> int:
         return int(getattr(module, name)(arguments))
     except (UsageError, RefusedError) as error:
         return _report(error, MISUSED)
-    except (RunError, DamagedError) as error:
-        return _report(error, FAILED)
-    except OSError as error:
-        if error.errno not in _DISK_TROUBLE:
-            raise
+    except (RunError, DiskError, DamagedError) as error:
         return _report(error, FAILED)
 
 

@@ -12,6 +12,8 @@ import rich.console
 import rich.filesize
 from rich.progress import BarColumn, Progress, TextColumn, TimeRemainingColumn
 
+from .errors import DiskError, writing
+
 _PLAIN_SECONDS = 30
 """Where there is no terminal, a line is printed each tenth of the run, and at least this often."""
 
@@ -46,7 +48,7 @@ class Console:
 
     def note(self, line: str) -> None:
         """For the log alone, which may be on a disk that is full."""
-        with contextlib.suppress(OSError):
+        with contextlib.suppress(DiskError):
             self._record(line)
 
     @contextlib.contextmanager
@@ -78,6 +80,7 @@ class Console:
         manager = numba.core.event.install_listener("numba:compile", listener)
         return manager
 
+    @writing()
     def _record(self, *lines: str) -> None:
         self._unlogged += lines
         if self._log is not None:

@@ -1,6 +1,7 @@
 """Making the environment that the settings describe."""
 
 import contextlib
+import copy
 import inspect
 from collections.abc import Iterator
 from typing import TYPE_CHECKING, Any
@@ -8,7 +9,7 @@ from typing import TYPE_CHECKING, Any
 import gymnasium as gym
 
 from . import catalog
-from .errors import UsageError, suggest
+from .errors import RunError, UsageError, suggest
 from .imports import find_class, find_module, instantiate
 
 if TYPE_CHECKING:
@@ -36,10 +37,14 @@ def canonical_id(name: str) -> str:
 
 
 def make_env(settings: "EnvSettings", render_mode: str | None = None) -> gym.Env[Any, Any]:
-    kwargs = dict(settings.kwargs, **({"render_mode": render_mode} if render_mode else {}))
+    kwargs, wrappers = copy.deepcopy((settings.kwargs, settings.wrappers))  # It may change them.
+    if render_mode:
+        kwargs["render_mode"] = render_mode
     with naming_extras():
         env = _construct(settings.id, kwargs, settings.time_limit)
-        for wrapper in settings.wrappers:
+        if ":" in settings.id:
+            _mend_habits(env.unwrapped)
+        for wrapper in wrappers:
             section: Any = {"_target_": wrapper} if isinstance(wrapper, str) else wrapper
             env = instantiate("env.wrappers", section, gym.Wrapper, env)
     if render_mode and render_mode not in env.metadata.get("render_modes", ()):
@@ -65,7 +70,9 @@ def naming_extras() -> Iterator[None]:
             if package in str(error).lower():
                 advice = f'In the folder of Relive, run: pip install ".[{extra}]"'
                 raise UsageError(f"{package} is not installed. {advice}") from error
-        raise
+        if isinstance(error, ModuleNotFoundError) and error.name not in ("jax", "flax"):
+            raise  # Most likely the user's own import, and its traceback says where.
+        raise UsageError(f"env: {error}") from error
 
 
 def _construct(env_id: str, kwargs: dict[str, Any], limit: int | None) -> gym.Env[Any, Any]:
@@ -89,6 +96,29 @@ def _construct(env_id: str, kwargs: dict[str, Any], limit: int | None) -> gym.En
         if isinstance(error, ModuleNotFoundError):
             raise
         raise UsageError(f"env={name}: {error}") from error  # A version that Gymnasium has retired.
+
+
+def _mend_habits(env: gym.Env[Any, Any]) -> None:
+    """Meet the habits of home-made environments here, before some wrapper trips over them."""
+    reset, step = env.reset, env.step
+    accepted = inspect.signature(reset).parameters
+    takes_all = any(option.kind is option.VAR_KEYWORD for option in accepted.values())
+
+    def seeded_reset(**given: Any) -> Any:
+        gym.Env.reset(env, seed=given.get("seed"))  # Many forget to pass the seed on, or take none.
+        return reset(**{name: x for name, x in given.items() if takes_all or name in accepted})
+
+    def first_step(action: Any) -> Any:
+        vars(env)["step"] = step
+        result: Any = step(action)
+        if not isinstance(result, tuple) or len(result) != 5:
+            raise RunError(
+                "the environment's step must return "
+                "(observation, reward, terminated, truncated, info)"
+            )
+        return result
+
+    vars(env).update(reset=seeded_reset, step=first_step)
 
 
 def _register_atari() -> None:

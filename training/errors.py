@@ -13,6 +13,10 @@ class RunError(Exception):
     """Training cannot go on. The checkpoints that exist are good."""
 
 
+class DiskError(Exception):
+    """A file could not be written: the disk is full, say."""
+
+
 @contextlib.contextmanager
 def blaming(key: str) -> Iterator[None]:
     """Report the libraries' refusals as a mistake in the setting `key`."""
@@ -20,6 +24,15 @@ def blaming(key: str) -> Iterator[None]:
         yield
     except ValueError as error:
         raise UsageError(f"{key}: {error}") from error
+
+
+@contextlib.contextmanager
+def writing() -> Iterator[None]:
+    """Around Relive's own files, whose trouble needs no traceback as an environment's would."""
+    try:
+        yield
+    except OSError as error:
+        raise DiskError(str(error)) from error
 
 
 def suggest(name: str, choices: Iterable[str]) -> str:

@@ -27,6 +27,7 @@ class EvaluateSettings(Checked):
     run: str
     checkpoint: str
     episodes: Count
+    max_steps: Count | None
     seed: Whole
     render: bool
     video: bool
@@ -43,7 +44,7 @@ def evaluate(arguments: Sequence[str]) -> int:
     trained = load_policy(path, options.checkpoint, console.say)
     console.say(f"Evaluating {path} at step {trained.step:,} on {settings.env.id}.")
 
-    limit = settings.eval.max_steps
+    limit = options.max_steps or settings.eval.max_steps
     first_seed = derive(settings.seed, Use.TEST_EPISODE, options.seed, 0)
     seeds = (
         derive(settings.seed, Use.TEST_EPISODE, options.seed, i) for i in range(options.episodes)
@@ -68,7 +69,7 @@ def evaluate(arguments: Sequence[str]) -> int:
 
     returns = [total for total, _ in played]
     if cut := sum(was_cut for _, was_cut in played):
-        console.say(describe_cuts(cut, limit))
+        console.say(describe_cuts(cut, limit, "max_steps"))
     mean, std = statistics.fmean(returns), statistics.pstdev(returns)
     console.say(
         f"Mean {mean:.5g} ± {std:.3g} (standard deviation) over {len(returns)} episodes, "

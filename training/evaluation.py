@@ -32,8 +32,8 @@ def play(
         yield total, not over
 
 
-def describe_cuts(cut: int, max_steps: int) -> str:
+def describe_cuts(cut: int, max_steps: int, key: str) -> str:
     return (
         f"{cut} evaluation episode{'s were' if cut > 1 else ' was'} cut at {max_steps:,} steps. "
-        "Set env.time_limit or eval.max_steps for another limit."
+        f"Set {key} for another limit."
     )

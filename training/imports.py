@@ -6,6 +6,8 @@ import sys
 from types import ModuleType
 from typing import Any
 
+import gymnasium as gym
+
 from .errors import UsageError, suggest
 
 
@@ -53,4 +55,6 @@ def instantiate(key: str, section: dict[str, Any], base: type, *args: Any) -> An
     try:
         return cls(*args, **options)
     except ValueError as error:
+        if issubclass(cls, gym.Env):  # More likely a bug in it than a refusal.
+            raise
         raise UsageError(f"{key}: {error}") from error

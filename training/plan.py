@@ -7,7 +7,7 @@ from pathlib import Path
 
 from ..agents.options import Amount, Checked
 from . import catalog, run_folder
-from .arguments import split
+from .arguments import as_path, split
 from .compose import FOLDER_KEYS, amend, compose
 from .errors import UsageError
 from .settings import CHANGEABLE, Settings, check, fixed_differences
@@ -41,18 +41,12 @@ def make_plan(arguments: Sequence[str], stack: contextlib.ExitStack) -> Plan:
     groups = {swaps.get(k, k): v for k, v in given.items() if swaps.get(k, k) in catalog.GROUPS}
     waiting = check(_Timeout, {"load_buffer_timeout": given.get("load_buffer_timeout", 0)})
     timeout = waiting.load_buffer_timeout
-    out = Path(given["out"]).expanduser() if "out" in given else None
-    source = _buffer_path(given["load_buffer"]) if "load_buffer" in given else None
+    out = as_path(given["out"]) if "out" in given else None
+    source = _buffer_path(given["load_buffer"], out) if "load_buffer" in given else None
 
     if "resume" not in given:
         settings = compose(groups, overrides, source)
-        if out is not None and run_folder.is_run(out):
-            stack.enter_context(run_folder.claim(out))
-            _check_same_run(out, fixed_differences(run_folder.read_settings(out), settings))
-            return Plan(settings, out, timeout, continuing=True)
-        if out is not None:
-            run_folder.check_unused(out)
-        return Plan(settings, out, timeout)
+        return Plan(settings, out, timeout, _claim_if_same(out, settings, stack))
 
     path = run_folder.find_run("resume", given["resume"])
     if source is not None:
@@ -73,15 +67,27 @@ def make_plan(arguments: Sequence[str], stack: contextlib.ExitStack) -> Plan:
     _check_same_run(path, renamed + fixed_differences(saved, settings))
     if run_folder.is_run(path):
         return Plan(settings, path, timeout, continuing=True)
-    if out is not None:
+    return Plan(settings, out, timeout, _claim_if_same(out, settings, stack), branch_from=path)
+
+
+def _claim_if_same(out: Path | None, settings: Settings, stack: contextlib.ExitStack) -> bool:
+    """Whether `out` already holds a run with these settings. Any other contents are refused."""
+    if out is None:
+        return False
+    if not run_folder.is_run(out):
         run_folder.check_unused(out)
-    return Plan(settings, out, timeout, branch_from=path)
+        return False
+    stack.enter_context(run_folder.claim(out))
+    _check_same_run(out, fixed_differences(run_folder.read_settings(out), settings))
+    return True
 
 
-def _buffer_path(name: str) -> str:
+def _buffer_path(name: str, out: Path | None) -> str | None:
     """Absolute, so that a run killed before its first checkpoint can start again from anywhere."""
-    path = run_folder.find_run("load_buffer", name) if name == "latest" else Path(name)
-    return str(path.expanduser().absolute())
+    if name == "latest" and out is not None and run_folder.is_run(out):
+        return run_folder.read_settings(out).load_buffer  # What was the latest when it began.
+    path = run_folder.find_run("load_buffer", name) if name == "latest" else as_path(name)
+    return str(path.absolute())
 
 
 def _check_same_run(path: Path, changed: list[str]) -> None:

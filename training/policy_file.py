@@ -16,6 +16,7 @@ from ..memory.disk import reading
 from ..memory.folder import list_checkpoints, read_newest
 from ..memory.spaces import build_space, describe_space
 from .adapter import Observer
+from .errors import writing
 from .tensor_file import load_tensors, save_tensors
 
 POLICY, BEST = "policy.safetensors", "best.safetensors"
@@ -47,10 +48,10 @@ def load_policy(
     path = Path(path)
     if not path.exists():
         raise FileNotFoundError(f"{path} does not exist")
-    if path.is_file():
-        return TrainedPolicy(path)
-    if (path / POLICY).exists():
-        return TrainedPolicy(path / POLICY)
+    if path.is_file() or (path / POLICY).exists():
+        if checkpoint != "last":
+            raise RefusedError(f"{path} holds one policy; checkpoint={checkpoint} needs a run")
+        return TrainedPolicy(path if path.is_file() else path / POLICY)
     if checkpoint == "last":
         return read_newest(path, lambda found: TrainedPolicy(found / POLICY), warn)
     choices = {str(int(p.name.removeprefix("step_"))): p / POLICY for p in list_checkpoints(path)}
@@ -62,6 +63,7 @@ def load_policy(
     return TrainedPolicy(choices[name])
 
 
+@writing()
 def save_policy(
     path: Path, policy: Policy, raw_space: Space[Any], step: int, score: float | None = None
 ) -> None:

@@ -14,7 +14,8 @@ import yaml
 
 from ..memory.disk import PARTIAL, reading, write_file
 from ..memory.folder import MANIFEST, load_state
-from .errors import UsageError, suggest
+from .arguments import as_path
+from .errors import UsageError, suggest, writing
 from .settings import Settings, check_settings
 
 OUTPUTS = Path("outputs")
@@ -28,13 +29,14 @@ def find_run(key: str, name: str) -> Path:
         if not runs:
             raise UsageError(f"{key}=latest: there is no run in {OUTPUTS}/ yet")
         return max(runs, key=lambda run: (run / LOG).stat().st_mtime_ns)
-    path = Path(name).expanduser()
+    path = as_path(name)
     if not (is_run(path) or is_checkpoint(path)):
         problem = "is not a run folder or a checkpoint" if path.exists() else "does not exist"
         raise UsageError(f"{key}={name} {problem}.{suggest(name, map(str, runs))}")
     return path
 
 
+@writing()
 def is_run(path: Path) -> bool:
     return (path / CONFIG).is_file()
 
@@ -43,10 +45,17 @@ def is_checkpoint(path: Path) -> bool:
     return (path / MANIFEST).is_file() and (path / "memory").is_dir()
 
 
+@writing()
 def check_unused(folder: Path) -> None:
     ours = (LOCK, CONFIG + PARTIAL)
     if folder.is_file() or any(path.name not in ours for path in folder.glob("*")):
         raise UsageError(f"out={folder} already holds something else. Choose a new folder")
+
+
+def check_never_saved(folder: Path) -> None:
+    """Starting again drops the curves, which is right only if the run had not got anywhere."""
+    if (folder / SUMMARY).exists() or any(folder.glob("checkpoints/damaged*")):
+        raise UsageError(f"the checkpoints of {folder} are gone, so it cannot be resumed")
 
 
 def make_folder(settings: Settings) -> Path:
@@ -66,10 +75,11 @@ def make_folder(settings: Settings) -> Path:
 def claim(folder: Path) -> Iterator[None]:
     """Be the folder's only writer. The system frees the lock when its process ends, however."""
     lock = filelock.FileLock(folder / LOCK)
-    try:
-        held = lock.acquire(timeout=0)
-    except filelock.Timeout as error:
-        raise UsageError(f"another process is training in {folder}") from error
+    with writing():
+        try:
+            held = lock.acquire(timeout=0)
+        except filelock.Timeout as error:
+            raise UsageError(f"another process is training in {folder}") from error
     with held:
         yield
 
@@ -82,14 +92,18 @@ def read_settings(path: Path) -> Settings:
     try:
         return check_settings(yaml.safe_load((path / CONFIG).read_bytes()))
     except (yaml.YAMLError, UsageError) as error:
-        raise UsageError(f"{path / CONFIG}: {' '.join(str(error).split())}") from error
+        raise UsageError(
+            f"{path / CONFIG}: {' '.join(str(error).split())}. Mend it, or name one of the run's "
+            "checkpoints, which have their own settings"
+        ) from error
 
 
 def write_settings(folder: Path, settings: Settings) -> None:
-    text = yaml.safe_dump(settings.model_dump(mode="json"), sort_keys=False, allow_unicode=True)
+    text = yaml.safe_dump(settings.model_dump(), sort_keys=False, allow_unicode=True)
     write_file(folder / CONFIG, text.encode())
 
 
+@writing()
 def write_json(path: Path, data: dict[str, Any]) -> None:
     write_file(path, (json.dumps(data, indent=2) + "\n").encode())
 

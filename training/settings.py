@@ -1,18 +1,20 @@
 """A run's settings, checked. Their defaults and meanings are in `configs/`."""
 
 from collections.abc import Iterator
+from pathlib import Path
 from typing import Annotated, Any, Literal, TypeVar
 
-from pydantic import BaseModel, Field, JsonValue, ValidationError
+from pydantic import BaseModel, Field, ValidationError
 
 from ..agents import Agent, AgentOptions
 from ..agents.options import Checked, Count, Positive, Whole
 from ..memory import Retention, Sampler
+from ..memory.state import check_leaf, map_leaves
 from ..memory.storage.base import Storage
-from .errors import UsageError
+from .errors import UsageError, blaming
 from .imports import find_class, search_in
 
-Section = dict[str, JsonValue]
+Section = dict[str, Any]
 M = TypeVar("M", bound=BaseModel)
 
 PART_BASES = {"storage": Storage, "sampler": Sampler, "retention": Retention}
@@ -99,6 +101,8 @@ def check(model: type[M], data: Any, prefix: str = "") -> M:
     except ValidationError as error:
         fault = error.errors()[0]
         key = prefix + ".".join(str(part) for part in fault["loc"])
+        if not key:
+            raise UsageError("it holds no settings") from error
         if fault["type"] in ("missing", "extra_forbidden"):
             state = "missing" if fault["type"] == "missing" else "not a setting"
             raise UsageError(f"{key} is {state}") from error
@@ -109,7 +113,10 @@ def check(model: type[M], data: Any, prefix: str = "") -> M:
 def check_settings(data: Any) -> Settings:
     """Settings in which equal values are written alike, so that two can be compared."""
     settings = check(Settings, data)
-    search_in(settings.launch_folder)
+    for folder in (str(Path.cwd()), settings.launch_folder):
+        search_in(folder)
+    with blaming("a setting"):
+        map_leaves(settings.model_dump(), check_leaf)
     _, engine, options = agent_settings(settings)
     agent = {"_target_": settings.agent["_target_"], "engine": engine, **options.model_dump()}
     return settings.model_copy(update={"agent": agent})
@@ -133,7 +140,7 @@ def flatten(data: dict[str, Any], prefix: str = "") -> Iterator[tuple[str, Any]]
 
 def fixed_differences(old: Settings, new: Settings) -> list[str]:
     """Each setting that a resumed run may not change but that differs, in words."""
-    before, after = (dict(flatten(settings.model_dump(mode="json"))) for settings in (old, new))
+    before, after = (dict(flatten(settings.model_dump())) for settings in (old, new))
     free = tuple(f"{key}." for key in CHANGEABLE + _INCIDENTAL)
     return [
         f"{key} ({before.get(key, 'unset')} to {after.get(key, 'unset')})"

@@ -70,7 +70,7 @@ class Supervisor:
                 train_until(self.run, last_step, stop)
         except RunError:
             raise
-        except Exception:
+        except (Exception, SystemExit):
             if self.run.episodes.unplayed is not None:  # The environment raised: all else is sound.
                 self.save()
             raise
@@ -106,11 +106,11 @@ class Supervisor:
             return  # It is still due when the run resumes.
         except RunError:
             raise
-        except Exception:
+        except (Exception, SystemExit):
             self.save()
             raise
         if cut := sum(was_cut for _, was_cut in played):
-            self.console.say_once("cut", describe_cuts(cut, options.max_steps))
+            self.console.say_once("cut", describe_cuts(cut, options.max_steps, "eval.max_steps"))
         progress.evaluated_at, progress.eval_returns = progress.step, [x for x, _ in played]
         score = statistics.fmean(progress.eval_returns)
         run.board.write(progress.step, {"eval/return": score})

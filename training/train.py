@@ -15,7 +15,7 @@ from . import run_folder
 from .arguments import command
 from .checkpoints import load_checkpoint, tidy
 from .console import Console, format_bytes
-from .errors import RunError, UsageError
+from .errors import RunError, UsageError, writing
 from .plan import Plan, make_plan
 from .run import Run
 from .settings import flatten
@@ -41,7 +41,7 @@ def train(arguments: Sequence[str]) -> int:
         stack.enter_context(stop.listening())
         folder = _open_folder(run, plan, arguments, console, stack)
         _introduce(run, folder, console)
-        saved_at = run.progress.step if resumed and plan.continuing else None
+        saved_at = run.progress.step if list_checkpoints(folder) else None
         supervisor = Supervisor(run, folder, console, saved_at)
         resume = command("train", f"resume={folder}")
         try:
@@ -49,9 +49,12 @@ def train(arguments: Sequence[str]) -> int:
                 supervisor.save()
             supervisor.finish(stop)
         except RunError as error:
-            message = f"at step {run.progress.step + 1:,}, {error}."
+            step = run.progress.step + (run.episodes.unplayed is not None)
+            message = f"at step {step:,}, {error}."
             console.note(message)
             raise RunError(message + _what_remains(supervisor)) from error
+        except SystemExit as error:  # As an environment does when its window is closed.
+            raise RunError(f"the environment called exit.{_what_remains(supervisor)}") from error
         except Exception as error:
             console.note(f"Stopped by {error!r}")
             error.add_note(f"{_what_remains(supervisor)} To go on: {resume}".strip())
@@ -66,12 +69,13 @@ def train(arguments: Sequence[str]) -> int:
 
 def _take_up(run: Run, plan: Plan, console: Console) -> bool:
     """Bring a new `run` to where it starts. Returns whether that is a checkpoint."""
-    if plan.branch_from is not None:
-        found = load_checkpoint(run, plan.branch_from)
-    elif plan.folder is not None and list_checkpoints(plan.folder):
+    if plan.folder is not None and list_checkpoints(plan.folder):
         found = read_newest(plan.folder, lambda path: load_checkpoint(run, path), console.say)
+    elif plan.branch_from is not None:
+        found = load_checkpoint(run, plan.branch_from)
     else:
-        if plan.continuing:
+        if plan.folder is not None and plan.continuing:
+            run_folder.check_never_saved(plan.folder)
             console.say(f"{plan.folder} has no checkpoint yet, so it starts again.")
         if run.settings.load_buffer is not None:
             _load_buffer(run, Path(run.settings.load_buffer), plan.buffer_timeout, console)
@@ -106,6 +110,7 @@ def _load_buffer(run: Run, path: Path, timeout: float, console: Console) -> None
     )
 
 
+@writing()
 def _open_folder(
     run: Run, plan: Plan, arguments: Sequence[str], console: Console, stack: contextlib.ExitStack
 ) -> Path:

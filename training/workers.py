@@ -71,14 +71,17 @@ def _serve(pipe: Connection, settings: Any, render_mode: str | None) -> None:
     for number in STOP_SIGNALS:  # They reach the whole group, and the trainer must save first.
         signal.signal(number, signal.SIG_IGN)
     threadpool_limits(1)
-    adapter = Adapter(make_env(settings, render_mode))
-    with contextlib.closing(adapter), contextlib.suppress(EOFError, ConnectionError):
+    workers = None
+    with contextlib.suppress(EOFError, ConnectionError):
         while True:
             method, args = pipe.recv()
             try:
-                result = getattr(adapter, method)(*args)
+                workers = workers or LocalWorkers(settings, [render_mode])
+                (result,) = workers.call(method, [(0, args)])
             except (RunError, UsageError) as error:
                 result = error
             except Exception:
                 result = RuntimeError(f"the environment raised:\n{traceback.format_exc()}")
             pipe.send(result)
+    if workers is not None:
+        workers.close()
