@@ -48,7 +48,7 @@ class Encoder:
             if obs.ndim == 4 and obs.shape[1:] != self.image:
                 return obs.transpose(0, 3, 1, 2)
             return obs.reshape(-1, *self.image)
-        flat = obs.reshape(len(obs), -1)
+        flat = obs if obs.ndim == 2 else obs.reshape(len(obs), -1)
         if self._offsets is not None:
             one_hot = np.zeros((len(obs), self.size), np.float32)
             one_hot[np.arange(len(obs))[:, None], flat + self._offsets] = 1
@@ -75,7 +75,8 @@ class ActionScale:
         actions = _from_unit(unit, self._bounds)
         if self._dtype.kind != "f":
             actions = np.rint(actions)
-        return actions.astype(self._dtype).reshape(-1, *self.shape)
+        actions = actions.astype(self._dtype)
+        return actions if len(self.shape) == 1 else actions.reshape(-1, *self.shape)
 
 
 @kernel

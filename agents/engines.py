@@ -57,7 +57,7 @@ def build_agent(
 def _agree(make: Callable[..., Agent[Any]], cls: type, seed: int) -> bool:
     """Whether fresh agents of both engines make the same updates, so that no edit is ignored.
 
-    Adam's moments are compared as well as the weights, whose step would hide a scaled loss.
+    The losses and Adam's moments are compared too, since the weights' step hides a scaled loss.
     """
     rng = np.random.default_rng(seed)
     reference = make(cls, seed)
@@ -79,6 +79,8 @@ def _agree(make: Callable[..., Agent[Any]], cls: type, seed: int) -> bool:
         fused.restore(reference.state())
         results = [_outcome(agent, batch) for agent in (reference, fused)]
         for ours, theirs in zip(*results, strict=True):
+            if ours.shape != theirs.shape:
+                return False
             gap, size = (np.linalg.norm(x.astype(float)) for x in (ours - theirs, ours))
             if not gap <= 1e-4 * size + 1e-6:
                 return False
@@ -88,12 +90,13 @@ def _agree(make: Callable[..., Agent[Any]], cls: type, seed: int) -> bool:
 def _outcome(agent: Agent[Any], batch: Batch) -> list[np.ndarray]:
     outputs = agent.policy.forward(agent.policy.encode(batch.obs))
     before = [learner.data.numpy().copy() for learner in agent.learners.values()]
-    errors = [agent.td_errors(batch), agent.update(batch).td_errors]
+    measured, (errors, metrics) = agent.td_errors(batch), agent.update(batch)
+    losses = np.array([value for _, value in sorted(metrics.items())])
     after = [learner.data.numpy() for learner in agent.learners.values()]
     rows = [row for data in after for row in data]
     # A step is small beside the weights, so it is compared by itself, less finely.
     steps = [(new - old)[:2] / 100 for new, old in zip(after, before, strict=True)]
-    return [outputs, *errors, *rows, *steps]
+    return [outputs, measured, errors, losses, *rows, *steps]
 
 
 def _invent_batch(agent: Agent[Any], rng: np.random.Generator) -> Batch:

@@ -25,6 +25,7 @@ class Learner:
         weights = torch.nn.utils.parameters_to_vector(network.parameters()).detach()
         self.data = torch.zeros(len(ROWS), len(weights), device=device)
         self.data[:2] = weights
+        self._weights, self._target_weights, self._mean, self._square = self.data
         self.online, self.target = network, copy.deepcopy(network).requires_grad_(False)
         for module, row in zip((self.online, self.target), self.data, strict=False):
             torch.nn.utils.vector_to_parameters(row, module.to(device).parameters())
@@ -37,7 +38,7 @@ class Learner:
         if max_norm < float("inf"):
             gradient *= (max_norm / (torch.linalg.vector_norm(gradient) + 1e-6)).clamp(max=1)
         self.steps += 1
-        weights, _, mean, square = self.data
+        weights, mean, square = self._weights, self._mean, self._square
         mean.lerp_(gradient, 1 - BETA1)
         square.lerp_(gradient.square_(), 1 - BETA2)
         spread = square.div(1 - BETA2**self.steps).sqrt_().add_(EPSILON)
@@ -45,7 +46,7 @@ class Learner:
 
     def follow(self, tau: float) -> None:
         """Move the target a share `tau` of the way to the online network."""
-        self.data[1].lerp_(self.data[0], tau)
+        self._target_weights.lerp_(self._weights, tau)
 
     def state(self) -> State:
         return {"steps": self.steps, **dict(zip(ROWS, self.data.cpu().numpy(), strict=True))}
