@@ -1,5 +1,6 @@
 """Reading `key=value` words from the command line, and writing commands back."""
 
+import functools
 import os
 import shlex
 import sys
@@ -8,6 +9,7 @@ from pathlib import Path
 from typing import Any
 
 from hydra.core.override_parser.overrides_parser import OverridesParser
+from hydra.core.override_parser.types import Override
 from hydra.errors import HydraException
 from omegaconf import Container, OmegaConf
 from omegaconf.errors import OmegaConfBaseException
@@ -41,18 +43,26 @@ def as_path(text: str) -> Path:
     return Path(os.path.expanduser(text))  # noqa: PTH111
 
 
+@functools.lru_cache(maxsize=1000)  # A sweep repeats its words, and the parser is slow.
+def parse(text: str) -> Override:
+    try:
+        return OverridesParser.create().parse_override(text)
+    except HydraException as error:
+        raise UsageError(
+            f"cannot read {text}. Text with special characters needs inner quotes: key=\"'a=b'\""
+        ) from error
+
+
 def apply(config: dict[str, Any], overrides: Sequence[str]) -> None:
     """Change `config` by overrides in Hydra's grammar: key=value, +new=value, ~key."""
     for text in overrides:
-        try:
-            override = OverridesParser.create().parse_override(text)
-        except HydraException as error:
-            raise UsageError(
-                f"cannot read {text}. Text with special characters needs inner quotes: "
-                "key=\"'a=b'\""
-            ) from error
+        override = parse(text)
         if override.is_sweep_override():
-            raise UsageError(f"{text} gives several values. A list is written in brackets: [a,b]")
+            raise UsageError(
+                f"{text} gives several values. For a sweep add -m; a list is written [a,b]"
+            )
+        if text.lstrip("+~").startswith(("hydra/", "hydra.")):
+            raise UsageError(f"{text} is for sweeps: add -m")
         *parents, last = (key := override.key_or_group).split(".")
         section: Any = config
         for parent in parents:

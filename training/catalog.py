@@ -26,6 +26,8 @@ def find(group: str, name: str) -> str | None:
 def choose(group: str, name: str) -> str:
     if (found := find(group, name)) is None:
         choices = names(group)
+        if "," in name:
+            raise UsageError(f"{group}={name} gives several values. For a sweep add -m")
         raise UsageError(
             f"{group}={name} is unknown.{suggest(name, choices)} Choose from: {', '.join(choices)}"
         )

@@ -37,7 +37,10 @@ def _run(name: str, arguments: Sequence[str]) -> int:
     gc.disable()
     from ..memory import DamagedError, RefusedError
 
-    module = importlib.import_module(f".{name}", __package__)
+    place = name
+    if name == "train" and {"-m", "--multirun"} & {*arguments}:
+        place, name = "sweeps.sweep", "sweep"
+    module = importlib.import_module(f".{place}", __package__)
     gc.freeze()
     gc.enable()
     try:

@@ -1,6 +1,8 @@
 """From a command line to a run's settings, through Hydra and `configs/`."""
 
 import contextlib
+import copy
+import functools
 import inspect
 from collections.abc import Sequence
 from pathlib import Path
@@ -38,7 +40,7 @@ def compose(groups: dict[str, str], overrides: Sequence[str], load_buffer: str |
         chosen["agent"] = _default_agent(preset, env_id, overrides)
     tuned = f"{'Atari' if env_id.startswith('ALE/') else preset}_{chosen['agent']}"
 
-    config = _load("train", {**chosen, "tuned": tuned})
+    config = _load({**chosen, "tuned": tuned})
     config["env"]["id"] = env_id
     config["choices"]["env"] = preset if preset in catalog.names("env") else env_id
     for group, name in groups.items():
@@ -64,32 +66,41 @@ def amend(saved: Settings, groups: dict[str, str], overrides: Sequence[str]) -> 
 
 
 def load_config(name: str) -> dict[str, Any]:
-    return plain(OmegaConf.create((catalog.CONFIGS / f"{name}.yaml").read_text()))
+    return plain(
+        OmegaConf.create((catalog.CONFIGS / f"{name}.yaml").read_bytes().decode("utf-8-sig"))
+    )
 
 
-def _load(name: str, chosen: dict[str, str]) -> dict[str, Any]:
-    overrides = [f"{group}={option}" for group, option in chosen.items()]
+def _load(chosen: dict[str, str]) -> dict[str, Any]:
+    return copy.deepcopy(_compose_files(*(f"{group}={name}" for group, name in chosen.items())))
+
+
+@functools.cache  # Most runs of a sweep differ only in what is applied afterwards.
+def _compose_files(*overrides: str) -> dict[str, Any]:
     try:
         with hydra.initialize_config_dir(str(catalog.CONFIGS), version_base="1.3"):
-            config = plain(hydra.compose(name, overrides, return_hydra_config=True))
+            config = plain(hydra.compose("train", list(overrides), return_hydra_config=True))
     except (HydraException, YAMLError, UnicodeError) as error:
         raise UsageError(f"cannot read the files in {catalog.CONFIGS}: {error}") from error
     choices = config.pop("hydra")["runtime"]["choices"]
     return {"choices": {group: choices[group] for group in catalog.GROUPS}, **config}
 
 
+@functools.cache
 def _choose_env(name: str) -> tuple[str, str]:
     """The file in `configs/env` that serves `name`, and the environment's id."""
     ids = {preset: load_config(f"env/{preset}")["id"] for preset in catalog.names("env")}
     if preset := catalog.find("env", name):
         return preset, ids[preset]
+    if "," in name:
+        catalog.choose("env", name)
     env_id = canonical_id(name)
     presets = [preset for preset in ids if ids[preset] == env_id]
     return (presets or ["Atari" if env_id.startswith("ALE/") else "any"])[0], env_id
 
 
 def _default_agent(preset: str, env_id: str, overrides: Sequence[str]) -> str:
-    config = _load("train", {"env": preset})
+    config = _load({"env": preset})
     config["env"]["id"] = env_id
     apply(config, [text for text in overrides if text.lstrip("+~").startswith("env.")])
     with contextlib.closing(make_env(check(EnvSettings, resolve(config)["env"], "env."))) as env:

@@ -26,8 +26,8 @@ class _Screen(rich.console.Console):
 
 
 class Console:
-    def __init__(self) -> None:
-        self.screen = _Screen(markup=False, highlight=False, emoji=False)
+    def __init__(self, quiet: bool = False) -> None:
+        self.screen = _Screen(markup=False, highlight=False, emoji=False, quiet=quiet)
         self._log: Path | None = None
         self._unlogged: list[str] = []
         self._said: set[str] = set()
@@ -56,9 +56,9 @@ class Console:
         self._total, self._shown = total, (start, time.monotonic())
         columns = BarColumn(24), TextColumn("{task.description}"), TimeRemainingColumn()
         # Drawn from `show`, because a drawing thread would compete with training for the GIL.
-        with Progress(
-            *columns, console=self.screen, auto_refresh=False, disable=not self.screen.is_terminal
-        ) as self._bar:
+        hidden = self.screen.quiet or not self.screen.is_terminal
+        bar = Progress(*columns, console=self.screen, auto_refresh=False, disable=hidden)
+        with bar as self._bar:
             self._task = self._bar.add_task("", total=total, completed=start)
             self._drawn = 0.0
             yield

@@ -24,12 +24,33 @@ class Plan:
     branch_from: Path | None = None
 
 
+@dataclass(frozen=True)
+class Request:
+    """A command line, sorted: the choice in each group, other settings, and where it works."""
+
+    groups: dict[str, str]
+    overrides: list[str]
+    out: Path | None
+    resume: str | None
+    load_buffer: str | None
+    buffer_timeout: float
+
+    def buffer_path(self) -> str | None:
+        """Absolute, so that a run killed before its first checkpoint can restart from anywhere."""
+        name, out = self.load_buffer, self.out
+        if name is None:
+            return None
+        if name == "latest" and out is not None and run_folder.is_run(out):
+            return run_folder.read_settings(out).load_buffer  # What was the latest when it began.
+        path = run_folder.find_run("load_buffer", name) if name == "latest" else as_path(name)
+        return str(path.absolute())
+
+
 class _Timeout(Checked):
     load_buffer_timeout: Amount
 
 
-def make_plan(arguments: Sequence[str], stack: contextlib.ExitStack) -> Plan:
-    """Decide, and write nothing. A folder that is continued is claimed until `stack` closes."""
+def read_request(arguments: Sequence[str]) -> Request:
     # Other spellings of memory/sampler= and so on, so that the old part's options go with it.
     swaps = {
         part.replace("/", ".") + ending: part
@@ -40,16 +61,22 @@ def make_plan(arguments: Sequence[str], stack: contextlib.ExitStack) -> Plan:
     given, overrides = split(arguments, literal)
     groups = {swaps.get(k, k): v for k, v in given.items() if swaps.get(k, k) in catalog.GROUPS}
     waiting = check(_Timeout, {"load_buffer_timeout": given.get("load_buffer_timeout", 0)})
-    timeout = waiting.load_buffer_timeout
     out = as_path(given["out"]) if "out" in given else None
-    source = _buffer_path(given["load_buffer"], out) if "load_buffer" in given else None
+    resume, source = given.get("resume"), given.get("load_buffer")
+    return Request(groups, overrides, out, resume, source, waiting.load_buffer_timeout)
 
-    if "resume" not in given:
-        settings = compose(groups, overrides, source)
+
+def make_plan(arguments: Sequence[str], stack: contextlib.ExitStack) -> Plan:
+    """Decide, and write nothing. A folder that is continued is claimed until `stack` closes."""
+    request = read_request(arguments)
+    groups, overrides, out = request.groups, request.overrides, request.out
+    timeout = request.buffer_timeout
+    if request.resume is None:
+        settings = compose(groups, overrides, request.buffer_path())
         return Plan(settings, out, timeout, _claim_if_same(out, settings, stack))
 
-    path = run_folder.find_run("resume", given["resume"])
-    if source is not None:
+    path = run_folder.find_run("resume", request.resume)
+    if request.load_buffer is not None:
         raise UsageError("resume= continues a run and load_buffer= starts a new one: give just one")
     if run_folder.is_run(path):
         if out is not None and out.resolve() != path.resolve():
@@ -64,7 +91,7 @@ def make_plan(arguments: Sequence[str], stack: contextlib.ExitStack) -> Plan:
         for group in groups
         if saved.choices[group] != settings.choices[group]
     ]
-    _check_same_run(path, renamed + fixed_differences(saved, settings))
+    check_same_run(path, renamed + fixed_differences(saved, settings))
     if run_folder.is_run(path):
         return Plan(settings, path, timeout, continuing=True)
     return Plan(settings, out, timeout, _claim_if_same(out, settings, stack), branch_from=path)
@@ -78,19 +105,11 @@ def _claim_if_same(out: Path | None, settings: Settings, stack: contextlib.ExitS
         run_folder.check_unused(out)
         return False
     stack.enter_context(run_folder.claim(out))
-    _check_same_run(out, fixed_differences(run_folder.read_settings(out), settings))
+    check_same_run(out, fixed_differences(run_folder.read_settings(out), settings))
     return True
 
 
-def _buffer_path(name: str, out: Path | None) -> str | None:
-    """Absolute, so that a run killed before its first checkpoint can start again from anywhere."""
-    if name == "latest" and out is not None and run_folder.is_run(out):
-        return run_folder.read_settings(out).load_buffer  # What was the latest when it began.
-    path = run_folder.find_run("load_buffer", name) if name == "latest" else as_path(name)
-    return str(path.absolute())
-
-
-def _check_same_run(path: Path, changed: list[str]) -> None:
+def check_same_run(path: Path, changed: list[str]) -> None:
     if changed:
         shown = ", ".join(changed[:4]) + (" and more" if len(changed) > 4 else "")
         raise UsageError(

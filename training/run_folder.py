@@ -20,6 +20,7 @@ from .settings import Settings, check_settings
 
 OUTPUTS = Path("outputs")
 CONFIG, LOG, SUMMARY, LOCK = "config.yaml", "train.log", "summary.json", ".lock"
+FAILURE = "failure.txt"
 
 
 def find_run(key: str, name: str) -> Path:
@@ -31,6 +32,8 @@ def find_run(key: str, name: str) -> Path:
         return max(runs, key=lambda run: (run / LOG).stat().st_mtime_ns)
     path = as_path(name)
     if not (is_run(path) or is_checkpoint(path)):
+        if key == "resume" and (path / ".launcher").is_dir():
+            raise UsageError(f"{name} is a sweep: to resume it, repeat its command with out={name}")
         problem = "is not a run folder or a checkpoint" if path.exists() else "does not exist"
         raise UsageError(f"{key}={name} {problem}.{suggest(name, map(str, runs))}")
     return path
@@ -58,11 +61,10 @@ def check_never_saved(folder: Path) -> None:
         raise UsageError(f"the checkpoints of {folder} are gone, so it cannot be resumed")
 
 
-def make_folder(settings: Settings) -> Path:
+@writing()
+def make_folder(*words: str) -> Path:
     """A new folder under `outputs/`, named so that runs sort by time."""
-    choices = [settings.choices[group] for group in ("env", "agent", "memory")]
-    name = "_".join([time.strftime("%Y-%m-%d_%H-%M-%S"), *choices, f"seed{settings.seed}"])
-    name = re.sub(r"[^\w-]", "-", name)
+    name = re.sub(r"[^\w-]", "-", "_".join([time.strftime("%Y-%m-%d_%H-%M-%S"), *words]))
     for attempt in itertools.count(1):
         folder = OUTPUTS / (name if attempt == 1 else f"{name}_{attempt}")
         with contextlib.suppress(FileExistsError):
@@ -108,9 +110,19 @@ def write_json(path: Path, data: dict[str, Any]) -> None:
     write_file(path, (json.dumps(data, indent=2) + "\n").encode())
 
 
+def note_failure(folder: Path, reason: str) -> None:
+    """For a comparison to quote. The reason may be that the disk is full."""
+    with contextlib.suppress(OSError):
+        (folder / FAILURE).write_text(f"{reason}\n", "utf-8", "backslashreplace")
+
+
+def read_summary(folder: Path) -> Any:
+    return json.loads((folder / SUMMARY).read_bytes())
+
+
 def finished_steps(folder: Path) -> int:
     """How many steps the run had when it finished, or 0 if it has not."""
     try:
-        return int(json.loads((folder / SUMMARY).read_bytes())["steps"])
+        return int(read_summary(folder)["steps"])
     except (OSError, ValueError, LookupError, TypeError):
         return 0

@@ -138,12 +138,15 @@ def flatten(data: dict[str, Any], prefix: str = "") -> Iterator[tuple[str, Any]]
             yield f"{prefix}{key}", value
 
 
+def is_changeable(key: str) -> bool:
+    return f"{key}.".startswith(tuple(f"{free}." for free in CHANGEABLE + _INCIDENTAL))
+
+
 def fixed_differences(old: Settings, new: Settings) -> list[str]:
     """Each setting that a resumed run may not change but that differs, in words."""
     before, after = (dict(flatten(settings.model_dump())) for settings in (old, new))
-    free = tuple(f"{key}." for key in CHANGEABLE + _INCIDENTAL)
     return [
         f"{key} ({before.get(key, 'unset')} to {after.get(key, 'unset')})"
         for key in before | after
-        if before.get(key) != after.get(key) and not f"{key}.".startswith(free)
+        if before.get(key) != after.get(key) and not is_changeable(key)
     ]

@@ -1,7 +1,6 @@
 """The train command, from its arguments to its last line."""
 
 import contextlib
-import shlex
 import statistics
 import sys
 import time
@@ -27,10 +26,15 @@ _LIBRARIES = ("gymnasium", "torch", "numpy", "numba", "hydra-core")
 
 def train(arguments: Sequence[str]) -> int:
     """Returns the exit code: 0, or 128 plus the number of the signal that stopped the run."""
-    console, stop = Console(), Stop()
+    with contextlib.ExitStack() as stack:
+        plan = make_plan(arguments, stack)
+        return carry_out(plan, command("train", *arguments), Console(), Stop())
+
+
+def carry_out(plan: Plan, typed: str, console: Console, stop: Stop) -> int:
+    """Train as planned. `typed` is the command, for the log."""
     with contextlib.ExitStack() as stack:
         stack.enter_context(console.announcing_compilation())
-        plan = make_plan(arguments, stack)
         if plan.folder and (steps := run_folder.finished_steps(plan.folder)) >= plan.settings.steps:
             more = command("train", f"resume={plan.folder}", f"steps={2 * steps}")
             console.say(f"{plan.folder} has already finished, at step {steps:,}. To go on: {more}")
@@ -39,7 +43,7 @@ def train(arguments: Sequence[str]) -> int:
         resumed = _take_up(run, plan, console)
 
         stack.enter_context(stop.listening())
-        folder = _open_folder(run, plan, arguments, console, stack)
+        folder = _open_folder(run, plan, typed, console, stack)
         _introduce(run, folder, console)
         saved_at = run.progress.step if list_checkpoints(folder) else None
         supervisor = Supervisor(run, folder, console, saved_at)
@@ -52,11 +56,13 @@ def train(arguments: Sequence[str]) -> int:
             step = run.progress.step + (run.episodes.unplayed is not None)
             message = f"at step {step:,}, {error}."
             console.note(message)
+            run_folder.note_failure(folder, message)
             raise RunError(message + _what_remains(supervisor)) from error
         except SystemExit as error:  # As an environment does when its window is closed.
             raise RunError(f"the environment called exit.{_what_remains(supervisor)}") from error
         except Exception as error:
             console.note(f"Stopped by {error!r}")
+            run_folder.note_failure(folder, repr(error))
             error.add_note(f"{_what_remains(supervisor)} To go on: {resume}".strip())
             raise
         if stop.signal is not None and run.progress.evaluated_at < run.settings.steps:
@@ -76,6 +82,7 @@ def _take_up(run: Run, plan: Plan, console: Console) -> bool:
     else:
         if plan.folder is not None and plan.continuing:
             run_folder.check_never_saved(plan.folder)
+        if plan.folder is not None and (plan.folder / run_folder.LOG).exists():
             console.say(f"{plan.folder} has no checkpoint yet, so it starts again.")
         if run.settings.load_buffer is not None:
             _load_buffer(run, Path(run.settings.load_buffer), plan.buffer_timeout, console)
@@ -112,19 +119,21 @@ def _load_buffer(run: Run, path: Path, timeout: float, console: Console) -> None
 
 @writing()
 def _open_folder(
-    run: Run, plan: Plan, arguments: Sequence[str], console: Console, stack: contextlib.ExitStack
+    run: Run, plan: Plan, typed: str, console: Console, stack: contextlib.ExitStack
 ) -> Path:
-    folder = plan.folder or run_folder.make_folder(run.settings)
+    choices = (run.settings.choices[group] for group in ("env", "agent", "memory"))
+    folder = plan.folder or run_folder.make_folder(*choices, f"seed{run.settings.seed}")
     if not plan.continuing:
         folder.mkdir(parents=True, exist_ok=True)
         stack.enter_context(run_folder.claim(folder))
         run_folder.check_unused(folder)
     run_folder.write_settings(folder, run.settings)
-    (folder / run_folder.SUMMARY).unlink(missing_ok=True)
+    for outdated in (run_folder.SUMMARY, run_folder.FAILURE):
+        (folder / outdated).unlink(missing_ok=True)
     versions = ", ".join(f"{name} {version(name)}" for name in _LIBRARIES)
     console.log_to(
         folder / run_folder.LOG,
-        f"$ {command('train')} {shlex.join(arguments)}",
+        f"$ {typed}",
         f"{time.strftime('%Y-%m-%d %H:%M:%S')}, Python {sys.version.split()[0]}, {versions}",
     )
     tidy(folder, run.progress.step, console.say)

@@ -1,0 +1,81 @@
+"""Handing a sweep's runs to one of Hydra's launchers: in turn, on local cores, or on Slurm."""
+
+import contextlib
+import importlib.util
+import os
+import re
+import shutil
+import signal
+from collections.abc import Iterator, Sequence
+from pathlib import Path
+from typing import Any
+
+import hydra
+import psutil
+from hydra.core.global_hydra import GlobalHydra
+from hydra.core.override_parser.types import Quote, QuotedString
+from hydra.errors import HydraException
+
+from .. import catalog
+from ..errors import RunError, UsageError
+from ..signals import Stop
+from .job import Job
+
+_LAUNCHERS = ("basic", "joblib", "submitit_local", "submitit_slurm")
+
+
+class Launcher:
+    """Making one checks the arguments that begin with `hydra`, and writes nothing."""
+
+    def __init__(self, arguments: Sequence[str]) -> None:
+        self.arguments = arguments
+        chosen = [a.partition("=")[2] for a in arguments if a.startswith("hydra/launcher=")]
+        wanted = chosen[-1] if chosen else "basic"
+        if re.match("slurm|submitit", wanted) and not importlib.util.find_spec("submitit"):
+            advice = 'In the folder of Relive, run: pip install ".[slurm]"'
+            raise UsageError(f"submitit is not installed. {advice}")
+        try:
+            with _hydra():
+                config = hydra.compose("sweep", list(arguments), return_hydra_config=True)
+        except HydraException as error:
+            choices = ", ".join([*_LAUNCHERS, *catalog.names("hydra/launcher")])
+            problem = " ".join(str(error).splitlines()[:1]).rstrip(".")
+            raise UsageError(f"{problem}. The launchers are: {choices}") from error
+        self.target: str = config.hydra.launcher._target_
+        self.on_cluster = "submitit" in self.target
+        if self.target.endswith("SlurmLauncher") and not shutil.which("sbatch"):
+            raise UsageError(f"hydra/launcher={wanted} needs Slurm, but there is no sbatch here")
+
+    def launch(self, sweep: Path, names: Sequence[str], command: str, options: list[str]) -> Stop:
+        """Returns when every run has ended. A signal makes local runs save and end early."""
+        stop = Stop(_tell_workers if "joblib" in self.target else lambda: None)
+        job = Job(sweep, command, options, self.on_cluster, stop, os.getpid())
+        overrides = [
+            "run=" + ",".join(map(_quoted, names)),
+            f"hydra.sweep.dir={_quoted(str(sweep / '.launcher'))}",
+            *self.arguments,
+        ]
+        with _hydra() as engine, contextlib.nullcontext() if self.on_cluster else stop.listening():
+            try:
+                engine.multirun("sweep", job, overrides, with_log_configuration=False)
+            except RuntimeError as error:  # A worker was killed, or the cluster refused a job.
+                if stop.signal is None:
+                    raise RunError(f"the launcher gave up: {str(error).strip()}") from error
+        return stop
+
+
+@contextlib.contextmanager
+def _hydra() -> Iterator[Any]:
+    with hydra.initialize_config_dir(str(catalog.CONFIGS), "relive", version_base="1.3"):
+        yield GlobalHydra.instance().hydra
+
+
+def _quoted(text: str) -> str:
+    return QuotedString(text.replace("${", r"\${"), Quote.single).with_quotes()
+
+
+def _tell_workers() -> None:
+    """Ctrl-C reaches them by itself, but `kill` reaches this process alone."""
+    for child in psutil.Process().children():
+        with contextlib.suppress(psutil.NoSuchProcess):
+            child.send_signal(signal.SIGTERM)
