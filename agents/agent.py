@@ -47,7 +47,7 @@ class Agent(ABC, Generic[Opt]):
     engine = "torch"
     policy: Policy
     explorer: Explorer
-    learners: dict[str, Learner]
+    learners: dict[str, Learner[Any]]
 
     def __init__(
         self,
@@ -91,6 +91,16 @@ class Agent(ABC, Generic[Opt]):
     @abstractmethod
     def errors(self, batch: Inputs[Tensor]) -> Tensor:
         """Each transition's |δ|, changing nothing."""
+
+    @abstractmethod
+    def expect(self, obs: Tensor) -> Tensor:
+        """Q of the action that the policy would take."""
+
+    def value(self, obs: np.ndarray) -> np.ndarray:
+        """The discounted return that it expects from each of a batch of observations."""
+        with torch.no_grad():
+            inputs = torch.tensor(self.policy.encode(obs), device=self.device)
+            return self.expect(inputs).cpu().numpy()
 
     def update(self, batch: Batch) -> Update:
         return self.learn(self._tensors(batch))

@@ -78,8 +78,7 @@ class DDPG(Agent[DDPGOptions]):
             metrics["train/q"] += values.mean().item() / len(self.critics)
 
         if self.critics[0].steps % self.options.actor_delay == 0:
-            actions = self.actor.online(batch.obs).tanh()
-            loss = -(batch.weight * self.critics[0].online(batch.obs, actions)[:, 0]).mean()
+            loss = -(batch.weight * self.expect(batch.obs)).mean()
             self.actor.minimize(loss, self.lr, self.max_norm)
             metrics["loss/actor"] = loss.item()
             if self.update_tau:
@@ -90,6 +89,10 @@ class DDPG(Agent[DDPGOptions]):
     def errors(self, batch: Inputs[Tensor]) -> Tensor:
         targets = self.targets(batch, torch.zeros_like(batch.action))
         return _largest([c.online(batch.obs, batch.action)[:, 0] - targets for c in self.critics])
+
+    def expect(self, obs: Tensor) -> Tensor:
+        values: Tensor = self.critics[0].online(obs, self.actor.online(obs).tanh())
+        return values[:, 0]
 
     @torch.no_grad()
     def targets(self, batch: Inputs[Tensor], smoothing: Tensor) -> Tensor:

@@ -70,6 +70,9 @@ class DQN(Agent[DQNOptions]):
     def errors(self, batch: Inputs[Tensor]) -> Tensor:
         return (self.values(batch) - self.targets(batch)).abs()
 
+    def expect(self, obs: Tensor) -> Tensor:
+        return torch.amax(self.q.online(obs), dim=1)
+
     def values(self, batch: Inputs[Tensor]) -> Tensor:
         """Q of the action that was taken."""
         q: Tensor = self.q.online(batch.obs)

@@ -1,6 +1,7 @@
 """A network that is being trained: its weights, its target copy and its optimizer."""
 
 import copy
+from typing import Generic, TypeVar
 
 import numpy as np
 import torch
@@ -8,20 +9,21 @@ from torch import Tensor
 
 from ..memory.checks import whole
 from ..memory.state import State
-from .networks import Network
 
 BETA1, BETA2, EPSILON = 0.9, 0.999, 1e-8
 ROWS = ("online", "target", "adam_mean", "adam_square")
 
+N = TypeVar("N", bound=torch.nn.Module)
 
-class Learner:
+
+class Learner(Generic[N]):
     """All of its numbers are rows of one matrix, `data`, which the two modules merely view.
 
     So Adam and the target's update are a few operations on flat vectors, and compiled code can
     train the same weights in place.
     """
 
-    def __init__(self, network: Network, device: torch.device) -> None:
+    def __init__(self, network: N, device: torch.device) -> None:
         weights = torch.nn.utils.parameters_to_vector(network.parameters()).detach()
         self.data = torch.zeros(len(ROWS), len(weights), device=device)
         self.data[:2] = weights

@@ -1,7 +1,18 @@
-run: latest # a run folder or a checkpoint
+run: latest # a run, a checkpoint, a saved memory, or a folder of runs to compare
+
+# Scoring a policy
 checkpoint: last # last, best, or the step of a kept checkpoint
 episodes: 100
 max_steps: null # cuts episodes that have no time limit; by default the run's eval.max_steps
 seed: 0 # chooses the episodes; none of them was seen in training
 render: false # show the policy in a window
 video: false # write the first episode to evaluation.mp4
+
+# Comparing runs
+baseline: null # what the others are held against, such as memory=ring; by default the plainest
+target: null # a return: also report the steps that it takes to reach it
+
+# Looking at the buffer instead
+buffer: false # describe it, with a figure
+export: null # write it to NAME.npz, or to the local Minari dataset minari:NAME-v0
+memory: null # which one, of a run that has several; by default all

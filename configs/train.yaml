@@ -5,6 +5,8 @@ defaults:
   - agent: dqn
   - memory: vanilla
   - optional tuned: null # <env>_<agent>, where that file exists
+  - domains: none
+  - model: none
 
 steps: 100000 # environment steps in all
 warmup: 1000 # steps of random actions before learning starts
@@ -25,6 +27,7 @@ priorities:
 
 log:
   every: 200
+  diagnostics_every: 1000 # of the replay memory; 0: never
 eval:
   every: 5000 # 0: only at the end
   episodes: 10
@@ -39,5 +42,6 @@ render: false # show the first environment while it trains
 
 out: null # the run's folder; by default a new one under outputs/
 resume: null # a run folder, latest, or a checkpoint to branch from
-load_buffer: null # a run, checkpoint or saved memory whose transitions start this run off
+load_buffer: null # a run, checkpoint, saved memory, .npz or minari:ID that starts this run off
+load_buffer_share: 0 # above 0, that data is kept apart for good, as this share of each batch
 load_buffer_timeout: 0 # seconds to wait for that run's first checkpoint

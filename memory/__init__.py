@@ -1,5 +1,6 @@
 """Experience replay from three interchangeable parts: storage, sampler and retention."""
 
+from .bank import MemoryBank
 from .batch import Batch, Transitions
 from .checks import DamagedError, RefusedError
 from .memory import Memory
@@ -23,6 +24,7 @@ __all__ = [
     "Fifo",
     "FullStorage",
     "Memory",
+    "MemoryBank",
     "Proportional",
     "Rank",
     "RefusedError",

@@ -4,6 +4,10 @@ from typing import NamedTuple
 
 import numpy as np
 
+from .links import NONE, successors
+from .storage.base import Storage
+from .table import Table
+
 
 class Batch(NamedTuple):
     """`n` transitions to learn from. The TD target is `reward + discount * value(next_obs)`."""
@@ -36,3 +40,19 @@ class Transitions(NamedTuple):
     ids: np.ndarray
     next_ids: np.ndarray
     """The id of the episode's next step, or -1 if there is none in the memory."""
+
+
+def read_transitions(table: Table, storage: Storage, slots: np.ndarray) -> Transitions:
+    rows = table.records[slots]
+    held = successors(table.records, table.size, slots) != NONE
+    obs, next_obs = storage.read(slots)
+    return Transitions(
+        obs,
+        table.actions[slots],
+        rows["reward"].copy(),
+        next_obs,
+        rows["terminated"].copy(),
+        rows["truncated"].copy(),
+        rows["id"].copy(),
+        np.where(held, rows["next_id"], NONE),
+    )

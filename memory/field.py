@@ -103,6 +103,13 @@ def check_flag(name: str, value: Any) -> bool:
     return bool(value if type(value) is np.bool_ else _FLAGS[name].one(value))
 
 
+def check_ids(ids: Any) -> np.ndarray:
+    given = np.asarray(ids)
+    if given.ndim != 1 or (given.dtype.kind not in "iu" and given.size):
+        raise ValueError(f"ids must be a vector of integers, not {given.dtype} {given.shape}")
+    return given.astype(np.int64, copy=False)
+
+
 def check_outcomes(reward: Any, terminated: Any, truncated: Any) -> list[np.ndarray]:
     """Three checked columns of equal length."""
     try:

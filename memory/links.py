@@ -108,6 +108,13 @@ def draw_windows(
     raise ValueError(f"the memory holds no {length} consecutive steps of one episode")
 
 
+def run_lengths(records: np.ndarray, size: int) -> np.ndarray:
+    """The length of each unbroken run of steps: an episode, or what is left of one."""
+    following, starts = successors(records, size, np.arange(size)), np.ones(size, bool)
+    starts[following[following != NONE]] = False
+    return np.asarray(_steps_left(records, size, np.argsort(records["id"][:size]))[starts])
+
+
 @kernel
 def _steps_left(records: np.ndarray, size: int, oldest_first: np.ndarray) -> np.ndarray:
     steps = np.ones(size, np.int64)

@@ -10,7 +10,7 @@ from gymnasium import Space
 from numpy.typing import ArrayLike
 
 from . import links, saved
-from .batch import Batch, Transitions
+from .batch import Batch, Transitions, read_transitions
 from .checks import check_fits, real, whole
 from .field import (
     ERROR,
@@ -19,12 +19,13 @@ from .field import (
     TD_ERRORS,
     Field,
     check_flag,
+    check_ids,
     check_outcomes,
     check_reward,
 )
 from .folder import check_replaceable, read_arrays, save_state
 from .links import NONE
-from .parts import Part, Retention, Sampler
+from .parts import Part, Retention, Sampler, check_unused, checked_draw
 from .retention.fifo import Fifo
 from .samplers.uniform import Uniform
 from .spaces import build_space, describe_space
@@ -59,18 +60,20 @@ class Memory:
         self.observation_space, self.action_space = observation_space, action_space
         self._obs, self._action = Field("obs", observation_space), Field("action", action_space)
         self._next_obs = Field("next_obs", observation_space)
-        self.storage: Storage = _unused(storage or FullStorage(), Storage)
-        self.sampler: Sampler = _unused(sampler or Uniform(), Sampler)
-        self.retention: Retention = _unused(retention or Fifo(), Retention)
+        self.storage: Storage = check_unused(storage or FullStorage(), Storage)
+        self.sampler: Sampler = check_unused(sampler or Uniform(), Sampler)
+        self.retention: Retention = check_unused(retention or Fifo(), Retention)
         row_bytes = self.storage.row_bytes(self._obs)
         slot_bytes = row_bytes + self.storage.other_bytes(self._obs)
         slot_bytes += self._action.nbytes + _BOOKKEEPING_BYTES
         check_fits(f"a capacity of {self.capacity:,}", self.capacity * slot_bytes)
 
         self.table = Table(self.capacity, self._action, row_bytes)
-        self._rng = np.random.default_rng(None if seed is None else whole("seed", seed, 0, 2**128))
-        for part, rng in zip(self._parts().values(), self._rng.spawn(2), strict=True):
+        self.rng = np.random.default_rng(None if seed is None else whole("seed", seed, 0, 2**128))
+        for part, rng in zip(self._parts().values(), self.rng.spawn(2), strict=True):
             part.table, part.rng = self.table, rng
+        self.imagined = False
+        """Set it where a model made the transitions, so that they are never poured or exported."""
         self._open: dict[int, int] = {}
         """For each stream in mid-episode, the id of its last transition."""
         self.storage.allocate(self._obs, self.table.rows, self.table.storage_start)
@@ -157,7 +160,7 @@ class Memory:
         """Draw a batch, with returns of up to `n_step` rewards, each within ±`reward_clip`."""
         gamma, n_step = real("gamma", gamma, 0, 1), whole("n_step", n_step)
         clip = math.inf if reward_clip is None else real("reward_clip", reward_clip, 0)
-        slots, weight = self._check_draw(*self.sampler.sample(self._count(batch_size)))
+        slots, weight = checked_draw(self.sampler, self._count(batch_size))
         table, storage = self.table, self.storage
         obs, action, reward, next_obs, discount, ids, steps = links.gather(
             table.records, table.action_column.bytes, storage.obs.bytes, storage.next_obs.bytes,
@@ -170,12 +173,10 @@ class Memory:
 
     def update_priorities(self, ids: ArrayLike, td_errors: ArrayLike) -> None:
         """Record the TD errors of a batch. Those of transitions since forgotten are dropped."""
-        ids, errors = np.asarray(ids), np.asarray(td_errors)
-        if ids.ndim != 1 or (ids.dtype.kind not in "iu" and ids.size):
-            raise ValueError(f"ids must be a vector of integers, not {ids.dtype} {ids.shape}")
+        ids, errors = check_ids(ids), np.asarray(td_errors)
         if errors.dtype != np.float32 or errors.shape != ids.shape:
             errors = TD_ERRORS.many(errors, ids.shape)
-        slots = self.table.report(ids.astype(np.int64, copy=False), errors)
+        slots = self.table.report(ids, errors)
         self.sampler.updated(slots)
         self.retention.updated(slots)
 
@@ -185,24 +186,24 @@ class Memory:
 
     def dataset(self) -> Transitions:
         """All that is held, oldest first."""
-        return self._transitions(np.argsort(self.table.ids))
+        return read_transitions(self.table, self.storage, np.argsort(self.table.ids))
 
     def sample_states(self, count: int) -> np.ndarray:
         """Observations, drawn uniformly whatever the sampler: starts for a model's rollouts."""
         count = self._count(count)
-        slots = self._rng.integers(len(self), size=count)
+        slots = self.rng.integers(len(self), size=count)
         return self.storage.read(slots)[0]
 
     def sample_windows(self, count: int, length: int) -> Transitions:
         """Runs of consecutive steps of one episode, drawn uniformly: arrays of (count, length)."""
         count, length = self._count(count), whole("length", length)
-        before = self._rng.bit_generator.state
+        before = self.rng.bit_generator.state
         try:
-            slots = links.draw_windows(self.table.records, len(self), count, length, self._rng)
+            slots = links.draw_windows(self.table.records, len(self), count, length, self.rng)
         except ValueError:
-            self._rng.bit_generator.state = before
+            self.rng.bit_generator.state = before
             raise
-        flat = self._transitions(slots.reshape(-1))
+        flat = read_transitions(self.table, self.storage, slots.reshape(-1))
         return Transitions(*(x.reshape(count, length, *x.shape[1:]) for x in flat))
 
     def clear(self) -> None:
@@ -223,16 +224,19 @@ class Memory:
     def load(
         cls,
         path: str | os.PathLike[str],
+        name: str | None = None,
         *,
         sampler: Sampler | None = None,
         retention: Retention | None = None,
     ) -> Self:
         """Open a saved memory, a checkpoint, or a run folder's newest whole checkpoint.
 
+        `name` picks one of a run's several memories.
         No code that the files name is imported, so pass a new instance of any part of your own.
         """
 
-        def read(state: State) -> Any:
+        def read(found: dict[str, State]) -> Any:
+            state = saved.choose(found, name or saved.MAIN, Path(path))
             memory = cls(
                 state["capacity"],
                 build_space(state["observation_space"]),
@@ -244,15 +248,16 @@ class Memory:
             memory.restore(state)
             return memory
 
-        memory: Self = saved.read_memory(Path(path), read)
+        memory: Self = saved.read_memories(Path(path), read)
         return memory
 
     def state(self) -> State:
         state = {
             "capacity": self.capacity,
+            "imagined": self.imagined,
             "observation_space": describe_space(self.observation_space),
             "action_space": describe_space(self.action_space),
-            "rng": self._rng.bit_generator.state,
+            "rng": self.rng.bit_generator.state,
             "open": sorted(self._open.items()),
             "table": self.table.state(),
             "storage": saved.describe_part(self.storage, self.storage.state(len(self))),
@@ -265,7 +270,7 @@ class Memory:
     def restore(self, state: State) -> None:
         """Become the memory whose saved state this is. It had the same capacity and parts."""
         self.clear()
-        self._rng.bit_generator.state = state["rng"]
+        self.rng.bit_generator.state, self.imagined = state["rng"], bool(state["imagined"])
         self._open = {whole("stream", s, 0): whole("id", last, 0) for s, last in state["open"]}
         self.table.restore(state["table"])
         self.storage.restore(state["storage"]["state"], len(self))
@@ -290,7 +295,7 @@ class Memory:
             victim = self.retention.victim()
             if victim is None:
                 self._open.pop(stream, NONE)  # Its successor must not be linked across the gap.
-                table.arrivals += 1
+                table.turn_away()
                 return None
             slot = whole("the retention rule's victim", victim, 0, slot - 1)
         new_id, previous = table.write(
@@ -303,46 +308,11 @@ class Memory:
         self.retention.added(slot)
         return new_id
 
-    def _transitions(self, slots: np.ndarray) -> Transitions:
-        table = self.table
-        rows = table.records[slots]
-        held = links.successors(table.records, table.size, slots) != NONE
-        obs, next_obs = self.storage.read(slots)
-        return Transitions(
-            obs,
-            table.actions[slots],
-            rows["reward"].copy(),
-            next_obs,
-            rows["terminated"].copy(),
-            rows["truncated"].copy(),
-            rows["id"].copy(),
-            np.where(held, rows["next_id"], NONE),
-        )
-
     def _count(self, count: int) -> int:
         count = whole("the number to sample", count)
         if self.table.size == 0:
             raise ValueError("cannot sample from an empty memory")
         return count
 
-    def _check_draw(self, slots: ArrayLike, weight: ArrayLike | None) -> tuple[Any, Any]:
-        """Samplers may be anyone's code, and kernels trust what they are given."""
-        slots = np.asarray(slots)
-        if slots.ndim != 1 or slots.dtype.kind not in "iu" or not len(slots):
-            raise ValueError(f"{type(self.sampler).__name__} must return a vector of slots")
-        weights = np.empty(len(slots), np.float32)
-        weights.fill(1)
-        if weight is not None:
-            weights[:] = weight
-        return slots.astype(np.int64, copy=False), weights
-
     def _parts(self) -> dict[str, Part]:
         return {"sampler": self.sampler, "retention": self.retention}
-
-
-def _unused(part: Any, base: type) -> Any:
-    if not isinstance(part, base):
-        raise ValueError(f"expected an instance of {base.__name__}, not {part!r}")
-    if hasattr(part, "field" if base is Storage else "table"):
-        raise ValueError(f"this {type(part).__name__} belongs to another memory: make a new one")
-    return part

@@ -1,12 +1,13 @@
 """The two parts that users write for themselves: samplers and retention rules."""
 
 from abc import ABC, abstractmethod
-from typing import ClassVar
+from typing import Any, ClassVar
 
 import numpy as np
 
 from .rows import pieces
 from .state import State
+from .storage.base import Storage
 from .table import Table
 
 
@@ -60,6 +61,10 @@ class Sampler(Part, ABC):
     def sample(self, count: int) -> tuple[np.ndarray, np.ndarray | None]:
         """`count` slots below `table.size`, and their importance weights (None for all 1)."""
 
+    def priorities(self, slots: np.ndarray) -> np.ndarray | None:
+        """For diagnostics: how likely each is to be drawn, in any unit. None if all are alike."""
+        return None
+
     def anneal(self, step: int) -> None:
         """Training has reached environment step `step`."""
 
@@ -70,3 +75,24 @@ class Retention(Part, ABC):
     @abstractmethod
     def victim(self) -> int | None:
         """The memory is full: the slot to overwrite, or None to turn the newcomer away."""
+
+
+def checked_draw(sampler: Sampler, count: int) -> tuple[np.ndarray, np.ndarray]:
+    """Slots and weights. A sampler may be anyone's code, and kernels trust what they are given."""
+    drawn, weight = sampler.sample(count)
+    slots = np.asarray(drawn)
+    if slots.ndim != 1 or slots.dtype.kind not in "iu" or not len(slots):
+        raise ValueError(f"{type(sampler).__name__} must return a vector of slots")
+    weights = np.empty(len(slots), np.float32)
+    weights.fill(1)
+    if weight is not None:
+        weights[:] = weight
+    return slots.astype(np.int64, copy=False), weights
+
+
+def check_unused(part: Any, base: type) -> Any:
+    if not isinstance(part, base):
+        raise ValueError(f"expected an instance of {base.__name__}, not {part!r}")
+    if hasattr(part, "field" if base is Storage else "table"):
+        raise ValueError(f"this {type(part).__name__} belongs to another memory: make a new one")
+    return part

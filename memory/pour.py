@@ -2,22 +2,20 @@
 
 import os
 import warnings
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
 from pathlib import Path
 
 import numpy as np
 
 from . import links
-from .checks import RefusedError, check_fits, whole
+from .checks import RefusedError
 from .chunks import SavedArray
-from .field import Field
 from .memory import Memory
 from .rows import pieces
-from .saved import build_part, read_memory
+from .saved import build_part, read_memories, read_table
 from .spaces import build_space, describe_space
 from .state import State, map_leaves
 from .storage.base import Storage
-from .table import RECORD, Table
 
 
 def pour(
@@ -27,19 +25,33 @@ def pour(
 
     Steps stay linked as they were, and a step whose successor is missing becomes truncated. TD
     errors stay behind, since they belong to another agent. Observations stream from the disk.
+    All of a run's memories are poured, but never an imagined one.
     """
     if len(memory):
         raise ValueError("can only pour into an empty memory")
+    source = Path(path)
+    return read_memories(
+        source, lambda saved: pour_states(real_ones(saved, source).values(), memory, source), warn
+    )
 
-    def read(state: State) -> int:
-        _check_spaces(state, memory, Path(path))
-        try:
-            return _pour(state, memory)
-        except BaseException:
-            memory.clear()
-            raise
 
-    return read_memory(Path(path), read, warn)
+def real_ones(saved: dict[str, State], path: Path) -> dict[str, State]:
+    if not (real := {name: state for name, state in saved.items() if not state["imagined"]}):
+        raise RefusedError(f"a model imagined these transitions of {path}: they are not experience")
+    return real
+
+
+def pour_states(states: Iterable[State], memory: Memory, path: Path) -> int:
+    """If any of them is damaged or refused, `memory` is left empty."""
+    offered = 0
+    try:
+        for state in states:
+            _check_spaces(state, memory, path)
+            offered += _pour(state, memory)
+    except BaseException:
+        memory.clear()
+        raise
+    return offered
 
 
 def _check_spaces(state: State, memory: Memory, path: Path) -> None:
@@ -53,10 +65,7 @@ def _check_spaces(state: State, memory: Memory, path: Path) -> None:
 
 
 def _pour(state: State, memory: Memory) -> int:
-    capacity, field = whole("capacity", state["capacity"]), memory.storage.field
-    check_fits("the saved memory's table", capacity * RECORD.itemsize)
-    table = Table(capacity, Field("action", memory.action_space))
-    table.restore(state["table"])
+    table, field = read_table(state), memory.storage.field
     storage, contents = build_part(state["storage"], Storage, None), state["storage"]["state"]
     storage.row_bytes(field)
     map_leaves(contents, lambda _, leaf: leaf.verify() if isinstance(leaf, SavedArray) else None)

@@ -2,41 +2,72 @@
 
 import copy
 import inspect
+import re
 import warnings
 from collections.abc import Callable, Iterator
 from pathlib import Path
 from typing import Any, TypeVar
 
-from .checks import DamagedError, RefusedError
+from .checks import DamagedError, RefusedError, check_fits, whole
 from .disk import reading
+from .field import Field
 from .folder import MANIFEST, list_checkpoints, load_state, read_newest
+from .spaces import build_space
 from .state import State
+from .table import RECORD, Table
 
 KIND = "memory"
-IN_CHECKPOINT = "memory"
-"""The folder of a checkpoint that holds its memory."""
+MAIN = "main"
+"""The name of a memory that is alone, or that a run's other memories stand beside."""
+NAME = re.compile(r"[A-Za-z]\w{0,39}", re.ASCII)
 
 T = TypeVar("T")
 
 
-def read_memory(
-    path: Path, read: Callable[[State], T], warn: Callable[[str], object] = warnings.warn
-) -> T:
-    """`read` the state of the memory at `path`: a saved memory, a checkpoint or a run folder."""
+def folder_of(name: str) -> str:
+    """Where a checkpoint keeps the memory `name`."""
+    if not NAME.fullmatch(name):
+        raise ValueError(f"{name!r} is not a memory's name")
+    return "memory" if name == MAIN else f"memory.{name}"
 
-    def read_folder(folder: Path) -> T:
-        if folder.is_symlink() and folder != path:
-            raise DamagedError(f"{folder} is a link")
-        with reading(folder):
-            return read(load_state(folder, KIND))
+
+def read_memories(
+    path: Path, read: Callable[[dict[str, State]], T], warn: Callable[[str], object] = warnings.warn
+) -> T:
+    """`read` the states, by name, at `path`: a saved memory, a checkpoint or a run folder."""
+
+    def read_checkpoint(checkpoint: Path) -> T:
+        with reading(checkpoint):
+            names = load_state(checkpoint, "checkpoint")["memories"]
+            folders = {name: checkpoint / folder_of(name) for name in names}
+            if links := [folder for folder in folders.values() if folder.is_symlink()]:
+                raise DamagedError(f"{links[0]} is a link")
+            return read({name: load_state(folder, KIND) for name, folder in folders.items()})
 
     if list_checkpoints(path) or (path / "config.yaml").exists():
-        return read_newest(path, lambda found: read_folder(found / IN_CHECKPOINT), warn)
-    if (path / IN_CHECKPOINT / MANIFEST).exists():
-        return read_folder(path / IN_CHECKPOINT)
+        return read_newest(path, read_checkpoint, warn)
+    if any(path.glob("*.safetensors")) or any(path.glob(f"memory*/{MANIFEST}")):
+        return read_checkpoint(path)
     if (path / MANIFEST).exists():
-        return read_folder(path)
+        with reading(path):
+            return read({MAIN: load_state(path, KIND)})
     raise FileNotFoundError(f"{path} is not a saved memory, a checkpoint or a run folder")
+
+
+def choose(states: dict[str, State], name: str, path: Path) -> State:
+    if name not in states:
+        raise RefusedError(f"{path} has no memory {name}. Name one of: {', '.join(states)}")
+    return states[name]
+
+
+def read_table(state: State) -> Table:
+    """All but the observations of a saved memory."""
+    capacity = whole("capacity", state["capacity"])
+    action = Field("action", build_space(state["action_space"]))
+    check_fits("the saved memory's table", capacity * (RECORD.itemsize + action.nbytes))
+    table = Table(capacity, action)
+    table.restore(state["table"])
+    return table
 
 
 def describe_part(part: object, state: State) -> State:

@@ -4,13 +4,14 @@ from typing import Any
 
 import numpy as np
 
-from .checks import whole
+from .checks import real, whole
 from .chunks import Changing, fill
 from .compiled import kernel, prefetch
 from .field import FLOAT32_MAX, Field
 from .links import NONE, slot_of
 from .rows import Column, aligned_zeros, pieces
 from .state import State
+from .tally import NEGATIVE, REPLAYED, REPLAYED_AGE, TOTALS, count_forgotten, count_held, new_tally
 from .trees import MaxTree, set_maximum
 
 RECORD = np.dtype(
@@ -43,6 +44,7 @@ class Table:
         self._records = Column(self.rows, 0, RECORD, ())
         self.action_column = Column(self.rows, RECORD.itemsize, action.dtype, action.shape)
         self.error_tree = MaxTree(capacity)
+        self.tally = new_tally()
 
     @property
     def records(self) -> np.ndarray:
@@ -82,6 +84,15 @@ class Table:
     def nbytes(self) -> int:
         return self.rows.nbytes + self.error_tree.nbytes
 
+    @property
+    def issued(self) -> int:
+        """Every id so far is below this."""
+        return self.arrivals * self.capacity
+
+    def reward_shares(self) -> dict[str, float]:
+        shares = self.tally[NEGATIVE:] / max(1, self.size)
+        return dict(zip(("negative", "zero", "positive"), shares.tolist(), strict=True))
+
     def ages(self, slots: Any) -> Any:
         """How many transitions have been offered since those in `slots`: 0 for the newest."""
         return self.arrivals - 1 - self.ids[slots] // self.capacity
@@ -100,7 +111,7 @@ class Table:
         new_id = self.arrivals * self.capacity + slot
         tree = self.error_tree
         previous = _write(
-            self._records.values, tree.nodes, tree.starts, self.size,
+            self._records.values, tree.nodes, tree.starts, self.tally, self.size,
             new_id, previous_id, reward, terminated, truncated, error,
         )  # fmt: skip
         self.action_column.values[slot] = action
@@ -111,11 +122,18 @@ class Table:
 
     def report(self, ids: np.ndarray, errors: np.ndarray) -> np.ndarray:
         """Record TD errors, and return the slots of those transitions that are still held."""
-        tree, issued = self.error_tree, self.arrivals * self.capacity
-        return _report(self.records, tree.nodes, tree.starts, self.size, issued, ids, errors)
+        tree, issued = self.error_tree, self.issued
+        return _report(
+            self.records, tree.nodes, tree.starts, self.tally, self.size, issued, ids, errors
+        )
+
+    def turn_away(self) -> None:
+        """A newcomer was forgotten at once."""
+        self.arrivals += 1
+        count_forgotten(self.tally, 0, 0)
 
     def clear(self) -> None:
-        self.size = 0
+        self.size = self.tally[NEGATIVE:] = 0
         self.error_tree = MaxTree(self.capacity)
 
     def state(self) -> State:
@@ -123,6 +141,7 @@ class Table:
         return {
             "size": self.size,
             "arrivals": self.arrivals,
+            "totals": dict(zip(TOTALS, self.tally.tolist(), strict=False)),
             **columns,
             "action": self.actions,
             "replays": self.replays.view(Changing),
@@ -133,6 +152,7 @@ class Table:
         """Fill an empty table, checking all that a kernel will later rely on."""
         self.size = whole("size", state["size"], 0, self.capacity)
         self.arrivals = whole("arrivals", state["arrivals"], self.size, 2**62 // self.capacity)
+        self.tally[:NEGATIVE] = [real(name, state["totals"][name], 0) for name in TOTALS]
         for name in RECORD.names or ():
             fill(self._column(name), state[name])
         fill(self.actions, state["action"], self.action)
@@ -148,6 +168,7 @@ class Table:
             if not sound.all():
                 raise ValueError(f"the transition in slot {slots[~sound][0]} is inconsistent")
             self.error_tree.set(slots, errors[slots])
+            self.tally[NEGATIVE:] += np.bincount(np.sign(rows["reward"]).astype(int) + 1, None, 3)
 
     def _column(self, name: str) -> np.ndarray:
         return self.records[name][: self.size]
@@ -162,6 +183,7 @@ def _write(
     records: np.ndarray,
     errors: np.ndarray,
     starts: np.ndarray,
+    tally: np.ndarray,
     size: int,
     new_id: int,
     previous_id: int,
@@ -175,6 +197,10 @@ def _write(
     if previous != NONE:
         records[previous]["next_id"] = new_id
     row = records[slot]
+    if slot < size:
+        count_forgotten(tally, (new_id - row["id"]) // len(records), np.int64(row["replays"]))
+        count_held(tally, row["reward"], -1.0)
+    count_held(tally, np.float32(reward), 1.0)
     row["id"], row["next_id"], row["reward"], row["replays"] = new_id, NONE, reward, 0
     row["terminated"], row["truncated"] = terminated, truncated
     if error == UNKNOWN:
@@ -189,6 +215,7 @@ def _report(
     records: np.ndarray,
     errors: np.ndarray,
     starts: np.ndarray,
+    tally: np.ndarray,
     size: int,
     issued: int,
     ids: np.ndarray,
@@ -202,7 +229,7 @@ def _report(
             raise ValueError("td_errors contains NaN or infinity")
         slots[i] = ids[i] % len(records)
         prefetch(errors, slots[i], 0)
-    held = 0
+    held, ages = 0, 0.0
     for i in range(len(ids)):
         slot = slots[i]
         if slot < size and records[slot]["id"] == ids[i]:
@@ -210,4 +237,7 @@ def _report(
             set_maximum(errors, starts, slot, np.float32(abs(new_errors[i])))
             slots[held] = slot
             held += 1
+            ages += issued - ids[i] + slot
+    tally[REPLAYED] += held
+    tally[REPLAYED_AGE] += ages / len(records) - held
     return slots[:held]

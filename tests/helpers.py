@@ -48,6 +48,14 @@ def assert_same_run(run, other):
     np.testing.assert_equal(weights(run), weights(other))
 
 
+def assert_resumes(relive, command, stop, end):
+    relive.train(f"{command} steps={end} out=whole")
+    relive.train(f"{command} steps={stop} out=parts")
+    output = relive.train(f"resume=parts steps={end}")
+    assert "could not be restored" not in output
+    assert_same_run("whole", "parts")
+
+
 def curves(run):
     """Each tag's (step, value) points, in the order of the files and with nothing purged."""
     found = {}

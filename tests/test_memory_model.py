@@ -228,6 +228,9 @@ class Machine(RuleBasedStateMachine):
         assert data.next_ids.tolist() == following
         table = self.memory.table
         assert table.errors[np.argsort(table.ids)].tolist() == [item.error for item in self.held]
+        signs = [np.sign(item.reward) for item in self.held]
+        shares = [signs.count(sign) / max(1, len(signs)) for sign in (-1, 0, 1)]
+        assert list(table.reward_shares().values()) == shares
 
 
 @pytest.mark.parametrize(

@@ -7,21 +7,23 @@ from pathlib import Path
 
 import numpy as np
 import pytest
-from helpers import ROOT, SMALL, assert_same, assert_same_run, contents, curves, summary, weights
+from helpers import (
+    ROOT,
+    SMALL,
+    assert_resumes,
+    assert_same,
+    assert_same_run,
+    contents,
+    curves,
+    summary,
+    weights,
+)
 
 from relive.memory import Memory
 from relive.training import episodes, load_policy
 
 WALK = f"env=toy_envs:Walk {SMALL}"
 MEMORIES = ["vanilla", "ring", "per", "prioritized-forgetting"]
-
-
-def assert_resumes(relive, command, stop, end):
-    relive.train(f"{command} steps={end} out=whole")
-    relive.train(f"{command} steps={stop} out=parts")
-    output = relive.train(f"resume=parts steps={end}")
-    assert "could not be restored" not in output
-    assert_same_run("whole", "parts")
 
 
 def test_3000_steps_and_a_resume_equal_6000(relive):
@@ -80,9 +82,10 @@ def test_evaluating_and_logging_do_not_disturb_training(relive, env):
     ]
 
 
-@pytest.mark.parametrize("name", ["SIGINT", "SIGTERM", "SIGUSR1"])
+@pytest.mark.parametrize("name", ["SIGINT", "SIGTERM", "SIGUSR1", "SIGUSR2"])
 def test_a_signal_saves_and_the_curves_are_unbroken(relive, name):
     command = f"{WALK} env.kwargs.trouble={name} env.kwargs.at=133 steps=300 log.every=50"
+    command += " log.diagnostics_every=100 memory.capacity=60"
     relive.train(f"{command} out=whole")
     Path("trouble").touch()
     output = relive.train(f"{command} out=parts", code=128 + signal.Signals[name])
@@ -212,3 +215,12 @@ def test_format_1_still_opens_and_resumes(relive):
     output = relive.train("resume=run steps=100")
     assert "Resuming at step 70" in output and "could not be restored" not in output
     assert summary("run")["updates"] == 80
+
+
+def test_format_1_with_several_memories_still_opens_and_resumes(relive):
+    shutil.copytree(ROOT / "tests" / "fixtures" / "format1_banks", "run")
+    sizes = [len(Memory.load("run", name)) for name in ("earth", "mars", "moon", "model", "loaded")]
+    assert sizes == [15, 15, 10, 8, 12]
+    output = relive.train("resume=run steps=60")
+    assert "Resuming at step 40" in output and "could not be restored" not in output
+    assert len(Memory.load("run", "moon")) == 30

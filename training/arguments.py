@@ -65,9 +65,12 @@ def apply(config: dict[str, Any], overrides: Sequence[str]) -> None:
             raise UsageError(f"{text} is for sweeps: add -m")
         *parents, last = (key := override.key_or_group).split(".")
         section: Any = config
+        free = key.startswith(("env.kwargs.", "domains.variants."))  # The user names these.
         for parent in parents:
+            if free and isinstance(section, dict):
+                section.setdefault(parent, {})
             section = section.get(parent) if isinstance(section, dict) else None
-        adding = override.is_add() or override.is_force_add() or parents == ["env", "kwargs"]
+        adding = override.is_add() or override.is_force_add() or free
         if not isinstance(section, dict) or not (last in section or adding):
             raise UsageError(f"{key} is not a setting.{_hint(key, config, section)}")
         if override.is_delete():
@@ -114,6 +117,8 @@ def _hint(key: str, config: dict[str, Any], section: Any) -> str:
         nested = (keys(v, f"{prefix}{k}.") for k, v in node.items() if isinstance(v, dict))
         return [*(f"{prefix}{k}" for k in node), *(name for group in nested for name in group)]
 
+    if key.startswith("model.") and section is None:
+        return " It needs model=dyna"
     known = [name for name in keys(config, "") if not name.startswith("choices")]
     if elsewhere := [name for name in known if name.endswith("." + key.rpartition(".")[2])]:
         return f" Did you mean {' or '.join(elsewhere)}?"

@@ -6,7 +6,9 @@ import time
 from pathlib import Path
 from typing import Any
 
+import numpy as np
 from tensorboard.compat.proto.event_pb2 import Event
+from tensorboard.compat.proto.summary_pb2 import HistogramProto
 from tensorboard.plugins.hparams.summary_v2 import hparams_pb
 from tensorboard.summary.writer.record_writer import RecordWriter
 
@@ -58,10 +60,15 @@ class Board:
         self.write(step, means)
         return means
 
-    def write(self, step: int, values: dict[str, float]) -> None:
+    def write(
+        self, step: int, values: dict[str, float], samples: dict[str, np.ndarray] | None = None
+    ) -> None:
+        """Write `values` as they are, and a histogram of each of `samples`."""
         event = Event(step=step)
         for tag, value in values.items():
             event.summary.value.add(tag=tag, simple_value=value)
+        for tag, sample in (samples or {}).items():
+            event.summary.value.add(tag=tag, histo=_histogram(sample.astype(float)))
         self._write(event)
 
     def close(self) -> None:
@@ -81,3 +88,12 @@ class Board:
         event.wall_time = time.time()
         RecordWriter(self.file).write(event.SerializeToString())
         self.file.flush()
+
+
+def _histogram(values: np.ndarray) -> Any:
+    low, high = values.min(), values.max()
+    counts, edges = np.histogram(values, 40, (low, max(high, low + 1e-9 * (1 + abs(low)))))
+    return HistogramProto(
+        min=low, max=high, num=len(values), sum=values.sum(), sum_squares=values @ values,
+        bucket_limit=edges[1:].tolist(), bucket=counts.tolist(),
+    )  # fmt: skip

@@ -6,7 +6,7 @@ from .errors import UsageError, suggest
 
 CONFIGS = Path(__file__).parent.parent / "configs"
 PARTS = ("memory/storage", "memory/sampler", "memory/retention")
-GROUPS = ("env", "agent", "memory", *PARTS)
+GROUPS = ("env", "agent", "memory", *PARTS, "domains", "model")
 _ALIASES = {("memory", "prioritized"): "per"}
 _BASES = {"any", "Atari"}
 """Files that other environments build on."""

@@ -1,6 +1,5 @@
 """A run's whole state at one step, in a folder that is either complete or absent."""
 
-import dataclasses
 import itertools
 import shutil
 from collections.abc import Callable
@@ -9,19 +8,18 @@ from pathlib import Path
 import xxhash
 
 from ..memory import DamagedError, RefusedError
-from ..memory.checks import real, whole
+from ..memory.checks import whole
 from ..memory.disk import PARTIAL, read_file, reading, sync_folder
 from ..memory.folder import MANIFEST, list_checkpoints, load_state, read_arrays, save_state
-from ..memory.saved import IN_CHECKPOINT, KIND, read_memory
+from ..memory.saved import KIND, folder_of, read_memories
+from ..memory.state import State
 from .errors import writing
 from .policy_file import POLICY, save_policy
-from .run import Progress, Run
-from .settings import check_settings, fixed_differences
+from .run import Run
+from .settings import LOADED, check_settings, fixed_differences
 from .tensor_file import load_tensors, save_tensors
 
 AGENT = "agent.safetensors"
-_BOUND = (AGENT, POLICY, f"{IN_CHECKPOINT}/{MANIFEST}")
-"""The manifest holds these files' checksums, so that parts of two checkpoints cannot be mixed."""
 
 
 @writing()
@@ -32,18 +30,16 @@ def save_checkpoint(run: Run, folder: Path) -> None:
     aside = root / f".new{PARTIAL}"
     aside.mkdir(parents=True)
     try:
-        previous = older[0] / IN_CHECKPOINT if older else None
-        save_state(aside / IN_CHECKPOINT, KIND, run.memory.state(), previous)
+        for name, memory in run.memories.named.items():
+            previous = older[0] / folder_of(name) if older else None
+            save_state(aside / folder_of(name), KIND, memory.state(), previous)
         save_tensors(aside / AGENT, "agent", run.agent.state())
-        raw_space = run.eval_env.observe.raw_space
-        save_policy(aside / POLICY, run.agent.policy, raw_space, run.progress.step)
+        save_policy(aside / POLICY, run.agent.policy, run.raw_space, run.progress.step)
         state = {
             "settings": run.settings.model_dump(),
-            "progress": dataclasses.asdict(run.progress),
-            "episodes": run.episodes.state(),
-            "board": run.board.state(),
-            "memories": {"main": IN_CHECKPOINT},
-            "files": {name: _checksum(aside / name) for name in _BOUND},
+            **{name: part.state() for name, part in run.stateful().items()},
+            "memories": list(run.memories.named),
+            "files": {name: _checksum(aside / name) for name in _bound_files(run)},
         }
         save_state(aside, "checkpoint", state)
         aside.rename(final)
@@ -65,20 +61,13 @@ def load_checkpoint(run: Run, checkpoint: Path) -> Path:
                 f"config.yaml has been edited since {checkpoint} was saved: {', '.join(changed)}. "
                 "Undo that, or start a new run with load_buffer="
             )
-        for name in _BOUND:
+        read_memories(checkpoint, lambda saved: _restore_memories(run, saved))
+        for name in _bound_files(run):
             if _checksum(checkpoint / name) != state["files"][name]:
-                load_state(checkpoint / IN_CHECKPOINT, KIND)  # Says so if it is a newer format.
                 raise DamagedError(f"{checkpoint / name} does not match its checksum")
-        read_memory(checkpoint, run.memory.restore)
         run.agent.restore(load_tensors(checkpoint / AGENT, "agent"))
-        run.episodes.restore(state["episodes"])
-        run.board.restore(state["board"])
-        saved = state["progress"]
-        run.progress = Progress(
-            eval_returns=[float(value) for value in saved.pop("eval_returns")],
-            seconds={name: real(name, x, 0) for name, x in saved.pop("seconds").items()},
-            **{name: whole(name, count, 0) for name, count in saved.items()},
-        )
+        for name, part in run.stateful().items():
+            part.restore(state[name])
     return checkpoint
 
 
@@ -91,6 +80,18 @@ def tidy(folder: Path, step: int, say: Callable[[str], object]) -> None:
             names = (path.with_name(f"damaged{n or ''}_{path.name}") for n in itertools.count())
             moved = path.rename(next(name for name in names if not name.exists()))
             say(f"Moved {path.name} to {moved}, which you may delete.")
+
+
+def _restore_memories(run: Run, saved: dict[str, State]) -> None:
+    if LOADED in run.memories.named:
+        run.memories.reserve_loaded(whole("capacity", saved[LOADED]["capacity"]))
+    for name, memory in run.memories.named.items():
+        memory.restore(saved[name])
+
+
+def _bound_files(run: Run) -> list[str]:
+    """The manifest holds their checksums, so that parts of two checkpoints cannot be mixed."""
+    return [AGENT, POLICY, *(f"{folder_of(name)}/{MANIFEST}" for name in run.memories.named)]
 
 
 def _checksum(path: Path) -> str:

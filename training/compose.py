@@ -11,11 +11,12 @@ from typing import Any
 import hydra
 from gymnasium.spaces import Discrete
 from hydra.errors import HydraException
-from omegaconf import OmegaConf
+from omegaconf import DictConfig, OmegaConf
+from omegaconf.errors import OmegaConfBaseException
 from yaml import YAMLError
 
 from . import catalog
-from .arguments import apply, plain, resolve
+from .arguments import apply, as_path, plain, resolve
 from .environments import canonical_id, make_env
 from .errors import UsageError
 from .imports import find_class, search_in
@@ -44,7 +45,10 @@ def compose(groups: dict[str, str], overrides: Sequence[str], load_buffer: str |
     config["env"]["id"] = env_id
     config["choices"]["env"] = preset if preset in catalog.names("env") else env_id
     for group, name in groups.items():
-        if group != "env" and _is_class(name):
+        if group == "domains" and _is_class(name):
+            config["choices"][group] = name
+            config["domains"] |= _read_domains(as_path(name))
+        elif group != "env" and _is_class(name):
             _use_class(config, group, name)
     apply(config, overrides)
     for key in (*FOLDER_KEYS, "load_buffer_timeout"):
@@ -66,9 +70,8 @@ def amend(saved: Settings, groups: dict[str, str], overrides: Sequence[str]) -> 
 
 
 def load_config(name: str) -> dict[str, Any]:
-    return plain(
-        OmegaConf.create((catalog.CONFIGS / f"{name}.yaml").read_bytes().decode("utf-8-sig"))
-    )
+    with (catalog.CONFIGS / f"{name}.yaml").open("rb") as file:
+        return plain(OmegaConf.load(file))
 
 
 def _load(chosen: dict[str, str]) -> dict[str, Any]:
@@ -107,7 +110,19 @@ def _default_agent(preset: str, env_id: str, overrides: Sequence[str]) -> str:
         return "dqn" if isinstance(getattr(env, "action_space", None), Discrete) else "ddpg"
 
 
+def _read_domains(path: Path) -> dict[str, Any]:
+    try:
+        with path.open("rb") as file:  # YAML's reader tells UTF-8 from UTF-16.
+            found = OmegaConf.load(file)
+    except (OSError, YAMLError, OmegaConfBaseException) as error:
+        raise UsageError(f"domains={path}: {' '.join(str(error).split())}") from error
+    if not isinstance(found, DictConfig) or "variants" not in found:
+        raise UsageError(f"domains={path} has no variants: see configs/domains/gravities.yaml")
+    return {key: value for key, value in plain(found).items() if key != "defaults"}
+
+
 def _is_class(name: str) -> bool:
+    """Or the user's own file: anything that is not in the catalog."""
     return ":" in name or "." in name
 
 

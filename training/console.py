@@ -11,6 +11,8 @@ import numba.core.event
 import rich.console
 import rich.filesize
 from rich.progress import BarColumn, Progress, TextColumn, TimeRemainingColumn
+from rich.segment import Segments
+from rich.table import Table
 
 from .errors import DiskError, writing
 
@@ -40,6 +42,12 @@ class Console:
     def say(self, line: str) -> None:
         self.screen.print(line, soft_wrap=True)  # A wrapped command could not be pasted.
         self._record(line)
+
+    def table(self, table: Table) -> None:
+        """At its full width, since a table that is squeezed loses digits."""
+        self.screen.print(
+            Segments(self.screen.render(table, self.screen.options.update_width(999))), crop=False
+        )
 
     def say_once(self, topic: str, line: str) -> None:
         if topic not in self._said:

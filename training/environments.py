@@ -17,7 +17,7 @@ if TYPE_CHECKING:
 
 _EXTRAS = {
     "box2d": "box2d", "mujoco": "mujoco", "ale_py": "atari", "cv2": "atari", "opencv": "atari",
-    "pygame": "video", "imageio": "video",
+    "pygame": "video", "imageio": "video", "minari": "minari", "h5py": "minari", "'pil'": "minari",
 }  # fmt: skip
 
 
@@ -52,12 +52,12 @@ def make_env(settings: "EnvSettings", render_mode: str | None = None) -> gym.Env
     return env
 
 
-def has_time_limit(env: gym.Env[Any, Any]) -> bool:
+def time_limit(env: gym.Env[Any, Any]) -> int | None:
     while isinstance(env, gym.Wrapper):
         if isinstance(env, gym.wrappers.TimeLimit):
-            return True
+            return int(env._max_episode_steps)
         env = env.env
-    return False
+    return None
 
 
 @contextlib.contextmanager

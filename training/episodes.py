@@ -12,6 +12,7 @@ import numpy as np
 
 from ..memory.checks import whole
 from ..memory.state import State
+from .adapter import Outcome
 from .seeds import Use, derive
 from .settings import Settings
 from .workers import LocalWorkers, ProcessWorkers
@@ -31,6 +32,7 @@ class Step(NamedTuple):
 @dataclass
 class Episode:
     number: int
+    domain: int
     obs: Any
     total: float = 0.0
     length: int = 0
@@ -40,9 +42,10 @@ class Episode:
 class Episodes:
     def __init__(self, settings: Settings) -> None:
         self.seed, self.count = settings.seed, settings.num_envs
+        self.variants = list(settings.environments().values())
         modes = ["human" if settings.render and i == 0 else None for i in range(self.count)]
         kind = ProcessWorkers if settings.subprocesses else LocalWorkers
-        self.workers = kind(settings.env, modes)
+        self.workers = kind(self.variants, modes)
         self.current: list[Episode] = []
         self.unplayed: np.ndarray | None = None
         """Actions that were chosen, but whose step an environment did not complete."""
@@ -57,7 +60,7 @@ class Episodes:
     def step(self, actions: np.ndarray) -> tuple[list[Step], dict[int, Episode]]:
         """Each environment's step, and the episodes that ended. If one raises, nothing changes."""
         self.unplayed = actions
-        outcomes = self.workers.call("step", [(i, (actions[i],)) for i in range(self.count)])
+        outcomes = self._play(actions)
         ended = {i: self.current[i] for i, out in enumerate(outcomes) if out[2] or out[3]}
         fresh = self._begin({i: old.number + 1 for i, old in ended.items()}) if ended else []
         self.unplayed = None
@@ -75,6 +78,10 @@ class Episodes:
             self.current[i] = fresh.pop(0)
         return steps, ended
 
+    def describe(self, episode: Episode) -> dict[str, float]:
+        """What is logged of one that has ended."""
+        return {"train/return": episode.total, "train/length": episode.length}
+
     def state(self) -> State:
         episodes = [
             {**vars(e), "obs": np.asarray(e.obs), "actions": np.array(e.actions)}
@@ -87,17 +94,21 @@ class Episodes:
         self.unplayed = state["unplayed"]
         self.current = [
             Episode(
-                whole("number", e["number"], 0), e["obs"], float(e["total"]),
-                whole("length", e["length"], 0), list(e["actions"]),
+                whole("number", e["number"], 0),
+                whole("domain", e["domain"], 0, len(self.variants) - 1),
+                e["obs"],
+                float(e["total"]),
+                whole("length", e["length"], 0),
+                list(e["actions"]),
             )
             for e in state["episodes"]
-        ]  # fmt: skip
+        ]
         whole("the number of episodes", len(self.current), self.count, self.count)
 
     def replay(self) -> list[int]:
         """Returns the environments that could not be brought back, and now start new episodes."""
         short = {i: e for i, e in enumerate(self.current) if e.length == len(e.actions)}
-        calls = [(i, (self._seed(i, e.number), e.actions)) for i, e in short.items()]
+        calls = [(i, (e.domain, self._seed(i, e.number), e.actions)) for i, e in short.items()]
         reached = dict(zip(short, self.workers.call("replay", calls), strict=True))
         lost = {
             i: episode.number + 1
@@ -114,8 +125,16 @@ class Episodes:
         self.workers.close()
 
     def _begin(self, numbers: dict[int, int]) -> list[Episode]:
-        calls = [(i, (self._seed(i, number),)) for i, number in numbers.items()]
-        return list(map(Episode, numbers.values(), self.workers.call("reset", calls)))
+        domains = {i: self._domain(i, number) for i, number in numbers.items()}
+        calls = [(i, (domains[i], self._seed(i, number))) for i, number in numbers.items()]
+        first = self.workers.call("reset", calls)
+        return list(map(Episode, numbers.values(), domains.values(), first))
+
+    def _play(self, actions: np.ndarray) -> list[Outcome]:
+        return self.workers.call("step", [(i, (actions[i],)) for i in range(self.count)])
+
+    def _domain(self, stream: int, number: int) -> int:
+        return 0
 
     def _seed(self, stream: int, number: int) -> int:
         return derive(self.seed, Use.TRAINING_EPISODE, stream, number)

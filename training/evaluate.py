@@ -1,93 +1,61 @@
-"""The evaluate command."""
+"""The evaluate command: score a policy, compare runs, or describe or export a buffer."""
 
-import contextlib
-import statistics
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Sequence
 from pathlib import Path
 
-from rich.progress import track
-
-from ..agents.options import Checked, Count, Whole
-from ..memory.spaces import describe_space
+from ..memory.folder import MANIFEST
 from . import run_folder
-from .adapter import Adapter
-from .arguments import apply, split
+from .arguments import apply, as_path, split
 from .compose import load_config
 from .console import Console
-from .environments import make_env, naming_extras
+from .datasets.export import export
 from .errors import UsageError
-from .evaluation import describe_cuts, play
-from .policy_file import load_policy
-from .run import limit_threads
-from .seeds import Use, derive
-from .settings import check
+from .policy_file import checkpoint_folder
+from .reports.results import find_runs
+from .score import score
+from .settings import EvaluateSettings, check
 
-
-class EvaluateSettings(Checked):
-    run: str
-    checkpoint: str
-    episodes: Count
-    max_steps: Count | None
-    seed: Whole
-    render: bool
-    video: bool
+_USES = {
+    "score a policy": {"checkpoint", "episodes", "max_steps", "seed", "render", "video"},
+    "compare runs": {"baseline", "target"},
+    "read a buffer": {"buffer", "export", "memory", "checkpoint"},
+}
 
 
 def evaluate(arguments: Sequence[str]) -> int:
-    given, overrides = split(arguments, ("run", "checkpoint"))
-    config = load_config("evaluate") | given
-    apply(config, overrides)
+    given, overrides = split(arguments, ("run", "checkpoint", "baseline", "export", "memory"))
+    defaults = load_config("evaluate")
+    apply(config := defaults | given, overrides)
     options, console = check(EvaluateSettings, config), Console()
-    path = run_folder.find_run("run", options.run)
-    settings = run_folder.read_settings(path)
-    limit_threads(1)
-    trained = load_policy(path, options.checkpoint, console.say)
-    console.say(f"Evaluating {path} at step {trained.step:,} on {settings.env.id}.")
+    changed = {key for key in defaults if config[key] != defaults[key]} - {"run"}
+    path, use = _choose(options)
+    if unused := sorted(changed - _USES[use]):
+        purpose = next(purpose for purpose, keys in _USES.items() if unused[0] in keys)
+        raise UsageError(f"{unused[0]}= is to {purpose}, but this command would {use} in {path}")
 
-    limit = options.max_steps or settings.eval.max_steps
-    first_seed = derive(settings.seed, Use.TEST_EPISODE, options.seed, 0)
-    seeds = (
-        derive(settings.seed, Use.TEST_EPISODE, options.seed, i) for i in range(options.episodes)
-    )
-    mode = "human" if options.render else None
-    with contextlib.closing(Adapter(make_env(settings.env, mode))) as env, naming_extras():
-        for found, expected in (
-            (env.observe.raw_space, trained.observe.raw_space),
-            (env.env.action_space, trained.policy.action_space),
-        ):
-            if describe_space(found) != describe_space(expected):
-                raise UsageError(f"the policy was trained on {expected}, but now there is {found}")
-        if options.video:
-            video = path / "evaluation.mp4"
-            camera = Adapter(make_env(settings.env, "rgb_array"))
-            with contextlib.closing(camera), _filming(camera, video) as shoot:
-                list(play(trained.policy, camera, [first_seed], limit, shoot))
-            console.say(f"Wrote the first episode to {video}")
-        episodes = play(trained.policy, env, seeds, limit)
-        quiet = not console.screen.is_terminal
-        played = list(track(episodes, "", options.episodes, transient=True, disable=quiet))
+    if use == "score a policy":
+        score(path, options, console)
+    elif use == "compare runs":
+        from .reports.compare import compare  # Late: SciPy's statistics and Matplotlib are slow.
 
-    returns = [total for total, _ in played]
-    if cut := sum(was_cut for _, was_cut in played):
-        console.say(describe_cuts(cut, limit, "max_steps"))
-    mean, std = statistics.fmean(returns), statistics.pstdev(returns)
-    console.say(
-        f"Mean {mean:.5g} ± {std:.3g} (standard deviation) over {len(returns)} episodes, "
-        f"from {min(returns):.5g} to {max(returns):.5g}."
-    )
-    about = {"checkpoint": options.checkpoint, "step": trained.step, "seed": options.seed}
-    result = {"mean": mean, "std": std, "episodes": len(returns), "cut": cut, "returns": returns}
-    run_folder.write_json(path / "evaluation.json", about | result)
-    console.say(f"Wrote {path / 'evaluation.json'}")
+        compare(path, options.baseline, options.target, console)
+    else:
+        path = checkpoint_folder(path, options.checkpoint)
+        if options.export is not None:
+            export(path, options.memory, options.export, console)
+        if options.buffer or options.export is None:
+            from .reports.buffer import describe_buffer
+
+            describe_buffer(path, options.memory, console)
     return 0
 
 
-@contextlib.contextmanager
-def _filming(camera: Adapter, path: Path) -> Iterator[Callable[[], object]]:
-    """Yields a function that adds the environment's present picture to the video."""
-    import imageio.v2
-    import imageio_ffmpeg  # noqa: F401  # Named here, so that its absence names the extra.
-
-    rate = camera.env.metadata.get("render_fps", 30)
-    with imageio.v2.get_writer(path, fps=rate, macro_block_size=2) as writer:
-        yield lambda: writer.append_data(camera.env.render())
+def _choose(options: EvaluateSettings) -> tuple[Path, str]:
+    path = as_path(options.run)
+    if options.run != "latest" and not (run_folder.is_run(path) or run_folder.is_checkpoint(path)):
+        if (path / MANIFEST).is_file():
+            return path, "read a buffer"
+        if path.is_dir() and [run for run in find_runs(path) if run != path]:
+            return path, "compare runs"
+    path = run_folder.find_run("run", options.run)
+    return path, "read a buffer" if options.buffer or options.export else "score a policy"

@@ -5,6 +5,7 @@ import math
 import numpy as np
 
 from ..memory import Batch
+from .diagnostics import effective_share
 from .episodes import Step
 from .errors import RunError
 from .run import Run
@@ -31,7 +32,7 @@ def train_until(run: Run, last_step: int, stop: Stop) -> None:
             memory.add(*step, stream, _own_error(run, step) if own_errors else None)
         for stream, episode in ended.items():
             agent.end_episode(stream)
-            run.board.add({"train/return": episode.total, "train/length": episode.length})
+            run.board.add(episodes.describe(episode))
 
         learned_to = max(progress.step, warmup)
         progress.step += episodes.count
@@ -54,6 +55,8 @@ def _learn(run: Run) -> None:
     memory.update_priorities(batch.ids, td_errors)
     run.progress.updates += 1
     metrics["memory/effective_n_step"] = batch.mean_steps
+    if run.progress.updates % 16 == 0:  # Often enough for a mean.
+        metrics["memory/effective_sample_size"] = effective_share(batch.weight)
     run.board.add(metrics)
 
 

@@ -9,6 +9,7 @@ from ..agents.options import Amount, Checked
 from . import catalog, run_folder
 from .arguments import as_path, split
 from .compose import FOLDER_KEYS, amend, compose
+from .datasets.minari_files import PREFIX as MINARI
 from .errors import UsageError
 from .settings import CHANGEABLE, Settings, check, fixed_differences
 
@@ -38,8 +39,8 @@ class Request:
     def buffer_path(self) -> str | None:
         """Absolute, so that a run killed before its first checkpoint can restart from anywhere."""
         name, out = self.load_buffer, self.out
-        if name is None:
-            return None
+        if name is None or name.startswith(MINARI):
+            return name
         if name == "latest" and out is not None and run_folder.is_run(out):
             return run_folder.read_settings(out).load_buffer  # What was the latest when it began.
         path = run_folder.find_run("load_buffer", name) if name == "latest" else as_path(name)

@@ -54,13 +54,19 @@ def load_policy(
         return TrainedPolicy(path if path.is_file() else path / POLICY)
     if checkpoint == "last":
         return read_newest(path, lambda found: TrainedPolicy(found / POLICY), warn)
-    choices = {str(int(p.name.removeprefix("step_"))): p / POLICY for p in list_checkpoints(path)}
-    if (path / BEST).exists():
-        choices["best"] = path / BEST
+    if checkpoint == "best" and (path / BEST).exists():
+        return TrainedPolicy(path / BEST)
+    return TrainedPolicy(checkpoint_folder(path, checkpoint, also=", best") / POLICY)
+
+
+def checkpoint_folder(run: Path, checkpoint: str | int, also: str = "") -> Path:
+    """The checkpoint of that step. For `last` it is `run`, whose readers find its newest."""
+    kept = {str(int(p.name.removeprefix("step_"))): p for p in list_checkpoints(run)}
+    choices = {"last": run, **kept}
     if (name := str(checkpoint).removeprefix("step_").lstrip("0") or "0") not in choices:
-        names = ", ".join(["last", *choices])
-        raise RefusedError(f"{path} has no checkpoint {checkpoint}. Choose from: {names}")
-    return TrainedPolicy(choices[name])
+        names = ", ".join(choices) + also
+        raise RefusedError(f"{run} has no checkpoint {checkpoint}. Choose from: {names}")
+    return choices[name]
 
 
 @writing()

@@ -1,9 +1,5 @@
 """Everything that a run consists of, built from its settings."""
 
-import contextlib
-import time
-from collections.abc import Iterator
-from dataclasses import dataclass, field
 from typing import Any
 
 import scipy.linalg  # noqa: F401  # Loads the kernels' BLAS, so that its threads can be limited.
@@ -13,38 +9,17 @@ from threadpoolctl import threadpool_limits
 
 from ..agents import build_agent
 from ..agents.encoding import is_bounded
-from ..memory import Memory
-from ..memory.state import check_leaf, map_leaves
 from .adapter import Adapter
 from .board import Board
+from .diagnostics import Diagnostics
+from .domains import DomainEpisodes
 from .environments import make_env
 from .episodes import Episodes
 from .errors import UsageError, blaming
-from .imports import instantiate
+from .memories import Memories
+from .progress import Progress
 from .seeds import Use, derive
-from .settings import PART_BASES, Settings, agent_settings
-
-
-@dataclass
-class Progress:
-    step: int = 0
-    updates: int = 0
-    preloaded: int = 0
-    """Transitions from `load_buffer`, which count towards the warm-up."""
-    logged_at: int = 0
-    evaluated_at: int = 0
-    eval_returns: list[float] = field(default_factory=list)
-    seconds: dict[str, float] = field(
-        default_factory=lambda: {"train": 0.0, "eval": 0.0, "checkpoint": 0.0}
-    )
-
-    @contextlib.contextmanager
-    def timing(self, activity: str) -> Iterator[None]:
-        start = time.perf_counter()
-        try:
-            yield
-        finally:
-            self.seconds[activity] += time.perf_counter() - start
+from .settings import Settings, agent_settings
 
 
 class Run:
@@ -54,25 +29,38 @@ class Run:
         self.settings = settings
         limit_threads(settings.threads)
         _check_device(settings.device)
-        self.eval_env = Adapter(make_env(settings.env))
-        spaces: tuple[Any, Any] = (
-            self.eval_env.observe.space,
-            getattr(self.eval_env.env, "action_space", None),
-        )
+        if settings.load_buffer_share and settings.load_buffer is None:
+            raise UsageError("load_buffer_share needs data: add load_buffer=")
+        environments = settings.environments()
+        self.eval_envs = {name: Adapter(make_env(env)) for name, env in environments.items()}
+        self.raw_space = next(iter(self.eval_envs.values())).observe.raw_space
+        spaces = _same_spaces(self.eval_envs)
         cls, engine, options = agent_settings(settings)
         _check_actions(spaces[1], cls.action_type, settings.choices["agent"])
-        self.memory = _build_memory(settings, *spaces)
         with blaming("agent"):
             self.agent, self.why_not_fused = build_agent(
                 cls, *spaces, options, derive(settings.seed, Use.AGENT), engine, settings.device
             )
-        self.episodes = Episodes(settings)
-        self.board = Board()
-        self.progress = Progress()
+        self.board, self.diagnostics, self.progress = Board(), Diagnostics(), Progress()
+        self.episodes = (DomainEpisodes if settings.domains.variants else Episodes)(settings)
+        try:
+            self.memories = Memories(settings, self.agent, self.episodes, self.board)
+        except BaseException:
+            self.close()
+            raise
+        self.memory = self.memories.replay
+
+    def stateful(self) -> dict[str, Any]:
+        """What a checkpoint holds besides the agent and the memories."""
+        parts = {
+            name: getattr(self, name) for name in ("progress", "episodes", "board", "diagnostics")
+        }
+        return parts | ({"model": self.memories.dyna} if self.memories.dyna is not None else {})
 
     def close(self) -> None:
         self.episodes.close()
-        self.eval_env.close()
+        for env in self.eval_envs.values():
+            env.close()
 
 
 def limit_threads(count: int) -> None:
@@ -81,16 +69,18 @@ def limit_threads(count: int) -> None:
     threadpool_limits(count)
 
 
-def _build_memory(settings: Settings, observation_space: Any, action_space: Any) -> Memory:
-    parts = {
-        name: instantiate(f"memory.{name}", getattr(settings.memory, name), base)
-        for name, base in PART_BASES.items()
-    }
-    seed = derive(settings.seed, Use.MEMORY)
-    with blaming("memory"):
-        memory = Memory(settings.memory.capacity, observation_space, action_space, seed, **parts)
-        map_leaves(memory.state(), check_leaf)  # Now, rather than at the first checkpoint.
-    return memory
+def _same_spaces(envs: dict[str, Adapter]) -> tuple[Any, Any]:
+    """The spaces of the observations as they are stored, and of the actions."""
+    (first_name, first), *others = envs.items()
+    for name, env in others:
+        for kind in ("observation_space", "action_space"):
+            ours, theirs = (getattr(adapter.env, kind, None) for adapter in (first, env))
+            if ours != theirs:
+                raise UsageError(
+                    f"domains need equal spaces, but the {kind.replace('_', ' ')} of {first_name} "
+                    f"is {ours}, and that of {name} is {theirs}"
+                )
+    return first.observe.space, getattr(first.env, "action_space", None)
 
 
 def _check_actions(space: object, wanted: type, agent: str) -> None:

@@ -13,7 +13,7 @@ import filelock
 import yaml
 
 from ..memory.disk import PARTIAL, reading, write_file
-from ..memory.folder import MANIFEST, load_state
+from ..memory.folder import MANIFEST, list_checkpoints, load_state
 from .arguments import as_path
 from .errors import UsageError, suggest, writing
 from .settings import Settings, check_settings
@@ -45,7 +45,7 @@ def is_run(path: Path) -> bool:
 
 
 def is_checkpoint(path: Path) -> bool:
-    return (path / MANIFEST).is_file() and (path / "memory").is_dir()
+    return (path / MANIFEST).is_file() and any(path.glob("*.safetensors"))
 
 
 @writing()
@@ -118,6 +118,10 @@ def note_failure(folder: Path, reason: str) -> None:
 
 def read_summary(folder: Path) -> Any:
     return json.loads((folder / SUMMARY).read_bytes())
+
+
+def saved_step(folder: Path) -> int:
+    return max((int(p.name.removeprefix("step_")) for p in list_checkpoints(folder)), default=0)
 
 
 def finished_steps(folder: Path) -> int:

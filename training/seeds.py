@@ -12,6 +12,7 @@ class Use(IntEnum):
     VALIDATION_EPISODE = 3
     """Evaluation during training, which chooses the best policy."""
     TEST_EPISODE = 4
+    MODEL = 5
 
 
 def derive(seed: int, use: Use, *indices: int) -> int:

@@ -7,8 +7,9 @@ from typing import Annotated, Any, Literal, TypeVar
 from pydantic import BaseModel, Field, ValidationError
 
 from ..agents import Agent, AgentOptions
-from ..agents.options import Checked, Count, Positive, Whole
+from ..agents.options import Checked, Count, Positive, Share, Whole
 from ..memory import Retention, Sampler
+from ..memory.saved import MAIN, NAME
 from ..memory.state import check_leaf, map_leaves
 from ..memory.storage.base import Storage
 from .errors import UsageError, blaming
@@ -17,6 +18,8 @@ from .imports import find_class, search_in
 Section = dict[str, Any]
 M = TypeVar("M", bound=BaseModel)
 
+MODEL, LOADED = "model", "loaded"
+"""The names of the imagined memory and of the fixed one."""
 PART_BASES = {"storage": Storage, "sampler": Sampler, "retention": Retention}
 CHANGEABLE = (
     "steps", "device", "threads", "subprocesses", "render", "agent.engine",
@@ -41,6 +44,35 @@ class MemorySettings(Checked):
     retention: Section
 
 
+class Variant(Checked):
+    """How a domain's environment differs from `env`."""
+
+    id: str | None = None
+    kwargs: dict[str, Any] = Field(default_factory=dict)
+    wrappers: list[str | Section] | None = None
+    time_limit: Count | None = None
+
+
+class DomainSettings(Checked):
+    variants: Annotated[dict[str, Variant], Field(max_length=64)]
+    every: Whole
+    memory: Literal["separate", "shared"]
+    label: bool
+
+
+class ModelSettings(Checked):
+    share: Annotated[Share, Field(lt=1)]
+    capacity: Count
+    every: Count
+    updates: Count
+    lr: Positive
+    members: Annotated[Count, Field(le=64)]
+    hidden: Annotated[list[Count], Field(max_length=64)]
+    rollouts: Annotated[Count, Field(le=2**20)]
+    horizon: Count
+    epsilon: Share
+
+
 class PrioritySettings(Checked):
     newcomer: Literal["max", "error"]
     recompute: bool
@@ -48,6 +80,7 @@ class PrioritySettings(Checked):
 
 class LogSettings(Checked):
     every: Count
+    diagnostics_every: Whole
 
 
 class EvalSettings(Checked):
@@ -67,6 +100,8 @@ class Settings(Checked):
     env: EnvSettings
     agent: Section
     memory: MemorySettings
+    domains: DomainSettings
+    model: ModelSettings | None
     steps: Count
     warmup: Whole
     seed: Whole
@@ -86,8 +121,36 @@ class Settings(Checked):
     threads: Annotated[Count, Field(le=1024)]
     render: bool
     load_buffer: str | None
+    load_buffer_share: Annotated[Share, Field(lt=1)]
     launch_folder: str | None
     """Where the user's own modules are looked for."""
+
+    def environments(self) -> dict[str, EnvSettings]:
+        """Each domain's environment, by name. Without domains there is one, named ""."""
+        found, count = {}, len(self.domains.variants)
+        for index, (name, variant) in enumerate(self.domains.variants.items()):
+            env = self.env.model_dump() | variant.model_dump(exclude_none=True)
+            env["kwargs"] = self.env.kwargs | variant.kwargs
+            if self.domains.label:
+                label = f"{__package__}.labelled:Labelled"
+                env["wrappers"].append({"_target_": label, "index": index, "count": count})
+            found[name] = EnvSettings(**env)
+        return found or {"": self.env}
+
+
+class EvaluateSettings(Checked):
+    run: str
+    checkpoint: str
+    episodes: Count
+    max_steps: Count | None
+    seed: Whole
+    render: bool
+    video: bool
+    baseline: str | None
+    target: float | None
+    buffer: bool
+    export: str | None
+    memory: str | None
 
 
 class _Engine(Checked):
@@ -117,6 +180,12 @@ def check_settings(data: Any) -> Settings:
         search_in(folder)
     with blaming("a setting"):
         map_leaves(settings.model_dump(), check_leaf)
+    for name in settings.domains.variants:
+        if not NAME.fullmatch(name) or name.lower() in (MAIN, MODEL, LOADED):
+            raise UsageError(
+                f"domains.variants: {name!r} cannot be a name. Use up to 40 letters a-z, digits "
+                f"and _, beginning with a letter, and not {MAIN}, {MODEL} or {LOADED}"
+            )
     _, engine, options = agent_settings(settings)
     agent = {"_target_": settings.agent["_target_"], "engine": engine, **options.model_dump()}
     return settings.model_copy(update={"agent": agent})
@@ -144,7 +213,10 @@ def is_changeable(key: str) -> bool:
 
 def fixed_differences(old: Settings, new: Settings) -> list[str]:
     """Each setting that a resumed run may not change but that differs, in words."""
-    before, after = (dict(flatten(settings.model_dump())) for settings in (old, new))
+    before, after = (
+        dict(flatten(settings.model_dump()), domains=", ".join(settings.domains.variants))
+        for settings in (old, new)
+    )
     return [
         f"{key} ({before.get(key, 'unset')} to {after.get(key, 'unset')})"
         for key in before | after

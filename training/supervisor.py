@@ -8,7 +8,7 @@ from ..memory import DamagedError
 from .checkpoints import save_checkpoint
 from .console import Console
 from .errors import RunError
-from .evaluation import describe_cuts, play
+from .evaluation import Played, check_q, describe_cuts, play
 from .loop import diverged, train_until
 from .policy_file import BEST, TrainedPolicy, save_policy
 from .run import Run
@@ -35,13 +35,21 @@ class Supervisor:
     def finish(self, stop: Stop) -> None:
         """Train to the end, or until `stop`, and leave a checkpoint either way."""
         settings, progress = self.run.settings, self.run.progress
-        periods = (settings.log.every, settings.eval.every, settings.checkpoint.every)
+        log = settings.log
+        periods = (log.every, log.diagnostics_every, settings.eval.every, settings.checkpoint.every)
         with self.console.progress(progress.step, settings.steps):
             while True:
                 done = progress.step >= settings.steps
-                if self._due(progress.logged_at, settings.log.every, done):
-                    with progress.timing("train"):
+                with progress.timing("train"):
+                    if self._due(progress.logged_at, log.every, done):
                         self._log()
+                    if log.diagnostics_every and self._due(
+                        progress.diagnosed_at, log.diagnostics_every, done
+                    ):
+                        progress.diagnosed_at = progress.step
+                        self.run.diagnostics.log(
+                            self.run.memories.named, self.run.board, progress.step
+                        )
                 if self._due(progress.evaluated_at, settings.eval.every, done):
                     self._evaluate(stop)
                 leaving = done or stop.signal is not None
@@ -82,7 +90,8 @@ class Supervisor:
         progress.logged_at = progress.step
         run.board.add({"memory/size": len(run.memory), "speed/steps_per_second": speed})
         run.board.add({f"schedule/{name}": x for name, x in run.agent.schedules().items()})
-        if (beta := getattr(run.memory.sampler, "current_beta", None)) is not None:
+        sampler = next(iter(run.memories.own.values())).sampler
+        if (beta := getattr(sampler, "current_beta", None)) is not None:
             run.board.add({"schedule/beta": beta})
         means = run.board.flush(progress.step)
         if "train/return" in means:
@@ -97,11 +106,15 @@ class Supervisor:
                 raise _InterruptedError
 
         self._check_weights()
-        seed = run.settings.seed
-        seeds = (derive(seed, Use.VALIDATION_EPISODE, i) for i in range(options.episodes))
+        seeds = [
+            derive(run.settings.seed, Use.VALIDATION_EPISODE, i) for i in range(options.episodes)
+        ]
         try:
             with progress.timing("eval"):
-                played = list(play(run.agent.policy, run.eval_env, seeds, options.max_steps, watch))
+                played = {
+                    name: list(play(run.agent.policy, env, seeds, options.max_steps, watch))
+                    for name, env in run.eval_envs.items()
+                }
         except _InterruptedError:
             return  # It is still due when the run resumes.
         except RunError:
@@ -109,14 +122,26 @@ class Supervisor:
         except (Exception, SystemExit):
             self.save()
             raise
-        if cut := sum(was_cut for _, was_cut in played):
-            self.console.say_once("cut", describe_cuts(cut, options.max_steps, "eval.max_steps"))
-        progress.evaluated_at, progress.eval_returns = progress.step, [x for x, _ in played]
+        self._record(played)
+
+    def _record(self, played: dict[str, list[Played]]) -> None:
+        run, progress = self.run, self.run.progress
+        episodes = [episode for each in played.values() for episode in each]
+        if cut := sum(episode.cut for episode in episodes):
+            limit = run.settings.eval.max_steps
+            self.console.say_once("cut", describe_cuts(cut, limit, "eval.max_steps"))
+        progress.eval_returns = [episode.total for episode in episodes]
         score = statistics.fmean(progress.eval_returns)
-        run.board.write(progress.step, {"eval/return": score})
+        progress.eval_steps.append(progress.step)
+        progress.eval_curve.append(score)
+        values = {"eval/return": score, **check_q(run.agent, episodes, run.settings.reward_clip)}
+        for name in run.settings.domains.variants:
+            values[f"eval/return/{name}"] = mean = statistics.fmean(x.total for x in played[name])
+            progress.domain_curves.setdefault(name, []).append(mean)
+        run.board.write(progress.step, values)
         if score >= self.best:
-            self.best, raw_space = score, run.eval_env.observe.raw_space
-            save_policy(self.folder / BEST, run.agent.policy, raw_space, progress.step, score)
+            self.best = score
+            save_policy(self.folder / BEST, run.agent.policy, run.raw_space, progress.step, score)
 
     def _check_weights(self) -> None:
         if not self.run.agent.is_finite():

@@ -8,13 +8,14 @@ from collections.abc import Sequence
 from importlib.metadata import version
 from pathlib import Path
 
-from ..memory import Fifo, pour
-from ..memory.folder import MANIFEST, list_checkpoints, read_newest
+from ..memory import Fifo
+from ..memory.folder import list_checkpoints, read_newest
 from . import run_folder
 from .arguments import command
 from .checkpoints import load_checkpoint, tidy
 from .console import Console, format_bytes
-from .errors import RunError, UsageError, writing
+from .errors import RunError, writing
+from .loading import load_buffer
 from .plan import Plan, make_plan
 from .run import Run
 from .settings import flatten
@@ -85,7 +86,7 @@ def _take_up(run: Run, plan: Plan, console: Console) -> bool:
         if plan.folder is not None and (plan.folder / run_folder.LOG).exists():
             console.say(f"{plan.folder} has no checkpoint yet, so it starts again.")
         if run.settings.load_buffer is not None:
-            _load_buffer(run, Path(run.settings.load_buffer), plan.buffer_timeout, console)
+            load_buffer(run, run.settings.load_buffer, plan.buffer_timeout, console)
         run.episodes.start()
         return False
     console.say(f"Resuming at step {run.progress.step:,}, from {found}.")
@@ -98,23 +99,6 @@ def _take_up(run: Run, plan: Plan, console: Console) -> bool:
         run.memory.end_episode(stream)
         run.agent.end_episode(stream)
     return True
-
-
-def _load_buffer(run: Run, path: Path, timeout: float, console: Console) -> None:
-    deadline = time.monotonic() + timeout
-    while not (list_checkpoints(path) or (path / MANIFEST).exists()):
-        if time.monotonic() >= deadline:
-            state = "has no saved buffer" if path.exists() else "does not exist"
-            advice = f"Waited {timeout:g} s" if timeout else "load_buffer_timeout=60 would wait"
-            raise UsageError(f"load_buffer={path} {state}. {advice} for one")
-        console.say_once("waiting", f"Waiting up to {timeout:g} s for a checkpoint in {path}.")
-        time.sleep(0.1)
-    offered = pour(path, run.memory, console.say)
-    run.progress.preloaded = kept = len(run.memory)
-    left = max(0, run.settings.warmup - kept)
-    console.say(
-        f"Kept {kept:,} of the {offered:,} transitions in {path}; {left:,} warm-up steps remain."
-    )
 
 
 @writing()
@@ -143,17 +127,22 @@ def _open_folder(
 
 
 def _introduce(run: Run, folder: Path, console: Console) -> None:
-    settings, memory, choices = run.settings, run.memory, run.settings.choices
+    settings, named, choices = run.settings, run.memories.named, run.settings.choices
     copies = f" × {settings.num_envs}" if settings.num_envs > 1 else ""
     parts = ", ".join(choices[f"memory/{part}"] for part in ("storage", "sampler", "retention"))
-    ram = f"{memory.capacity:,} transitions, {format_bytes(memory.nbytes)} of RAM"
+    sizes = [f"{m.capacity:,}{f' in {name}' * (len(named) > 1)}" for name, m in named.items()]
+    ram = f"room for {', '.join(sizes)}; {format_bytes(run.memory.nbytes)} of RAM"
     reason = f" ({run.why_not_fused})" if run.why_not_fused else ""
     console.say(f"environment  {settings.env.id}{copies}, seed {settings.seed}")
+    if variants := ", ".join(settings.domains.variants):
+        every = settings.domains.every
+        console.say(f"domains      {variants}; {f'{every:,} steps each' if every else 'together'}")
     console.say(f"agent        {choices['agent']}, layers {run.agent.options.hidden}")
     console.say(f"memory       {choices['memory']} ({parts}): {ram}")
     console.say(f"engine       {run.agent.engine} on {settings.device}{reason}")
     console.say(f"folder       {folder}")
-    arrivals = run.progress.preloaded + settings.steps
+    arrivals = settings.steps + (0 if settings.load_buffer_share else run.progress.preloaded)
+    memory = next(iter(run.memories.own.values()))
     if type(memory.retention) is not Fifo and arrivals <= memory.capacity:
         console.say(
             f"Note: this memory will never forget anything in {settings.steps:,} steps, so its "
@@ -172,12 +161,17 @@ def _conclude(run: Run, folder: Path, console: Console) -> None:
         "eval_return": mean,
         "eval_std": std,
         "memory_bytes": run.memory.nbytes,
+        "eval_steps": progress.eval_steps,
+        "eval_curve": progress.eval_curve,
+        "domain_curves": progress.domain_curves,
     }
     run_folder.write_json(folder / run_folder.SUMMARY, summary)
     console.say(
         f"Score {mean:.4g} ± {std:.3g} over {len(returns)} episodes, after {progress.step:,} steps "
         f"in {progress.seconds['train']:.1f} s."
     )
+    for name, curve in progress.domain_curves.items():
+        console.say(f"  {name:<9} {curve[-1]:.4g}")
     console.say(f"  view      {command('tensorboard', '--logdir', str(folder))}")
     console.say(f"  evaluate  {command('evaluate', f'run={folder}')}")
     console.say(f"  resume    {command('train', f'resume={folder}', f'steps={2 * progress.step}')}")

@@ -11,6 +11,8 @@ Train an agent on a Gymnasium environment.
   {program} env=CartPole memory=prioritized-forgetting memory.capacity=5e3 seed=3
   {program} env=my_envs:Maze-v0 +env.kwargs.size=9
   {program} resume=latest steps=40000
+  {program} -m env=Pendulum memory=vanilla,per seed='range(10)' out=outputs/study
+      a sweep; add hydra/launcher=joblib for all cores, or hydra/launcher=slurm
 
 Choices
 {choices}
@@ -22,10 +24,12 @@ Main keys. Presets tune many of them; a run's config.yaml shows every key.
 {keys}"""
 
 _EVALUATE = """\
-Score a trained policy, and write evaluation.json beside it.
+Score a trained policy, compare the runs of a sweep, or describe or export a buffer.
 
   {program}
   {program} run=outputs/RUN episodes=100 checkpoint=best video=true
+  {program} run=outputs/study
+  {program} run=outputs/RUN buffer=true export=data.npz
 
 Keys
 {keys}"""
@@ -33,6 +37,7 @@ Keys
 _ALSO = {
     "env": "any Gymnasium id, module:Id-v0 or module:Class",
     "agent": "by default dqn for discrete actions and ddpg for continuous ones",
+    "domains": "your own FILE.yaml",
     "memory/sampler": "module:Class",
     "memory/retention": "module:Class",
 }

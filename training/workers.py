@@ -20,25 +20,41 @@ Call = tuple[int, tuple[Any, ...]]
 """Which environment, and the arguments."""
 
 
+class Switch:
+    """An environment for each domain, of which the one that was last reset is stepped."""
+
+    def __init__(self, variants: Sequence[Any], render_mode: str | None) -> None:
+        self.adapters = [Adapter(make_env(settings, render_mode)) for settings in variants]
+
+    def reset(self, domain: int, seed: int) -> Any:
+        self.step = self.adapters[domain].step
+        return self.adapters[domain].reset(seed)
+
+    def replay(self, domain: int, seed: int, actions: Any) -> Any:
+        self.step = self.adapters[domain].step
+        return self.adapters[domain].replay(seed, actions)
+
+
 class LocalWorkers:
-    def __init__(self, settings: Any, render_modes: Sequence[str | None]) -> None:
-        self.adapters = [Adapter(make_env(settings, mode)) for mode in render_modes]
+    def __init__(self, variants: Sequence[Any], render_modes: Sequence[str | None]) -> None:
+        self.switches = [Switch(variants, mode) for mode in render_modes]
 
     def call(self, method: str, calls: Sequence[Call]) -> list[Any]:
-        return [getattr(self.adapters[stream], method)(*args) for stream, args in calls]
+        return [getattr(self.switches[stream], method)(*args) for stream, args in calls]
 
     def close(self) -> None:
-        for adapter in self.adapters:
-            adapter.close()
+        for switch in self.switches:
+            for adapter in switch.adapters:
+                adapter.close()
 
 
 class ProcessWorkers:
     """Gymnasium's vector environments reset by themselves, unseeded, so they cannot be replayed."""
 
-    def __init__(self, settings: Any, render_modes: Sequence[str | None]) -> None:
+    def __init__(self, variants: Sequence[Any], render_modes: Sequence[str | None]) -> None:
         context = multiprocessing.get_context("spawn")  # A fork would inherit the run's lock.
         self.pipes, self.processes = [], []
-        plain = SimpleNamespace(**settings.model_dump())  # Unpickles without importing torch.
+        plain = [SimpleNamespace(**env.model_dump()) for env in variants]  # These need no torch.
         for mode in render_modes:
             ours, theirs = context.Pipe()
             self.pipes.append(ours)
@@ -66,7 +82,7 @@ class ProcessWorkers:
             process.kill()
 
 
-def _serve(pipe: Connection, settings: Any, render_mode: str | None) -> None:
+def _serve(pipe: Connection, variants: Sequence[Any], render_mode: str | None) -> None:
     """Answer calls until the pipe closes, which it does however the trainer ends."""
     for number in STOP_SIGNALS:  # They reach the whole group, and the trainer must save first.
         signal.signal(number, signal.SIG_IGN)
@@ -76,7 +92,7 @@ def _serve(pipe: Connection, settings: Any, render_mode: str | None) -> None:
         while True:
             method, args = pipe.recv()
             try:
-                workers = workers or LocalWorkers(settings, [render_mode])
+                workers = workers or LocalWorkers(variants, [render_mode])
                 (result,) = workers.call(method, [(0, args)])
             except (RunError, UsageError) as error:
                 result = error

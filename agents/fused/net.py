@@ -4,13 +4,14 @@ import numpy as np
 
 from ..agent import Inputs
 from ..learner import Learner
+from ..networks import Network
 from .mlp import predict
 
 
 class Net:
     """NumPy's view of a learner's weights, and its layers' sizes."""
 
-    def __init__(self, learner: Learner) -> None:
+    def __init__(self, learner: Learner[Network]) -> None:
         self.data = learner.data.numpy()
         self.sizes = np.array(learner.online.sizes)
         self._online = self.data[0]

@@ -39,6 +39,9 @@ class Proportional(Prioritized):
         slots = self.tree.find(self.stratified(count, self.tree.total))
         return slots, self.weights(self.tree.nodes[slots])
 
+    def priorities(self, slots: np.ndarray) -> np.ndarray:
+        return np.asarray(self.tree.nodes[slots])
+
 
 @kernel
 def _prioritize(

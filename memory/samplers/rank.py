@@ -56,6 +56,10 @@ class Rank(Prioritized):
         ranks = np.searchsorted(self.cumulative[: size - 1], points, side="right") + 1.0
         return self.line[self.occupied.find(size - ranks)], self.weights(ranks**-self.alpha)
 
+    def priorities(self, slots: np.ndarray) -> np.ndarray:
+        ranks = np.cumsum(self.occupied.nodes[: self.end][::-1])[self.end - 1 - self.place[slots]]
+        return np.asarray(ranks**-self.alpha)
+
     def state(self) -> State:
         return {**super().state(), "order": self.order}
 

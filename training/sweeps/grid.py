@@ -25,7 +25,7 @@ def expand(arguments: Sequence[str]) -> dict[str, Settings]:
     if math.prod(map(len, axes)) > MAX_RUNS:
         raise UsageError(f"a sweep may have at most {MAX_RUNS:,} runs")
     swept = {_key(axis[0]) for axis in axes if len(axis) > 1}
-    runs = {}
+    runs: dict[str, Settings] = {}
     for words in itertools.product(*axes):
         request = read_request(words)
         if request.resume is not None:
@@ -35,7 +35,9 @@ def expand(arguments: Sequence[str]) -> dict[str, Settings]:
         settings = compose(request.groups, request.overrides, request.buffer_path())
         preset = compose({**request.groups, "agent": settings.choices["agent"]}, [], None)
         named = [key for key in map(_key, words) if key in swept or not is_changeable(key)]
-        runs[_name(settings, preset, sorted(request.groups), named)] = settings
+        name = _name(settings, preset, sorted(request.groups), named)
+        if runs.setdefault(name, settings) != settings:
+            raise UsageError(f"two different runs would both be called {name}: sweep them apart")
     return runs
 
 

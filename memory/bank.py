@@ -1,0 +1,149 @@
+"""Several named memories, replayed together in chosen shares."""
+
+from collections.abc import Iterator, Mapping
+from typing import Any
+
+import numpy as np
+from numpy.typing import ArrayLike
+
+from .batch import Batch, Transitions
+from .checks import real, whole
+from .field import TD_ERRORS, check_ids
+from .links import NONE
+from .memory import Memory
+from .spaces import describe_space
+
+
+class MemoryBank:
+    """Samples like one memory. Add to its members, which are memories of any kind or other banks.
+
+    `shares` are in any unit, and equal by default. An empty member's share goes to the others.
+    A bank holds no state of its own, so saving its members saves it.
+    """
+
+    def __init__(
+        self,
+        members: Mapping[str, "Memory | MemoryBank"],
+        shares: Mapping[str, float] | None = None,
+    ) -> None:
+        self.members = dict(members)
+        if not members or not all(isinstance(m, Memory | MemoryBank) for m in members.values()):
+            raise ValueError("a bank needs one or more members, each a Memory or a MemoryBank")
+        (first_name, first), *others = self.members.items()
+        self.observation_space: Any = first.observation_space
+        self.action_space: Any = first.action_space
+        for name, member in others:
+            for kind in ("observation_space", "action_space"):
+                if describe_space(getattr(member, kind)) != describe_space(getattr(self, kind)):
+                    raise ValueError(f"{name} and {first_name} differ in their {kind}")
+        self.shares = dict.fromkeys(members, 1.0) if shares is None else shares
+
+    @property
+    def shares(self) -> Mapping[str, float]:
+        """Assign to it to change them."""
+        return dict(self._shares)
+
+    @shares.setter
+    def shares(self, shares: Mapping[str, float]) -> None:
+        if shares.keys() != self.members.keys():
+            raise ValueError(f"shares must name {list(self.members)}, not {list(shares)}")
+        checked = {name: real(f"the share of {name}", shares[name], 0, 1e30) for name in self}
+        if not any(checked.values()):
+            raise ValueError("at least one share must be above 0")
+        self._shares = checked
+
+    def __getitem__(self, name: str) -> Any:
+        return self.members[name]
+
+    def __iter__(self) -> Iterator[str]:
+        return iter(self.members)
+
+    def __len__(self) -> int:
+        """How many transitions are held in all."""
+        return sum(map(len, self.members.values()))
+
+    @property
+    def nbytes(self) -> int:
+        return sum(member.nbytes for member in self.members.values())
+
+    @property
+    def rng(self) -> np.random.Generator:
+        return next(iter(self.members.values())).rng
+
+    def sample(
+        self,
+        batch_size: int,
+        gamma: float = 0.99,
+        n_step: int = 1,
+        reward_clip: float | None = None,
+    ) -> Batch:
+        """Each member's part, in their order. Weights correct for priorities, never for shares."""
+        parts = []
+        for index, member, count in self._divide(batch_size):
+            part = member.sample(count, gamma, n_step, reward_clip)
+            parts.append((*part[:-2], self._own_ids(part.ids, index), part.mean_steps))
+        *columns, mean_steps = zip(*parts, strict=True)
+        steps = sum(len(ids) * mean for ids, mean in zip(columns[-1], mean_steps, strict=True))
+        arrays: Any = [np.concatenate(column) for column in columns]
+        return Batch._make([*arrays, steps / len(arrays[-1])])
+
+    def update_priorities(self, ids: ArrayLike, td_errors: ArrayLike) -> None:
+        ids = check_ids(ids)
+        parts = list(self._route(ids, TD_ERRORS.many(td_errors, ids.shape)))
+        for memory, own_ids, _ in parts:  # First, so that a refusal changes no member.
+            if own_ids.min() < 0 or own_ids.max() >= memory.table.issued:
+                raise ValueError("ids contains a number that is not an id from this bank")
+        for memory, own_ids, errors in parts:
+            memory.update_priorities(own_ids, errors)
+
+    def anneal(self, step: int) -> None:
+        for member in self.members.values():
+            member.anneal(step)
+
+    def sample_states(self, count: int) -> np.ndarray:
+        return np.concatenate([member.sample_states(n) for _, member, n in self._divide(count)])
+
+    def dataset(self) -> Transitions:
+        """All that is held, member by member."""
+        parts = []
+        for index, member in enumerate(self.members.values()):
+            data = member.dataset()
+            links = np.where(data.next_ids == NONE, NONE, self._own_ids(data.next_ids, index))
+            parts.append(data._replace(ids=self._own_ids(data.ids, index), next_ids=links))
+        return Transitions(*map(np.concatenate, zip(*parts, strict=True)))
+
+    def _can_sample(self) -> bool:
+        return any(self._live_shares())
+
+    def _live_shares(self) -> list[float]:
+        return [
+            share if (m._can_sample() if isinstance(m, MemoryBank) else len(m)) else 0.0
+            for m, share in zip(self.members.values(), self._shares.values(), strict=True)
+        ]
+
+    def _divide(self, count: int) -> Iterator[tuple[int, "Memory | MemoryBank", int]]:
+        """Each member's count is its exact share, rounded at random to be right on average."""
+        count, shares = whole("the number to sample", count), self._live_shares()
+        if not (total := sum(shares)):
+            raise ValueError("cannot sample: every member with a share is empty")
+        offset, reached, given = self.rng.random(), 0.0, 0
+        for index, member in enumerate(self.members.values()):
+            reached += shares[index]
+            due = min(count, int(reached / total * count + offset))
+            if due > given:
+                yield index, member, due - given
+            given = due
+
+    def _own_ids(self, ids: np.ndarray, index: int) -> np.ndarray:
+        return np.asarray(ids * len(self.members) + index)
+
+    def _route(
+        self, ids: np.ndarray, errors: np.ndarray
+    ) -> Iterator[tuple[Memory, np.ndarray, np.ndarray]]:
+        inner, owner = np.divmod(ids, len(self.members))
+        for index, member in enumerate(self.members.values()):
+            theirs = owner == index
+            if isinstance(member, MemoryBank):
+                yield from member._route(inner[theirs], errors[theirs])
+            elif len(found := inner[theirs]):
+                yield member, found, errors[theirs]

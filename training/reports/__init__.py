@@ -1,0 +1,1 @@
+"""What `evaluate.py` says about a sweep or a buffer."""

@@ -1,0 +1,125 @@
+"""The comparison of a sweep's runs: on the screen, and as JSON, CSV and a figure."""
+
+import csv
+import dataclasses
+import io
+import itertools
+from pathlib import Path
+from typing import Any
+
+import rich.box
+from rich.table import Table
+
+from ...memory.disk import write_file
+from .. import run_folder
+from ..console import Console, format_bytes
+from ..errors import UsageError, writing
+from .estimates import Estimate
+from .figures import draw_curves
+from .groups import arrange
+from .results import read_results
+from .rows import MEASURES, Row, make_rows
+
+_VERDICTS = {
+    ("unclear", "unclear"): "These seeds cannot tell {label} and {baseline} apart.",
+    ("better", "better"): "{label} ends higher than {baseline}, and learns faster.",
+    ("worse", "worse"): "{label} ends lower than {baseline}, and learns more slowly.",
+    ("better", "worse"): "{label} ends higher than {baseline}, but learns more slowly.",
+    ("worse", "better"): "{label} ends lower than {baseline}, but learns faster.",
+    ("better", "unclear"): "{label} ends higher than {baseline}; the areas cannot be told apart.",
+    ("worse", "unclear"): "{label} ends lower than {baseline}; the areas cannot be told apart.",
+    ("unclear", "better"): "{label} learns faster than {baseline}; the ends cannot be told apart.",
+    ("unclear", "worse"): "{label} learns slower than {baseline}; the ends cannot be told apart.",
+}
+
+
+def compare(folder: Path, baseline: str | None, target: float | None, console: Console) -> None:
+    results, left_out = read_results(folder)
+    listed = "".join(f"\n  {name}: {reason}" for name, reason in left_out.items())
+    if not results:
+        raise UsageError(f"no run in {folder} has finished:{listed}")
+    rows = [row for panel in arrange(results, baseline) for row in make_rows(panel, target)]
+    panels = {title: list(found) for title, found in itertools.groupby(rows, lambda r: r.panel)}
+    for title, panel in panels.items():
+        console.say(f"\n{title}")
+        console.table(_table(panel, target))
+        for row in panel[1:]:
+            words = _VERDICTS[str(row.final.verdict), str(row.area.verdict)]
+            console.say(words.format(label=row.label, baseline=row.baseline))
+    console.say(
+        "\nFinal: the last evaluation. Area: the learning curve's mean height. Both are "
+        "interquartile means, with 95% intervals.\nBeats: the chance that a run ends above one "
+        "of the first row's."
+    )
+    if min(len(row.seeds) for row in rows) < 4:
+        console.say("With fewer than 4 seeds no difference can be shown. 10 is a good number.")
+    if left_out:
+        console.say(f"Left out, {len(left_out)} of {len(left_out) + len(results)} runs:{listed}")
+
+    groups = [_plain(dataclasses.asdict(row)) for row in rows]
+    report = {"target": target, "groups": groups, "left_out": left_out}
+    run_folder.write_json(folder / "comparison.json", report)
+    with writing():
+        write_file(folder / "comparison.csv", _csv(rows, left_out))
+        draw_curves(panels, folder / "comparison")
+    console.say(f"Wrote comparison.json, .csv, .png and .pdf in {folder}")
+
+
+def _table(rows: list[Row], target: float | None) -> Table:
+    reach = [] if target is None else [f"steps to {target:g}"]
+    table = Table(box=rich.box.SIMPLE_HEAD, pad_edge=False, show_edge=False, padding=(0, 1, 0, 0))
+    for title in ("", "seeds", "final", "area", "beats", *reach, "time", "RAM"):
+        table.add_column(title, justify="right" if title else "left")
+    for row in rows:
+        steps = "never" if row.steps_to_target is None else f"{row.steps_to_target:,}"
+        table.add_row(
+            row.label, str(len(row.seeds)), _show(row.final.iqm), _show(row.area.iqm),
+            _show(row.final.beats_baseline, ".0%"), *([steps] if reach else []),
+            f"{row.seconds:.1f} s", format_bytes(row.memory_bytes),
+        )  # fmt: skip
+    return table
+
+
+def _show(estimate: Estimate | None, style: str = "") -> str:
+    if estimate is None:
+        return ""
+    style = style or (".0f" if abs(estimate.value) >= 100 else ".3g")
+    value, low, high = estimate
+    return f"{value:{style}}" + ("" if low is None else f" [{low:{style}}, {high:{style}}]")
+
+
+def _plain(value: Any) -> Any:
+    """JSON would write an `Estimate` as a list with no names."""
+    if isinstance(value, Estimate):
+        return value._asdict()
+    if isinstance(value, dict):
+        return {key: _plain(item) for key, item in value.items()}
+    return [_plain(item) for item in value] if isinstance(value, list) else value
+
+
+def _csv(rows: list[Row], left_out: dict[str, str]) -> bytes:
+    lines: list[dict[str, Any]] = []
+    for row in rows:
+        line = {"panel": row.panel, "group": row.label, "baseline": row.baseline}
+        cells: dict[str, Any] = {"seeds": len(row.seeds)}
+        for name in MEASURES:
+            measure = getattr(row, name)
+            for key, estimate in ((name, measure.iqm), (f"{name}_beats", measure.beats_baseline)):
+                ends = (key, f"{key}_low", f"{key}_high")
+                cells |= zip(ends, estimate or [None] * 3, strict=True)
+            cells[f"{name}_verdict"] = measure.verdict
+        cells |= {k: getattr(row, k) for k in ("steps_to_target", "seconds", "memory_bytes")}
+        lines.append({**line, **cells, "runs": " ".join(row.runs), "left_out": None})
+    lines += [{"runs": name, "left_out": reason} for name, reason in left_out.items()]
+    text = io.StringIO()
+    writer = csv.DictWriter(text, list(lines[0]))
+    writer.writeheader()
+    writer.writerows({key: _inert(cell) for key, cell in line.items()} for line in lines)
+    return text.getvalue().encode("utf-8-sig", "backslashreplace")  # Excel needs the mark.
+
+
+def _inert(cell: Any) -> Any:
+    """A spreadsheet would run =A1 as a formula, and turn 1e5 or 2026-12-25 into a number."""
+    if isinstance(cell, str) and (not cell[:1].isalpha() or cell.upper() in ("TRUE", "FALSE")):
+        return f"'{cell}"
+    return cell

@@ -1,0 +1,80 @@
+"""Reading what the runs in a folder achieved. Nothing that they name is imported."""
+
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import yaml
+
+from .. import run_folder
+from ..settings import flatten
+
+_IRRELEVANT = ("seed", "launch_folder", "threads", "subprocesses", "render", "log", "checkpoint")
+"""Settings that do not tell one kind of run from another."""
+
+
+@dataclass(frozen=True)
+class Result:
+    name: str
+    seed: int
+    settings: dict[str, str]
+    """By dotted key, as text."""
+    steps: np.ndarray
+    """When it was evaluated."""
+    curves: dict[str, np.ndarray]
+    """The mean returns at `steps`, by domain. The name "" has the run as a whole."""
+    seconds: float
+    memory_bytes: int
+
+
+def find_runs(folder: Path) -> list[Path]:
+    marks = (run_folder.CONFIG, run_folder.LOG)
+    found = {path.parent for mark in marks for path in folder.glob(f"**/{mark}")}
+    return sorted(p for p in found if not any(x[0] == "." for x in p.relative_to(folder).parts))
+
+
+def read_results(folder: Path) -> tuple[list[Result], dict[str, str]]:
+    """The finished runs, and why each other one is left out."""
+    results: dict[object, Result] = {}
+    left_out = {}
+    for path in find_runs(folder):
+        name = path.relative_to(folder).as_posix()
+        try:
+            settings = yaml.safe_load((path / run_folder.CONFIG).read_bytes())
+            if run_folder.finished_steps(path) < settings["steps"]:
+                left_out[name] = _why_unfinished(path, settings["steps"])
+                continue
+            result = _read(name, settings, run_folder.read_summary(path))
+        except (OSError, yaml.YAMLError, ValueError, LookupError, TypeError) as error:
+            left_out[name] = f"unreadable: {' '.join(str(error).split())}"
+            continue
+        first = results.setdefault((result.seed, *sorted(result.settings.items())), result)
+        if first is not result:
+            left_out[name] = f"repeats the settings and seed of {first.name}"
+    return list(results.values()), left_out
+
+
+def _read(name: str, settings: dict[str, Any], summary: dict[str, Any]) -> Result:
+    relevant = {key: value for key, value in settings.items() if key not in _IRRELEVANT}
+    curves = {"": summary["eval_curve"], **summary["domain_curves"]}
+    return Result(
+        name,
+        int(settings["seed"]),
+        {key: str(value) for key, value in flatten(relevant)},
+        np.array(summary["eval_steps"], np.int64),
+        {domain: np.array(curve, float) for domain, curve in curves.items()},
+        sum(float(summary[f"{part}_seconds"]) for part in ("train", "eval", "checkpoint")),
+        int(summary["memory_bytes"]),
+    )
+
+
+def _why_unfinished(path: Path, steps: int) -> str:
+    if (path / run_folder.FAILURE).exists():
+        reason = (path / run_folder.FAILURE).read_text("utf-8", "replace")
+        return f"failed: {' '.join(reason.split())}"
+    if (path / run_folder.SUMMARY).exists() and not run_folder.finished_steps(path):
+        return f"unreadable: {run_folder.SUMMARY} is damaged"
+    if not (path / run_folder.LOG).exists():
+        return "not started"
+    return f"unfinished: saved at step {run_folder.saved_step(path):,} of {steps:,}"

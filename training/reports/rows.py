@@ -1,0 +1,88 @@
+"""A comparison's figures: one row for each group, and one more for each of its domains."""
+
+import math
+import statistics
+from dataclasses import dataclass
+
+import numpy as np
+
+from .estimates import Estimate, area, chance_to_beat, middle, verdict
+from .groups import Group, Panel
+
+MEASURES = ("final", "area")
+
+
+@dataclass(frozen=True)
+class Measure:
+    by_seed: list[float]
+    iqm: Estimate
+    beats_baseline: Estimate | None
+    verdict: str | None
+    """Against the baseline: better, worse or unclear. The baseline itself has None."""
+
+
+@dataclass(frozen=True)
+class Row:
+    panel: str
+    label: str
+    baseline: str
+    runs: list[str]
+    seeds: list[int]
+    final: Measure
+    area: Measure
+    steps_to_target: int | None
+    """When the median run first reached the target. None if it never did, or there is none."""
+    seconds: float
+    memory_bytes: int
+    steps: list[int]
+    curve: list[Estimate]
+
+
+def make_rows(panel: Panel, target: float | None) -> list[Row]:
+    base = next(iter(panel.groups.values()))
+    return [
+        _row(panel, label, domain, target)
+        for domain in base.runs[0].curves
+        for label in panel.groups
+    ]
+
+
+def _row(panel: Panel, label: str, domain: str, target: float | None) -> Row:
+    (base_label, base), group = next(iter(panel.groups.items())), panel.groups[label]
+    runs = group.runs
+    ours, theirs = _measures(group, domain), _measures(base, domain)
+    final, mean_height = (
+        Measure(x.tolist(), middle(x), None, None)
+        if group is base
+        else Measure(x.tolist(), middle(x), chance_to_beat(x, y), verdict(x, y))
+        for x, y in zip(ours, theirs, strict=True)
+    )
+    # A run that was extended has an evaluation at its first end, which the others lack.
+    steps = sorted(set.intersection(*({*run.steps.tolist()} for run in runs)))
+    curves = np.array([run.curves[domain][np.isin(run.steps, steps)] for run in runs])
+    return Row(
+        f"{panel.title}, on {domain}" if domain else panel.title,
+        label,
+        base_label,
+        [run.name for run in runs],
+        [run.seed for run in runs],
+        final,
+        mean_height,
+        None if target is None else _steps_to(target, group, domain),
+        statistics.median(run.seconds for run in runs),
+        statistics.median_high(run.memory_bytes for run in runs),
+        steps,
+        [middle(returns) for returns in curves.T],
+    )
+
+
+def _measures(group: Group, domain: str) -> np.ndarray:
+    """(2, runs): the final scores, and the areas."""
+    curves = [(run.steps, run.curves[domain]) for run in group.runs]
+    return np.array([(returns[-1], area(steps, returns)) for steps, returns in curves]).T
+
+
+def _steps_to(target: float, group: Group, domain: str) -> int | None:
+    reached = (run.steps[run.curves[domain] >= target] for run in group.runs)
+    median = statistics.median_high(steps[0] if len(steps) else math.inf for steps in reached)
+    return None if median == math.inf else int(median)
