@@ -55,3 +55,7 @@ def run_command(name: str, *arguments: str) -> None:
 
 def read_json(path: Path) -> Any:
     return json.loads(path.read_text())
+
+
+def final_agent(run: Path) -> bytes:
+    return (max(run.glob("checkpoints/step_*")) / "agent.safetensors").read_bytes()

@@ -12,9 +12,7 @@ import time
 from pathlib import Path
 from typing import Any
 
-from common import print_table, run_command
-
-from relive.memory.folder import list_checkpoints
+from common import final_agent, print_table, run_command
 
 SHARED = "steps=4000 warmup=300 checkpoint.every=200 checkpoint.keep=2 memory.capacity=700"
 RUNS = [
@@ -50,10 +48,6 @@ def drill(arguments: list[str], folder: Path, kills: int, rng: random.Random) ->
         if process.exitcode != -9:
             raise SystemExit(f"{arguments} could not go on after {killed} kills")
         killed, in_save = killed + 1, in_save + saving.exists()
-
-
-def final_agent(folder: Path) -> bytes:
-    return (list_checkpoints(folder)[0] / "agent.safetensors").read_bytes()
 
 
 def main() -> None:

@@ -21,7 +21,11 @@ def invent(name, curve, seed=0, env="CartPole", memory="vanilla", *overrides):
     folder = Path("sweep", name)
     folder.mkdir(parents=True)
     settings = compose(
-        {"env": env, "agent": "dqn", "memory": memory}, [f"seed={seed}", "steps=400", *overrides], None
+        {"env": env, "agent": "dqn", "memory": memory},
+        [f"seed={seed}", "steps=400", *overrides],
+        None,
+        [f"seed={seed}", "steps=400", *overrides],
+        None,
     )
     (folder / "config.yaml").write_text(yaml.safe_dump(settings.model_dump(), sort_keys=False))
     summary = {"steps": 400, "eval_steps": [100, 400], "eval_curve": curve, "domain_curves": {}}
