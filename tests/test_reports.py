@@ -20,13 +20,8 @@ def invent(name, curve, seed=0, env="CartPole", memory="vanilla", *overrides):
     """A finished run of 400 steps that scored `curve`."""
     folder = Path("sweep", name)
     folder.mkdir(parents=True)
-    settings = compose(
-        {"env": env, "agent": "dqn", "memory": memory},
-        [f"seed={seed}", "steps=400", *overrides],
-        None,
-        [f"seed={seed}", "steps=400", *overrides],
-        None,
-    )
+    groups = {"env": env, "agent": "dqn", "memory": memory}
+    settings = compose(groups, [f"seed={seed}", "steps=400", *overrides], None)
     (folder / "config.yaml").write_text(yaml.safe_dump(settings.model_dump(), sort_keys=False))
     summary = {"steps": 400, "eval_steps": [100, 400], "eval_curve": curve, "domain_curves": {}}
     times = {"train_seconds": 2, "eval_seconds": 1, "checkpoint_seconds": 0, "memory_bytes": 5}
@@ -70,7 +65,7 @@ def test_each_memory_is_held_against_vanilla_on_its_own_task_and_capacity(relive
                 )
         invent(f"other{seed}", [0, 0], seed, "Pendulum")
     output = relive.evaluate("run=sweep target=60")
-    assert output.count("memory=per ends higher than memory=vanilla, and learns faster") == 2
+    assert output.count("memory=per ends higher than memory=vanilla, and is higher on the way") == 2
     assert output.count("cannot tell memory=ring and memory=vanilla apart") == 2
     found = groups()
     per = found["CartPole memory.capacity=50", "memory=per"]
@@ -85,6 +80,16 @@ def test_each_memory_is_held_against_vanilla_on_its_own_task_and_capacity(relive
     assert "memory=ring ends lower than memory=per" in relive.evaluate("run=sweep baseline=per")
     assert "memory=ring" in relive.evaluate("run=sweep baseline=best", code=2)
     assert "to score a policy" in relive.evaluate("run=sweep episodes=3", code=2)
+
+
+def test_a_label_hides_no_difference_and_repeats_no_preset(relive):
+    invent("a", [0, 0])
+    invent("b", [0, 0], 0, "CartPole", "per", "agent.lr=0.5", "schedule_steps=7")
+    relive.evaluate("run=sweep")
+    assert [label for _, label in groups()] == [
+        "memory=vanilla schedule_steps=50000 agent.lr=0.003",
+        "memory=per schedule_steps=7 agent.lr=0.5",
+    ]
 
 
 def test_no_run_is_dropped_silently_and_names_stay_text(relive):

@@ -73,7 +73,7 @@ def test_domains_together_take_turns_and_can_be_labelled(relive):
 def test_the_shipped_domains_and_a_file_saved_on_windows(relive):
     command = f"env=Pendulum {SMALL} steps=60"
     relive.train(f"{command} domains=gravities domains.every=20 out=shipped")
-    text = (ROOT / "configs/domains/gravities.yaml").read_text().replace("7000", "2e1")
+    text = (ROOT / "configs/domains/gravities.yaml").read_text().replace("6000", "2e1")
     for encoding in ("utf-8-sig", "utf-16"):
         Path("mine.yaml").write_text(text, encoding, newline="\r\n")
         relive.train(f"{command} domains=mine.yaml out={encoding}")

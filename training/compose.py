@@ -18,7 +18,7 @@ from yaml import YAMLError
 from . import catalog
 from .arguments import apply, as_path, plain, resolve
 from .environments import canonical_id, make_env
-from .errors import UsageError
+from .errors import UsageError, blaming
 from .imports import find_class, search_in
 from .settings import PART_BASES, EnvSettings, Settings, check, check_settings
 
@@ -39,15 +39,15 @@ def compose(groups: dict[str, str], overrides: Sequence[str], load_buffer: str |
             chosen[group] = catalog.choose(group, groups[group])
     if "agent" not in chosen:
         chosen["agent"] = _default_agent(preset, env_id, overrides)
-    tuned = f"{'Atari' if env_id.startswith('ALE/') else preset}_{chosen['agent']}"
 
-    config = _load({**chosen, "tuned": tuned})
+    config = load_choices({**chosen, "tuned": _tuned(preset, env_id, chosen["agent"])})
     config["env"]["id"] = env_id
     config["choices"]["env"] = preset if preset in catalog.names("env") else env_id
     for group, name in groups.items():
         if group == "domains" and _is_class(name):
             config["choices"][group] = name
-            config["domains"] |= _read_domains(as_path(name))
+            with blaming(f"domains={name}"):
+                config = plain(OmegaConf.merge(config, _read_domains(as_path(name))))
         elif group != "env" and _is_class(name):
             _use_class(config, group, name)
     apply(config, overrides)
@@ -69,12 +69,20 @@ def amend(saved: Settings, groups: dict[str, str], overrides: Sequence[str]) -> 
     return check_settings(config)
 
 
+def implied_by(choices: dict[str, str], env_id: str) -> dict[str, Any]:
+    """What a saved run's choices set by themselves, unresolved. Nothing of a user's is loaded."""
+    known = {g: choices[g] for g in catalog.GROUPS if choices.get(g) in catalog.names(g)}
+    tuned = _tuned(known.get("env", "any"), env_id, known.get("agent", "dqn"))
+    return load_choices({**known, "tuned": tuned})
+
+
 def load_config(name: str) -> dict[str, Any]:
     with (catalog.CONFIGS / f"{name}.yaml").open("rb") as file:
         return plain(OmegaConf.load(file))
 
 
-def _load(chosen: dict[str, str]) -> dict[str, Any]:
+def load_choices(chosen: dict[str, str]) -> dict[str, Any]:
+    """The files in `configs/` put together, given a choice in some groups."""
     return copy.deepcopy(_compose_files(*(f"{group}={name}" for group, name in chosen.items())))
 
 
@@ -102,8 +110,12 @@ def _choose_env(name: str) -> tuple[str, str]:
     return (presets or ["Atari" if env_id.startswith("ALE/") else "any"])[0], env_id
 
 
+def _tuned(preset: str, env_id: str, agent: str) -> str:
+    return f"{'Atari' if env_id.startswith('ALE/') else preset}_{agent}"
+
+
 def _default_agent(preset: str, env_id: str, overrides: Sequence[str]) -> str:
-    config = _load({"env": preset})
+    config = load_choices({"env": preset})
     config["env"]["id"] = env_id
     apply(config, [text for text in overrides if text.lstrip("+~").startswith("env.")])
     with contextlib.closing(make_env(check(EnvSettings, resolve(config)["env"], "env."))) as env:
@@ -111,13 +123,16 @@ def _default_agent(preset: str, env_id: str, overrides: Sequence[str]) -> str:
 
 
 def _read_domains(path: Path) -> dict[str, Any]:
+    """A user's file like those in `configs/domains`."""
     try:
         with path.open("rb") as file:  # YAML's reader tells UTF-8 from UTF-16.
             found = OmegaConf.load(file)
     except (OSError, YAMLError, OmegaConfBaseException) as error:
         raise UsageError(f"domains={path}: {' '.join(str(error).split())}") from error
-    if not isinstance(found, DictConfig) or "variants" not in found:
-        raise UsageError(f"domains={path} has no variants: see configs/domains/gravities.yaml")
+    if not isinstance(found, DictConfig) or not isinstance(found.get("domains"), DictConfig):
+        raise UsageError(
+            f"domains={path} has no domains: section. See configs/domains/gravities.yaml"
+        )
     return {key: value for key, value in plain(found).items() if key != "defaults"}
 
 

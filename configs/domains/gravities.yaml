@@ -1,8 +1,13 @@
+# @package _global_
 # For env=Pendulum: first on the Earth, then on Mars, then on the Moon.
 defaults: [none, _self_]
-variants:
-  earth: { kwargs: { g: 9.8 } }
-  mars: { kwargs: { g: 3.7 } }
-  moon: { kwargs: { g: 1.6 } }
-every: 7000
-label: true # no single observation shows the gravity
+domains:
+  variants:
+    earth: { kwargs: { g: 9.8 } }
+    mars: { kwargs: { g: 3.7 } }
+    moon: { kwargs: { g: 1.6 } }
+  every: 6000
+  label: true # no single observation shows the gravity
+steps: 24000
+schedule_steps: 40000 # so that it can still learn, and forget, on the Moon
+memory: { capacity: 9000 }

@@ -20,17 +20,7 @@ from .groups import arrange
 from .results import read_results
 from .rows import MEASURES, Row, make_rows
 
-_VERDICTS = {
-    ("unclear", "unclear"): "These seeds cannot tell {label} and {baseline} apart.",
-    ("better", "better"): "{label} ends higher than {baseline}, and learns faster.",
-    ("worse", "worse"): "{label} ends lower than {baseline}, and learns more slowly.",
-    ("better", "worse"): "{label} ends higher than {baseline}, but learns more slowly.",
-    ("worse", "better"): "{label} ends lower than {baseline}, but learns faster.",
-    ("better", "unclear"): "{label} ends higher than {baseline}; the areas cannot be told apart.",
-    ("worse", "unclear"): "{label} ends lower than {baseline}; the areas cannot be told apart.",
-    ("unclear", "better"): "{label} learns faster than {baseline}; the ends cannot be told apart.",
-    ("unclear", "worse"): "{label} learns slower than {baseline}; the ends cannot be told apart.",
-}
+_HEIGHT = {"better": "higher", "worse": "lower"}
 
 
 def compare(folder: Path, baseline: str | None, target: float | None, console: Console) -> None:
@@ -44,8 +34,7 @@ def compare(folder: Path, baseline: str | None, target: float | None, console: C
         console.say(f"\n{title}")
         console.table(_table(panel, target))
         for row in panel[1:]:
-            words = _VERDICTS[str(row.final.verdict), str(row.area.verdict)]
-            console.say(words.format(label=row.label, baseline=row.baseline))
+            console.say(_in_words(row))
     console.say(
         "\nFinal: the last evaluation. Area: the learning curve's mean height. Both are "
         "interquartile means, with 95% intervals.\nBeats: the chance that a run ends above one "
@@ -63,6 +52,20 @@ def compare(folder: Path, baseline: str | None, target: float | None, console: C
         write_file(folder / "comparison.csv", _csv(rows, left_out))
         draw_curves(panels, folder / "comparison")
     console.say(f"Wrote comparison.json, .csv, .png and .pdf in {folder}")
+
+
+def _in_words(row: Row) -> str:
+    end, way = (_HEIGHT.get(str(measure.verdict)) for measure in (row.final, row.area))
+    if end and way:
+        joint = "and" if end == way else "but"
+        return f"{row.label} ends {end} than {row.baseline}, {joint} is {way} on the way."
+    if end:
+        return f"{row.label} ends {end} than {row.baseline}; the areas cannot be told apart."
+    if way:
+        return (
+            f"{row.label} is {way} than {row.baseline} on the way; the ends cannot be told apart."
+        )
+    return f"These seeds cannot tell {row.label} and {row.baseline} apart."
 
 
 def _table(rows: list[Row], target: float | None) -> Table:

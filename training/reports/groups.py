@@ -1,11 +1,15 @@
 """Sorting runs into groups that differ only by seed, and choosing what each is compared with."""
 
+import re
 from collections import defaultdict
-from collections.abc import Callable, Hashable, Iterable
+from collections.abc import Callable, Collection, Hashable, Iterable
 from dataclasses import dataclass
 from typing import TypeVar
 
+from .. import catalog
+from ..compose import implied_by, load_choices
 from ..errors import UsageError
+from ..settings import flatten
 from .results import Result
 
 T = TypeVar("T")
@@ -39,9 +43,12 @@ def arrange(results: list[Result], baseline: str | None) -> list[Panel]:
     kinds = _split(results, lambda result: tuple(sorted(result.settings.items())))
     panels, matched = [], False
     for task in _split(kinds, lambda runs: _part(runs[0].settings, _TASK)):
-        keys = _telling_keys([runs[0].settings for runs in task])
+        settings = [runs[0].settings for runs in task]
+        keys = _telling_keys(settings, given=_departures(settings))
         groups = [Group(sorted(runs, key=lambda r: r.seed), _words(runs[0], keys)) for runs in task]
+        groups.sort(key=lambda group: _natural(" ".join(group.words.values())))
         named = [group for group in groups if baseline and _matches(group, baseline)]
+        named = [group for group in named if len(group.words) == min(len(g.words) for g in named)]
         matched |= bool(named)
         bases = named or _default_baselines(groups)
         for members in _split(groups, lambda group: _nearest(group, bases)):  # noqa: B023
@@ -51,7 +58,8 @@ def arrange(results: list[Result], baseline: str | None) -> list[Panel]:
         words = {f"{k}={v}" for _, groups in panels for g in groups for k, v in g.words.items()}
         raise UsageError(f"baseline={baseline} fits no group. Use: {', '.join(sorted(words))}")
     everywhere = [base.settings for base, _ in panels]
-    return [_panel(members, _telling_keys(everywhere, _TASK)) for _, members in panels]
+    made = (_panel(members, _telling_keys(everywhere, among=_TASK)) for _, members in panels)
+    return sorted(made, key=lambda panel: _natural(panel.title))
 
 
 def _panel(groups: list[Group], task_keys: list[str]) -> Panel:
@@ -61,39 +69,76 @@ def _panel(groups: list[Group], task_keys: list[str]) -> Panel:
     title = [first.settings["choices.env"], *(f"{k}={v}" for k, v in about.items() if k != "env")]
     labels = (
         " ".join(f"{key}={value}" for key, value in group.words.items() if key not in shared)
-        or ("defaults" if len(groups) > 1 else f"memory={group.settings['choices.memory']}")
+        or f"memory={group.settings['choices.memory']}"
         for group in groups
     )
     return Panel(" ".join(title), dict(zip(labels, groups, strict=True)))
 
 
-def _telling_keys(settings: list[dict[str, str]], among: tuple[str, ...] = ("",)) -> list[str]:
-    """Few keys that tell all these apart. A choice comes first, and speaks for its options."""
+def _departures(settings: list[dict[str, str]]) -> set[str]:
+    """The keys in which some run is not as its choices alone would make it."""
+    found = set()
+    for one in settings:
+        choices = {group: one.get(f"choices.{group}", "") for group in catalog.GROUPS}
+        for key, usual in flatten(implied_by(choices, one["env.id"])):
+            if "${" not in str(usual) and not _same(one.get(key), usual):
+                found.add(key)
+    return found
+
+
+def _same(text: str | None, value: object) -> bool:
+    return text in (None, str(value), f"{value}.0")
+
+
+def _telling_keys(
+    settings: list[dict[str, str]], given: Collection[str] = (), among: tuple[str, ...] = ("",)
+) -> list[str]:
+    """Those of `given` that vary, and as few other keys as tell all these runs apart.
+
+    Choices are tried first, since each speaks for its options.
+    """
     keys = dict.fromkeys(key for one in settings for key in one)
-    ordered = sorted(keys, key=lambda key: (not key.startswith("choices."), "." in key))
+    order = sorted(keys, key=lambda k: (not k.startswith("choices."), k not in given, "." in k))
     chosen: list[str] = []
-    for key in (key for key in ordered if key.startswith(("choices.env", *among))):
-        before, after = (
-            {tuple(one.get(k) for k in known) for one in settings}
-            for known in (chosen, [*chosen, key])
+    for key in (key for key in order if key.startswith(("choices.env", *among))):
+        before, after, alone = (
+            len({tuple(one.get(k) for k in known) for one in settings})
+            for known in (chosen, [*chosen, key], [key])
         )
-        if len(after) > len(before):
+        if after > before or (alone > 1 and (key in given or key.startswith("choices."))):
             chosen.append(key)
     return chosen
 
 
 def _words(run: Result, keys: list[str]) -> dict[str, str]:
-    values = {key: run.settings[key].replace(", ", ",") for key in keys if key in run.settings}
-    return {
-        key.removeprefix("choices."): value.lower() if value in ("True", "False") else value
-        for key, value in values.items()
-    }
+    """`keys` as they are typed, without what the name of the memory implies."""
+    implied = _preset_parts(run.settings["choices.memory"])
+    words = {}
+    for key in keys:
+        if (value := run.settings.get(key)) is not None and value != implied.get(key):
+            typed = value.lower() if value in ("True", "False") else value.replace(", ", ",")
+            words[key.removeprefix("choices.")] = typed
+    return words
+
+
+def _preset_parts(memory: str) -> dict[str, str]:
+    if memory not in catalog.names("memory"):
+        return {}
+    parts = ("choices.memory/", *_MEMORY_KIND[1:])
+    return {k: str(v) for k, v in flatten(load_choices({"memory": memory})) if k.startswith(parts)}
+
+
+def _natural(text: str) -> list[tuple[float, str]]:
+    """A key by which 500 sorts before 1000."""
+    pieces = re.findall(r"(\d+\.?\d*)|(\D+)", text, re.ASCII)
+    return [(float(number or 0), word) for number, word in pieces]
 
 
 def _matches(group: Group, baseline: str) -> bool:
     """Whether each word of `baseline` is one of the group's, with or without its key."""
     own = {word for k, v in group.words.items() for word in (f"{k}={v}".lower(), v.lower())}
-    return own.issuperset(baseline.lower().split())
+    memory = group.settings["choices.memory"]
+    return (own | {memory, f"memory={memory}"}).issuperset(baseline.lower().split())
 
 
 def _default_baselines(groups: list[Group]) -> list[Group]:
@@ -103,11 +148,7 @@ def _default_baselines(groups: list[Group]) -> list[Group]:
         groups,
         key=lambda group: (
             group.settings["choices.memory"] != "vanilla",
-            [
-                group.settings[f"choices.memory/{part}"]
-                for part in ("storage", "sampler", "retention")
-            ]
-            != ["full", "uniform", "fifo"],
+            sum(key.startswith(("memory/", *_MEMORY_KIND[1:])) for key in group.words),
             min(len(run.name) for run in group.runs),
         ),
     )
