@@ -8,6 +8,6 @@ domains:
     moon: { kwargs: { g: 1.6 } }
   every: 6000
   label: true # no single observation shows the gravity
-steps: 24000
-schedule_steps: 40000 # so that it can still learn, and forget, on the Moon
-memory: { capacity: 9000 }
+steps: 36000
+schedule_steps: 100000 # so that it can still learn, and forget, on the Moon
+memory: { capacity: 18000 }
