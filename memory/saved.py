@@ -85,7 +85,7 @@ def build_part(saved: State, base: Any, given: Any) -> Any:
         raise RefusedError(f"the saved {keyword} is a {name}, not a {type(given).__name__}")
     for cls in _subclasses(base):
         if _is_built_in(cls) and cls.__name__ == name:
-            options = inspect.signature(cls).parameters
+            options = inspect.signature(cls).parameters.keys() & saved["state"].keys()
             return cls(**{option: saved["state"][option] for option in options})
     raise RefusedError(
         f"this memory was saved with the {keyword} {name}, and loading imports nothing: "

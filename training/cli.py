@@ -24,7 +24,7 @@ def evaluate() -> None:
 def main(name: str, arguments: Sequence[str]) -> int:
     """Run the command `name`, and return its exit code."""
     if {"-h", "--help"} & {*arguments}:
-        print(usage(name, command(name)))
+        sys.stdout.write(usage(name, command(name)) + "\n")  # At once, for `head`.
         return 0
     try:
         return _run(name, arguments)

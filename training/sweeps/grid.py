@@ -84,7 +84,7 @@ def _name(settings: Settings, preset: Settings, groups: list[str], keys: list[st
     words += [
         f"{key}={chosen.get(key)}"
         for key in sorted({*usual, *chosen} - {"seed"})
-        if usual.get(key, ...) != chosen.get(key, ...)
+        if usual.get(key, {}) != chosen.get(key, {})
         and any(f"{key}.".startswith(f"{typed}.") for typed in keys)
     ]
     name = re.sub(r"\[(\d+(?:, \d+)*)\]", lambda m: m[1].replace(", ", "x"), "_".join(words))
