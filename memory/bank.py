@@ -81,6 +81,9 @@ class MemoryBank:
         parts = []
         for index, member, count in self._divide(batch_size):
             part = member.sample(count, gamma, n_step, reward_clip)
+            if len(part.ids) < count < batch_size:  # All that it has, repeated to fill its share.
+                rows = np.arange(count) % len(part.ids)
+                part = Batch._make([*(column[rows] for column in part[:-1]), part.mean_steps])
             parts.append((*part[:-2], self._own_ids(part.ids, index), part.mean_steps))
         *columns, mean_steps = zip(*parts, strict=True)
         steps = sum(len(ids) * mean for ids, mean in zip(columns[-1], mean_steps, strict=True))

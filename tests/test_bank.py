@@ -36,6 +36,11 @@ def test_each_member_gets_its_share_to_within_one_and_an_empty_one_none(members,
     assert found.sum() == size and (abs(found - size * live / live.sum()) < 1).all()
 
 
+def test_a_member_that_holds_too_few_still_fills_its_share():
+    bank = MemoryBank({"few": member(0, 3, sampler=Uniform()), "many": member(100)})
+    assert np.bincount(bank.sample(18).reward.astype(int))[:3].tolist() == [3, 3, 3]
+
+
 def test_a_share_too_small_for_one_batch_is_right_on_average():
     bank = MemoryBank({"a": member(0), "b": member(100)}, {"a": 0.98, "b": 0.02})
     assert sum(counts(bank.sample(10), 2)[1] for _ in range(5000)) == pytest.approx(1000, rel=0.1)

@@ -68,6 +68,7 @@ SPACES = "env=toy_envs:Spaces +env.kwargs"
         ("env=CartPole domains.variants.model.time_limit=5", "cannot be a name"),
         ("env=CartPole domains.variants.a.size=5", "domains.variants.a.size is not a setting"),
         ("env=CartPole domains.variants={a:{},b:{id:Acrobot-v1}}", "equal spaces"),
+        ("env=CartPole domains.every=5", "no domains"),
         ("env=FrozenLake model=dyna", "vectors of floats"),
         ("env=CartPole model.share=0.5", "needs model=dyna"),
         ("env=CartPole model=dyna model.share=1", "less than 1"),

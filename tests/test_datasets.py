@@ -89,6 +89,9 @@ def theirs():
     }
 
 
+SHIFTED = np.roll(theirs()["observations"], -1, axis=0)
+
+
 def save(without=(), **changes):
     arrays = {key: x for key, x in theirs().items() if key not in without}
     np.savez_compressed("data.npz", **arrays | changes)
@@ -113,8 +116,9 @@ def test_files_as_people_save_them(relive, without, changes):
     assert np.flatnonzero(data.truncated).tolist() == [9, 19]
 
 
-def test_without_next_observations_no_step_leads_into_another_episode(relive):
-    save(["next_observations"])
+@pytest.mark.parametrize("without", [["next_observations"], []])
+def test_without_true_next_observations_no_step_leads_into_another_episode(relive, without):
+    save(without, **({} if without else {"next_observations": SHIFTED}))
     data = loaded(relive, PENDULUM, "data.npz")
     assert data.reward.tolist() == [n for n in range(20) if n not in (9, 19)]
     assert data.reward[data.truncated].tolist() == [8, 18]
@@ -127,6 +131,9 @@ def test_without_next_observations_no_step_leads_into_another_episode(relive):
     [
         (("timeouts", "next_observations"), {}, "does not show where"),
         (("timeouts",), {"terminals": np.isin(np.arange(20), [9, 13])}, "time limit of 10"),
+        (("next_observations",), {"timeouts": np.zeros(20)}, "does not show where"),
+        (("timeouts",), {"next_observations": SHIFTED}, "does not show where"),
+        ((), {"terminals": np.isin(np.arange(20), [9, 13])}, "also a terminal"),
         (("terminals",), {"dones": np.zeros(20)}, "no terminals"),
         ((), {"rewards": np.zeros(19)}, "rewards has shape (19,)"),
         ((), {"rewards": np.full(20, np.nan)}, "rewards contains nan"),
@@ -141,6 +148,18 @@ def test_what_is_wrong_or_ambiguous_is_named(relive, without, changes, words):
     save(without, **changes)
     assert words in relive.train(f"{PENDULUM} load_buffer=data.npz", code=2)
     assert not Path("outputs").exists()
+
+
+def test_observations_in_other_units_get_a_note(relive):
+    save(**{key: 100 * x for key, x in theirs().items() if key.endswith("observations")})
+    assert "Other units?" in relive.train(f"{PENDULUM} load_buffer=data.npz steps=1")
+
+
+def test_our_own_flags_are_believed_however_odd(relive):
+    command = f"env=toy_envs:OneState env.kwargs={{terminated:true,truncated:true}} {SMALL}"
+    relive.train(f"{command} steps=9 out=run")
+    relive.evaluate("run=run export=data.npz")
+    assert loaded(relive, command, "data.npz").terminated.sum() == 9
 
 
 def test_a_file_that_is_cut_short_or_something_else(relive):

@@ -24,6 +24,7 @@ def invent(name, curve, seed=0, env="CartPole", memory="vanilla", *overrides):
     settings = compose(groups, [f"seed={seed}", "steps=400", *overrides], None)
     (folder / "config.yaml").write_text(yaml.safe_dump(settings.model_dump(), sort_keys=False))
     summary = {"steps": 400, "eval_steps": [100, 400], "eval_curve": curve, "domain_curves": {}}
+    summary["engine"] = "fused"
     times = {"train_seconds": 2, "eval_seconds": 1, "checkpoint_seconds": 0, "memory_bytes": 5}
     (folder / "summary.json").write_text(json.dumps(summary | times))
 
@@ -90,6 +91,33 @@ def test_a_label_hides_no_difference_and_repeats_no_preset(relive):
         "memory=vanilla schedule_steps=50000 agent.lr=0.003",
         "memory=per schedule_steps=7 agent.lr=0.5",
     ]
+
+
+@pytest.mark.parametrize(
+    ("sweep", "baseline"),
+    [
+        ("model=dyna,none", "model=none"),
+        ("agent=td3,ddpg", "agent=ddpg"),
+        ("memory=per,prioritized-forgetting,ring", "memory=ring"),
+        ("agent.gamma=0.5,0.98", "agent.gamma=0.98"),
+    ],
+)
+def test_the_baseline_is_the_plainest(relive, sweep, baseline):
+    relive.train(f"-m env=Pendulum {SMALL} steps=1 {sweep} out=sweep")
+    relive.evaluate("run=sweep")
+    assert {group["baseline"] for group in groups().values()} == {baseline}
+
+
+def test_runs_are_grouped_by_what_really_ran(relive):
+    command = f"-m env=CartPole {SMALL} out=sweep"
+    relive.train(f"{command} steps=60 seed=0,1")
+    relive.train(f"{command} steps=90 seed=0")
+    relive.train(f"{command} steps=60 seed=0,1,2 eval.every=7 agent.engine=fused")
+    assert "areas are not compared" in relive.evaluate("run=sweep baseline=steps=6e1")
+    assert {label: x["seeds"] for (_, label), x in groups().items()} == {
+        "steps=60": [1, 2],
+        "steps=90": [0],
+    }
 
 
 def test_no_run_is_dropped_silently_and_names_stay_text(relive):

@@ -98,6 +98,18 @@ def test_fixed_data_keeps_its_share_and_is_never_overwritten(relive):
     assert len(Memory.load("a")) == 30 and Memory.load("a", "loaded").table.arrivals == 80
     assert curves("a")["memory/loaded/batch_share"][-1] == (200, 0.5)
     assert summary("a")["updates"] == 200
+    relive.train(f"{WALK} load_buffer=a memory.capacity=31 steps=1 out=b")
+    np.testing.assert_array_equal(
+        Memory.load("b").dataset().obs[:30], Memory.load("a").dataset().obs
+    )
+
+
+def test_the_model_learns_from_fixed_data_too(relive):
+    relive.train(f"{WALK} steps=80 out=source")
+    relive.train(
+        f"{WALK} {DYNA} model.every=5 load_buffer=source load_buffer_share=0.5 steps=5 out=a"
+    )
+    assert len(Memory.load("a", "model")) >= 20
 
 
 def test_the_model_learns_the_pendulum_and_imagines_true_steps(relive):

@@ -79,6 +79,8 @@ def test_a_failed_run_is_listed_and_the_others_go_on(relive):
         ("agent.lr=interval(0,1)", "no list of values"),
         ("hydra/launcher=jobib", "joblib"),
         ("hydra/launcher=joblib hydra.launcher.jobs=2", "hydra.launcher.jobs"),
+        ("hydra/launcher=joblib hydra.launcher.n_jobs=0", "would run nothing"),
+        ("load_buffer=null,typo.npz", "does not exist"),
         ("resume=latest", "repeat its command"),
     ],
 )

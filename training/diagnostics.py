@@ -39,6 +39,10 @@ class Diagnostics:
                 {prefix + tag: sample for tag, sample in samples.items()},
             )
 
+    def ignore_the_past(self, memories: dict[str, Memory]) -> None:
+        for name, memory in memories.items():
+            self._period(name, memory)
+
     def state(self) -> State:
         return {"totals": self.totals}
 

@@ -32,6 +32,8 @@ class DomainEpisodes(Episodes):
             raise
 
     def describe(self, episode: Episode) -> dict[str, float]:
+        if self.every and episode.domain != self._domain(0, 0):
+            return {}  # It was cut short, and its return would mislead.
         own = f"train/return/{self.names[episode.domain]}"
         return {**super().describe(episode), own: episode.total}
 

@@ -13,6 +13,7 @@ from .datasets import minari_files, npz
 from .environments import time_limit
 from .errors import UsageError, blaming
 from .run import Run
+from .settings import LOADED
 
 
 def load_buffer(run: Run, source: str, timeout: float, console: Console) -> None:
@@ -25,6 +26,7 @@ def load_buffer(run: Run, source: str, timeout: float, console: Console) -> None
             offered = _load_outside(run, source, console)
         else:
             offered = read_memories(path, lambda saved: _pour(run, saved, path), console.say)
+    run.diagnostics.ignore_the_past(run.memories.named)
     run.progress.preloaded = kept = len(run.memory)
     left, share = max(0, run.settings.warmup - kept), run.settings.load_buffer_share
     fixed = f", fixed as {share:.0%} of each batch" if share else ""
@@ -49,7 +51,8 @@ def _pour(run: Run, saved: dict[str, State], path: Path) -> int:
     real, own = real_ones(saved, path), run.memories.own
     if run.settings.load_buffer_share or not real.keys() <= own.keys():
         size = sum(state["table"]["size"] for state in real.values())
-        return pour_states(real.values(), _target(run, size), path)
+        oldest_first = sorted(real, key=lambda name: name != LOADED)
+        return pour_states(map(real.__getitem__, oldest_first), _target(run, size), path)
     for memory in own.values():
         memory.clear()  # An attempt at a damaged checkpoint may have filled some.
     return sum(pour_states([state], own[name], path) for name, state in real.items())
@@ -63,7 +66,7 @@ def _load_outside(run: Run, source: str, console: Console) -> int:
         else:
             spaces = env.observe.space, env.env.action_space
             steps = npz.read(Path(source), *spaces, time_limit(env.env), console.say)
-        steps.check(env.env.action_space)
+        steps.check_units(env.observe.space, env.env.action_space, console.say)
         _target(run, len(steps.reward)).extend(*steps)
     return len(steps.reward)
 

@@ -53,6 +53,8 @@ class Memories:
         """Give the fixed memory room for its data, whose size only the file knows."""
         bank: MemoryBank = self.replay
         bank.members[LOADED] = memory = self._make(LOADED, max(1, size))
+        if self.dyna is not None:
+            self.dyna.real = Beside(self.dyna.own, LOADED, memory, self._settings.load_buffer_share)
         return memory
 
     def _make(self, name: str, capacity: int) -> Memory:

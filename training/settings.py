@@ -4,7 +4,7 @@ from collections.abc import Iterator
 from pathlib import Path
 from typing import Annotated, Any, Literal, TypeVar
 
-from pydantic import BaseModel, Field, ValidationError
+from pydantic import BaseModel, BeforeValidator, Field, ValidationError
 
 from ..agents import Agent, AgentOptions
 from ..agents.options import Checked, Count, Positive, Share, Whole
@@ -54,7 +54,10 @@ class Variant(Checked):
 
 
 class DomainSettings(Checked):
-    variants: Annotated[dict[str, Variant], Field(max_length=64)]
+    variants: Annotated[
+        dict[str, Annotated[Variant, BeforeValidator(lambda given: given or {})]],
+        Field(max_length=64),
+    ]
     every: Whole
     memory: Literal["separate", "shared"]
     label: bool
@@ -180,6 +183,8 @@ def check_settings(data: Any) -> Settings:
         search_in(folder)
     with blaming("a setting"):
         map_leaves(settings.model_dump(), check_leaf)
+    if not settings.domains.variants and (settings.domains.every or settings.domains.label):
+        raise UsageError("there are no domains: add domains=gravities, or domains.variants")
     for name in settings.domains.variants:
         if not NAME.fullmatch(name) or name.lower() in (MAIN, MODEL, LOADED):
             raise UsageError(

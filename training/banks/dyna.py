@@ -33,6 +33,8 @@ class Dyna(Beside):
     ) -> None:
         super().__init__(real, MODEL, imagined, options.share)
         imagined.imagined = True
+        self.real = real
+        """What the model learns from and starts from: the run's own, and any fixed data."""
         self.options, self.agent, self.board = options, agent, board
         self.step, self._rng = 0, np.random.default_rng(seed)
         sizes = self.observation_space.shape[0], self._encode(self._random_actions(1)).shape[1]
@@ -42,7 +44,7 @@ class Dyna(Beside):
         super().anneal(step)
         due = step // self.options.every > self.step // self.options.every
         self.step = step
-        if due and len(self.own) >= 2 * _HELD_OUT:
+        if due and len(self.real) >= 2 * _HELD_OUT:
             self._fit()
             self._imagine()
 
@@ -54,7 +56,7 @@ class Dyna(Beside):
         self.model.restore(state)
 
     def _fit(self) -> None:
-        real = self.own.dataset()
+        real = self.real.dataset()
         data = Examples(real.obs, self._encode(real.action), *real[2:5])
         # By id, so that a transition is held out for all its life.
         held_out = (
@@ -67,7 +69,7 @@ class Dyna(Beside):
 
     def _imagine(self) -> None:
         options, space = self.options, self.observation_space
-        obs, streams = self.own.sample_states(options.rollouts), np.arange(options.rollouts)
+        obs, streams = self.real.sample_states(options.rollouts), np.arange(options.rollouts)
         for steps_left in reversed(range(options.horizon)):
             actions = self._explore(obs)
             guess = self.model.predict(obs, self._encode(actions))

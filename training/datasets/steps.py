@@ -1,5 +1,6 @@
 """The form in which data is exchanged: episode after episode, in the environment's own units."""
 
+from collections.abc import Callable
 from itertools import pairwise
 from typing import Any, NamedTuple
 
@@ -29,8 +30,15 @@ class Steps(NamedTuple):
         differs = (self.next_obs[:-1] != self.obs[1:]).any(axis=tuple(range(1, self.obs.ndim)))
         return self._replace(truncated=self.truncated | np.append(differs, True) & ~self.terminated)
 
-    def check(self, action_space: Any) -> None:
-        """Actions far out of range are a sign of other units, which no shape would show."""
+    def check_units(self, obs_space: Any, action_space: Any, say: Callable[[str], object]) -> None:
+        """Values out of range are a sign of other units, which no shape would show."""
+        # Only a warning, because many environments overstep their own bounds.
+        if isinstance(obs_space, Box) and self.obs.dtype.kind == "f":
+            strays = (self.obs < np.float32(obs_space.low)) | (
+                self.obs > np.float32(obs_space.high)
+            )
+            if (share := strays.reshape(len(strays), -1).any(axis=1).mean()) > 0.05:
+                say(f"Note: {share:.0%} of the observations are outside {obs_space}. Other units?")
         if isinstance(action_space, Box):
             low, high = action_space.low.astype(float), action_space.high.astype(float)
             slack = 1e-3 * (high - low) + 1e-6

@@ -56,6 +56,9 @@ def compare(folder: Path, baseline: str | None, target: float | None, console: C
 
 def _in_words(row: Row) -> str:
     end, way = (_HEIGHT.get(str(measure.verdict)) for measure in (row.final, row.area))
+    if row.area.beats_baseline is None:
+        ends = f"ends {end}" if end else "its end cannot be told apart"
+        return f"{row.label} is not as long as {row.baseline}, so areas are not compared; {ends}."
     if end and way:
         joint = "and" if end == way else "but"
         return f"{row.label} ends {end} than {row.baseline}, {joint} is {way} on the way."

@@ -1,32 +1,32 @@
 """Sorting runs into groups that differ only by seed, and choosing what each is compared with."""
 
+import functools
 import re
-from collections import defaultdict
-from collections.abc import Callable, Collection, Hashable, Iterable
-from dataclasses import dataclass
+from collections import Counter, defaultdict
+from collections.abc import Callable, Hashable, Iterable
+from dataclasses import dataclass, replace
 from typing import TypeVar
 
 from .. import catalog
-from ..compose import implied_by, load_choices
 from ..errors import UsageError
-from ..settings import flatten
+from .labels import PART_KEYS, Flat, departures, matches, spell, telling_keys, words
 from .results import Result
 
 T = TypeVar("T")
 
 _TASK = ("env.id", "env.kwargs", "env.wrappers", "env.time_limit", "domains.variants")
 """Returns mean different things where these differ."""
-_MEMORY_KIND = ("choices.memory", "memory.storage", "memory.sampler", "memory.retention")
+_MEMORY_KIND = ("choices.memory", *PART_KEYS)
 
 
 @dataclass(frozen=True, eq=False)
 class Group:
     runs: list[Result]
     words: dict[str, str]
-    """The settings that set it apart, as they are typed."""
+    """The settings that set it apart from the others of its task."""
 
     @property
-    def settings(self) -> dict[str, str]:
+    def settings(self) -> Flat:
         return self.runs[0].settings
 
 
@@ -41,91 +41,78 @@ class Panel:
 
 def arrange(results: list[Result], baseline: str | None) -> list[Panel]:
     kinds = _split(results, lambda result: tuple(sorted(result.settings.items())))
-    panels, matched = [], False
-    for task in _split(kinds, lambda runs: _part(runs[0].settings, _TASK)):
-        settings = [runs[0].settings for runs in task]
-        keys = _telling_keys(settings, given=_departures(settings))
-        groups = [Group(sorted(runs, key=lambda r: r.seed), _words(runs[0], keys)) for runs in task]
-        groups.sort(key=lambda group: _natural(" ".join(group.words.values())))
-        named = [group for group in groups if baseline and _matches(group, baseline)]
-        named = [group for group in named if len(group.words) == min(len(g.words) for g in named)]
-        matched |= bool(named)
-        bases = named or _default_baselines(groups)
-        for members in _split(groups, lambda group: _nearest(group, bases)):  # noqa: B023
-            base = _nearest(members[0], bases)
-            panels.append((base, sorted(members, key=lambda group: group is not base)))
-    if baseline and not matched:
-        words = {f"{k}={v}" for _, groups in panels for g in groups for k, v in g.words.items()}
-        raise UsageError(f"baseline={baseline} fits no group. Use: {', '.join(sorted(words))}")
-    everywhere = [base.settings for base, _ in panels]
-    made = (_panel(members, _telling_keys(everywhere, among=_TASK)) for _, members in panels)
-    return sorted(made, key=lambda panel: _natural(panel.title))
+    tasks = [*map(_groups, _split(kinds, lambda runs: _part(runs[0].settings, _TASK)))]
+    named = [_named(groups, baseline) if baseline else [] for groups in tasks]
+    if baseline and not any(named):
+        known = {f"{k}={v}" for groups in tasks for group in groups for k, v in group.words.items()}
+        raise UsageError(f"baseline={baseline} fits no group. Use: {', '.join(sorted(known))}")
+    among = ("choices.env", "choices.domains", *_TASK)
+    task_keys = telling_keys([groups[0].settings for groups in tasks], among=among)
+    panels = []
+    for groups, chosen in zip(tasks, named, strict=True):
+        nearest = functools.partial(_nearest, bases=chosen or _default_baselines(groups))
+        for members in _split(groups, nearest):
+            base = nearest(members[0])
+            panels.append(_panel([base, *(g for g in members if g is not base)], task_keys))
+    uses = Counter(panel.title for panel in panels)
+    panels = [
+        replace(p, title=f"{p.title}, against {next(iter(p.groups))}") if uses[p.title] > 1 else p
+        for p in panels
+    ]
+    return sorted(panels, key=lambda panel: _natural(panel.title))
+
+
+def _groups(task: list[list[Result]]) -> list[Group]:
+    settings = [runs[0].settings for runs in task]
+    keys = telling_keys(settings, given=set().union(*map(departures, settings)))
+    groups = (Group(sorted(x, key=lambda run: run.seed), words(x[0].settings, keys)) for x in task)
+    return sorted(groups, key=lambda group: _natural(" ".join(group.words.values())))
 
 
 def _panel(groups: list[Group], task_keys: list[str]) -> Panel:
     first = groups[0]
     shared = {k: v for k, v in first.words.items() if all(g.words.get(k) == v for g in groups)}
-    about = {**_words(first.runs[0], task_keys), **shared}
-    title = [first.settings["choices.env"], *(f"{k}={v}" for k, v in about.items() if k != "env")]
+    about = {k: v for k, v in (words(first.settings, task_keys) | shared).items() if k != "env"}
     labels = (
-        " ".join(f"{key}={value}" for key, value in group.words.items() if key not in shared)
+        spell({key: value for key, value in group.words.items() if key not in shared})
         or f"memory={group.settings['choices.memory']}"
         for group in groups
     )
-    return Panel(" ".join(title), dict(zip(labels, groups, strict=True)))
+    title = f"{first.settings['choices.env']} {spell(about)}".strip()
+    return Panel(title, dict(zip(labels, groups, strict=True)))
 
 
-def _departures(settings: list[dict[str, str]]) -> set[str]:
-    """The keys in which some run is not as its choices alone would make it."""
-    found = set()
-    for one in settings:
-        choices = {group: one.get(f"choices.{group}", "") for group in catalog.GROUPS}
-        for key, usual in flatten(implied_by(choices, one["env.id"])):
-            if "${" not in str(usual) and not _same(one.get(key), usual):
-                found.add(key)
-    return found
+def _named(groups: list[Group], baseline: str) -> list[Group]:
+    """The groups that `baseline` describes. `vanilla` does not mean vanilla with a part swapped."""
+    found = [
+        g for g in groups if matches({"memory": g.settings["choices.memory"], **g.words}, baseline)
+    ]
+    return [group for group in found if len(group.words) == min(len(g.words) for g in found)]
 
 
-def _same(text: str | None, value: object) -> bool:
-    return text in (None, str(value), f"{value}.0")
+def _default_baselines(groups: list[Group]) -> list[Group]:
+    """The plainest group, or where memories are compared, all those with its kind of memory."""
+    plainest = min(groups, key=_fanciness)
+    kind = _part(plainest.settings, _MEMORY_KIND)
+    alike = [group for group in groups if _part(group.settings, _MEMORY_KIND) == kind]
+    return [plainest] if len(alike) == len(groups) else alike
 
 
-def _telling_keys(
-    settings: list[dict[str, str]], given: Collection[str] = (), among: tuple[str, ...] = ("",)
-) -> list[str]:
-    """Those of `given` that vary, and as few other keys as tell all these runs apart.
-
-    Choices are tried first, since each speaks for its options.
-    """
-    keys = dict.fromkeys(key for one in settings for key in one)
-    order = sorted(keys, key=lambda k: (not k.startswith("choices."), k not in given, "." in k))
-    chosen: list[str] = []
-    for key in (key for key in order if key.startswith(("choices.env", *among))):
-        before, after, alone = (
-            len({tuple(one.get(k) for k in known) for one in settings})
-            for known in (chosen, [*chosen, key], [key])
-        )
-        if after > before or (alone > 1 and (key in given or key.startswith("choices."))):
-            chosen.append(key)
-    return chosen
+def _fanciness(group: Group) -> tuple[int, ...]:
+    chosen = {name: group.settings.get(f"choices.{name}") for name in catalog.GROUPS}
+    return (
+        chosen["memory/retention"] != "fifo",
+        chosen["memory/sampler"] not in ("uniform", "with-replacement"),
+        chosen["memory"] != "vanilla",
+        sum(key.startswith(("memory/", *PART_KEYS)) for key in group.words),
+        chosen["model"] != "none",
+        chosen["agent"] not in ("dqn", "ddpg"),
+        len(departures(group.settings)),
+    )
 
 
-def _words(run: Result, keys: list[str]) -> dict[str, str]:
-    """`keys` as they are typed, without what the name of the memory implies."""
-    implied = _preset_parts(run.settings["choices.memory"])
-    words = {}
-    for key in keys:
-        if (value := run.settings.get(key)) is not None and value != implied.get(key):
-            typed = value.lower() if value in ("True", "False") else value.replace(", ", ",")
-            words[key.removeprefix("choices.")] = typed
-    return words
-
-
-def _preset_parts(memory: str) -> dict[str, str]:
-    if memory not in catalog.names("memory"):
-        return {}
-    parts = ("choices.memory/", *_MEMORY_KIND[1:])
-    return {k: str(v) for k, v in flatten(load_choices({"memory": memory})) if k.startswith(parts)}
+def _nearest(group: Group, bases: list[Group]) -> Group:
+    return min(bases, key=lambda base: len(base.settings.items() ^ group.settings.items()))
 
 
 def _natural(text: str) -> list[tuple[float, str]]:
@@ -134,34 +121,7 @@ def _natural(text: str) -> list[tuple[float, str]]:
     return [(float(number or 0), word) for number, word in pieces]
 
 
-def _matches(group: Group, baseline: str) -> bool:
-    """Whether each word of `baseline` is one of the group's, with or without its key."""
-    own = {word for k, v in group.words.items() for word in (f"{k}={v}".lower(), v.lower())}
-    memory = group.settings["choices.memory"]
-    return (own | {memory, f"memory={memory}"}).issuperset(baseline.lower().split())
-
-
-def _default_baselines(groups: list[Group]) -> list[Group]:
-    """Plain uniform replay where memories are compared, or else the run nearest to the preset."""
-    # A sweep's folder names spell out each departure from the preset.
-    plainest = min(
-        groups,
-        key=lambda group: (
-            group.settings["choices.memory"] != "vanilla",
-            sum(key.startswith(("memory/", *_MEMORY_KIND[1:])) for key in group.words),
-            min(len(run.name) for run in group.runs),
-        ),
-    )
-    kind = _part(plainest.settings, _MEMORY_KIND)
-    alike = [group for group in groups if _part(group.settings, _MEMORY_KIND) == kind]
-    return [plainest] if len(alike) == len(groups) else alike
-
-
-def _nearest(group: Group, bases: list[Group]) -> Group:
-    return min(bases, key=lambda base: len(base.settings.items() ^ group.settings.items()))
-
-
-def _part(settings: dict[str, str], prefixes: tuple[str, ...]) -> Hashable:
+def _part(settings: Flat, prefixes: tuple[str, ...]) -> Hashable:
     return frozenset(item for item in settings.items() if item[0].startswith(prefixes))
 
 

@@ -10,7 +10,16 @@ import yaml
 from .. import run_folder
 from ..settings import flatten
 
-_IRRELEVANT = ("seed", "launch_folder", "threads", "subprocesses", "render", "log", "checkpoint")
+_IRRELEVANT = (
+    "seed",
+    "launch_folder",
+    "threads",
+    "subprocesses",
+    "render",
+    "log",
+    "eval",
+    "checkpoint",
+)
 """Settings that do not tell one kind of run from another."""
 
 
@@ -42,7 +51,7 @@ def read_results(folder: Path) -> tuple[list[Result], dict[str, str]]:
         name = path.relative_to(folder).as_posix()
         try:
             settings = yaml.safe_load((path / run_folder.CONFIG).read_bytes())
-            if run_folder.finished_steps(path) < settings["steps"]:
+            if not run_folder.finished_steps(path):
                 left_out[name] = _why_unfinished(path, settings["steps"])
                 continue
             result = _read(name, settings, run_folder.read_summary(path))
@@ -57,6 +66,11 @@ def read_results(folder: Path) -> tuple[list[Result], dict[str, str]]:
 
 def _read(name: str, settings: dict[str, Any], summary: dict[str, Any]) -> Result:
     relevant = {key: value for key, value in settings.items() if key not in _IRRELEVANT}
+    # What really ran: config.yaml may say auto, or ask for an extension that has not begun.
+    relevant |= {
+        "steps": summary["steps"],
+        "agent": {**settings["agent"], "engine": summary["engine"]},
+    }
     curves = {"": summary["eval_curve"], **summary["domain_curves"]}
     return Result(
         name,
@@ -73,7 +87,7 @@ def _why_unfinished(path: Path, steps: int) -> str:
     if (path / run_folder.FAILURE).exists():
         reason = (path / run_folder.FAILURE).read_text("utf-8", "replace")
         return f"failed: {' '.join(reason.split())}"
-    if (path / run_folder.SUMMARY).exists() and not run_folder.finished_steps(path):
+    if (path / run_folder.SUMMARY).exists():
         return f"unreadable: {run_folder.SUMMARY} is damaged"
     if not (path / run_folder.LOG).exists():
         return "not started"

@@ -2,7 +2,7 @@
 
 import math
 import statistics
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 
@@ -18,7 +18,7 @@ class Measure:
     iqm: Estimate
     beats_baseline: Estimate | None
     verdict: str | None
-    """Against the baseline: better, worse or unclear. The baseline itself has None."""
+    """Against the baseline: better, worse, unclear or unequal lengths. The baseline has None."""
 
 
 @dataclass(frozen=True)
@@ -50,15 +50,16 @@ def make_rows(panel: Panel, target: float | None) -> list[Row]:
 def _row(panel: Panel, label: str, domain: str, target: float | None) -> Row:
     (base_label, base), group = next(iter(panel.groups.items())), panel.groups[label]
     runs = group.runs
-    ours, theirs = _measures(group, domain), _measures(base, domain)
+    ours, theirs = (_measures(x, domain, _shared_steps(panel, x)) for x in (group, base))
     final, mean_height = (
         Measure(x.tolist(), middle(x), None, None)
         if group is base
         else Measure(x.tolist(), middle(x), chance_to_beat(x, y), verdict(x, y))
         for x, y in zip(ours, theirs, strict=True)
     )
-    # A run that was extended has an evaluation at its first end, which the others lack.
-    steps = sorted(set.intersection(*({*run.steps.tolist()} for run in runs)))
+    if runs[0].steps[-1] != base.runs[0].steps[-1]:
+        mean_height = replace(mean_height, beats_baseline=None, verdict="unequal lengths")
+    steps = _shared_steps(panel, group)
     curves = np.array([run.curves[domain][np.isin(run.steps, steps)] for run in runs])
     return Row(
         f"{panel.title}, on {domain}" if domain else panel.title,
@@ -76,10 +77,17 @@ def _row(panel: Panel, label: str, domain: str, target: float | None) -> Row:
     )
 
 
-def _measures(group: Group, domain: str) -> np.ndarray:
+def _shared_steps(panel: Panel, group: Group) -> list[int]:
+    """The steps at which all of the panel's runs of that length were evaluated."""
+    every = (run.steps.tolist() for other in panel.groups.values() for run in other.runs)
+    alike = [set(steps) for steps in every if steps[-1] == group.runs[0].steps[-1]]
+    return sorted(set.intersection(*alike))
+
+
+def _measures(group: Group, domain: str, steps: list[int]) -> np.ndarray:
     """(2, runs): the final scores, and the areas."""
-    curves = [(run.steps, run.curves[domain]) for run in group.runs]
-    return np.array([(returns[-1], area(steps, returns)) for steps, returns in curves]).T
+    curves = (run.curves[domain][np.isin(run.steps, steps)] for run in group.runs)
+    return np.array([(returns[-1], area(np.array(steps), returns)) for returns in curves]).T
 
 
 def _steps_to(target: float, group: Group, domain: str) -> int | None:

@@ -40,7 +40,10 @@ class Launcher:
         except HydraException as error:
             choices = ", ".join([*_LAUNCHERS, *catalog.names("hydra/launcher")])
             problem = " ".join(str(error).splitlines()[:1]).rstrip(".")
-            raise UsageError(f"{problem}. The launchers are: {choices}") from error
+            hint = f". The launchers are: {choices}" if "hydra/launcher" in problem else ""
+            raise UsageError(problem + hint) from error
+        if config.hydra.launcher.get("n_jobs") == 0:
+            raise UsageError("hydra.launcher.n_jobs=0 would run nothing. -1 means every core")
         self.target: str = config.hydra.launcher._target_
         self.on_cluster = "submitit" in self.target
         if self.target.endswith("SlurmLauncher") and not shutil.which("sbatch"):

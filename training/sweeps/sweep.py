@@ -8,6 +8,7 @@ from .. import run_folder
 from ..arguments import as_path, command, split
 from ..console import Console
 from ..errors import RunError, UsageError, writing
+from ..loading import load_buffer
 from ..plan import check_same_run, read_request
 from ..run import Run
 from ..settings import Settings, fixed_differences
@@ -23,14 +24,14 @@ def sweep(arguments: Sequence[str]) -> int:
     given, words = split(words, ("out", "load_buffer_timeout"))
     out = as_path(given.pop("out")) if "out" in given else None
     options = [f"{key}={value}" for key, value in given.items()]
-    read_request(options)
+    waits = read_request(options).buffer_timeout > 0
     launcher = Launcher([word for word in words if _is_hydras(word)])
     runs = expand([word for word in words if not _is_hydras(word)])
     if out is not None:
         _check_folder(out, runs)
     if not launcher.on_cluster:  # Its nodes may have the GPU or the RAM that this machine lacks.
         with console.announcing_compilation():
-            _rehearse(runs.values())
+            _rehearse((runs[name] for name in (_unfinished(out, runs) if out else runs)), not waits)
 
     folder = out or run_folder.make_folder("sweep")
     again = command("train", *arguments, *([] if out else [f"out={folder}"]))
@@ -70,11 +71,13 @@ def _check_folder(out: Path, runs: dict[str, Settings]) -> None:
             run_folder.check_unused(path)
 
 
-def _rehearse(runs: Iterable[Settings]) -> None:
+def _rehearse(runs: Iterable[Settings], load: bool) -> None:
     """Build each kind of run once, so that a mistake shows now and kernels compile only once."""
     kinds = {settings.model_dump_json(exclude={"seed"}): settings for settings in runs}
     for settings in kinds.values():
-        Run(settings).close()
+        with contextlib.closing(Run(settings)) as run:
+            if load and settings.load_buffer is not None:
+                load_buffer(run, settings.load_buffer, 0, Console(quiet=True))
 
 
 @writing()

@@ -1,0 +1,61 @@
+"""Where episodes end, in files that do not quite say."""
+
+import numpy as np
+
+from .steps import Steps
+
+
+def check_ends(
+    terminated: np.ndarray, timeouts: np.ndarray, jumps: np.ndarray, limit: int | None
+) -> None:
+    """Refuse what would stitch episodes together, or take a time limit for a true end.
+
+    `jumps` are the ends that the observations show, and `limit` the environment's time limit.
+    """
+    if timeouts.any() and terminated[timeouts].all():
+        raise ValueError(
+            "every timeout is also a terminal, as where terminals holds `done`. If those were not "
+            "true ends, save terminals & ~timeouts; if they were, save timeouts & ~terminals"
+        )
+    if limit is None or timeouts[:-1].any():
+        return
+    ends = np.flatnonzero(terminated | np.append(jumps[:-1], True))
+    lengths = np.diff(ends, prepend=-1)
+    if lengths.max() > limit:
+        raise ValueError(
+            f"episodes here end after {limit:,} steps, but the file goes on for {lengths.max():,} "
+            "and does not show where they ended. Mark those steps in timeouts"
+        )
+    if (terminated[ends] & (lengths == limit)).any():
+        raise ValueError(
+            f"terminals is set at the time limit of {limit:,} steps and no timeout is, so time "
+            "limits cannot be told from true ends. Mark them in timeouts instead"
+        )
+
+
+def shows_resets(steps: Steps) -> bool:
+    """Whether each timeout leads to the next episode's first observation, as in an autoreset."""
+    rows = np.flatnonzero(steps.truncated[:-1] & ~steps.terminated[:-1])
+    same = np.array_equal(steps.next_obs[rows], steps.obs[rows + 1])
+    return bool(len(rows)) and same and steps.obs.dtype.kind == "f"
+
+
+def from_next_rows(
+    seen: np.ndarray,
+    action: np.ndarray,
+    reward: np.ndarray,
+    terminated: np.ndarray,
+    truncated: np.ndarray,
+) -> Steps:
+    """Take each step's outcome from the next row.
+
+    After an episode's last step that row is a new start. A termination needs no outcome, but a
+    step that was cut off does, so it is dropped.
+    """
+    rows = np.arange(len(reward))
+    has_last = len(seen) > len(rows)
+    known = np.append(~(terminated | truncated)[:-1], has_last)
+    kept = known | terminated
+    cut = truncated | ~np.append(kept[1:], False) & ~terminated
+    steps = Steps(seen[rows], action, reward, seen[rows + known], terminated, cut)
+    return Steps(*(column[kept] for column in steps))
