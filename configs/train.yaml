@@ -4,9 +4,10 @@ defaults:
   - env: any
   - agent: dqn
   - memory: vanilla
-  - optional tuned: null # <env>_<agent>, where that file exists
-  - domains: none
-  - model: none
+  # These may set any key. A "@package" header would say so too, but a byte-order mark hides one.
+  - optional tuned@_global_: null # <env>_<agent>, where that file exists
+  - domains@_global_: none
+  - model@_global_: none
 
 steps: 100000 # environment steps in all
 warmup: 1000 # steps of random actions before learning starts

@@ -1,6 +1,7 @@
 """What users type, and what they are told."""
 
 import shlex
+import shutil
 import subprocess
 import sys
 from pathlib import Path
@@ -11,6 +12,7 @@ import yaml
 from helpers import CHILD_ENV, ROOT, SMALL, curves, summary
 
 from relive.training import catalog
+from relive.training import compose as composing
 from relive.training.compose import compose
 from relive.training.plan import make_plan
 
@@ -164,3 +166,13 @@ def test_printed_commands_work_when_pasted(tmp_path):
     shell(resume.split(maxsplit=1)[1] + " | true")  # With no one reading, it still trains.
     assert summary(tmp_path / out)["steps"] == 120
     assert [path.name for path in tmp_path.iterdir()] == [out]
+
+
+def test_config_files_saved_on_windows_mean_the_same(tmp_path, monkeypatch):
+    groups = {"env": "Pendulum", "memory/sampler": "lap", "domains": "gravities", "model": "dyna"}
+    clean = compose(groups, [], None)
+    monkeypatch.setattr(catalog, "CONFIGS", shutil.copytree(catalog.CONFIGS, tmp_path / "configs"))
+    monkeypatch.setattr(composing, "_compose_files", composing._compose_files.__wrapped__)
+    for path in catalog.CONFIGS.rglob("*.yaml"):
+        path.write_text(path.read_text() + "# é\n", "utf-8-sig", newline="\r\n")
+    assert compose(groups, [], None) == clean and clean.agent["gamma"] == 0.98

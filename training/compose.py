@@ -24,6 +24,7 @@ from .settings import PART_BASES, EnvSettings, Settings, check, check_settings
 
 FOLDER_KEYS = ("out", "resume", "load_buffer")
 """With `load_buffer_timeout`, these say where a command works, and are not composed."""
+_GLOBAL = {group: f"{group}@_global_" for group in ("tuned", "domains", "model")}
 
 
 def compose(groups: dict[str, str], overrides: Sequence[str], load_buffer: str | None) -> Settings:
@@ -83,7 +84,8 @@ def load_config(name: str) -> dict[str, Any]:
 
 def load_choices(chosen: dict[str, str]) -> dict[str, Any]:
     """The files in `configs/` put together, given a choice in some groups."""
-    return copy.deepcopy(_compose_files(*(f"{group}={name}" for group, name in chosen.items())))
+    overrides = (f"{_GLOBAL.get(group, group)}={name}" for group, name in chosen.items())
+    return copy.deepcopy(_compose_files(*overrides))
 
 
 @functools.cache  # Most runs of a sweep differ only in what is applied afterwards.
@@ -94,7 +96,7 @@ def _compose_files(*overrides: str) -> dict[str, Any]:
     except (HydraException, YAMLError, UnicodeError) as error:
         raise UsageError(f"cannot read the files in {catalog.CONFIGS}: {error}") from error
     choices = config.pop("hydra")["runtime"]["choices"]
-    return {"choices": {group: choices[group] for group in catalog.GROUPS}, **config}
+    return {"choices": {g: choices[_GLOBAL.get(g, g)] for g in catalog.GROUPS}, **config}
 
 
 @functools.cache

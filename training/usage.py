@@ -45,7 +45,7 @@ _ALSO = {
 
 def usage(name: str, program: str) -> str:
     """The help of the command `name`. Its keys are its YAML file, comments and all."""
-    text = (catalog.CONFIGS / f"{name}.yaml").read_text()
+    text = (catalog.CONFIGS / f"{name}.yaml").read_text("utf-8-sig")
     keys = textwrap.indent(text.partition("\n\n")[2] if name == "train" else text, "  ")
     choices = "\n".join(
         textwrap.fill(

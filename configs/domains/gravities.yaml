@@ -1,4 +1,3 @@
-# @package _global_
 # For env=Pendulum: first on the Earth, then on Mars, then on the Moon.
 defaults: [none, _self_]
 domains:

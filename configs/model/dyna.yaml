@@ -1,4 +1,3 @@
-# @package _global_
 model:
   share: 0.9 # of each batch that is imagined
   capacity: 10000 # imagined transitions held

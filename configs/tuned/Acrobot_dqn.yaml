@@ -1,4 +1,3 @@
-# @package _global_
 steps: 100000
 schedule_steps: 100000
 batch_size: 128

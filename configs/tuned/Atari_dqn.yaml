@@ -1,4 +1,3 @@
-# @package _global_
 defaults:
   - override /memory/storage: shared
 steps: 10000000

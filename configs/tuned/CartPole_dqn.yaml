@@ -1,4 +1,3 @@
-# @package _global_
 steps: 50000
 schedule_steps: 50000
 batch_size: 128

@@ -1,4 +1,3 @@
-# @package _global_
 steps: 60000
 schedule_steps: 60000
 train_every: 2

@@ -1,4 +1,3 @@
-# @package _global_
 # Settings that are common for MuJoCo. They have not been tuned.
 steps: 1000000
 schedule_steps: 1000000

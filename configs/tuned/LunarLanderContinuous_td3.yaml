@@ -1,4 +1,3 @@
-# @package _global_
 steps: 300000
 schedule_steps: 300000
 warmup: 10000

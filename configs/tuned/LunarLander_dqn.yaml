@@ -1,4 +1,3 @@
-# @package _global_
 steps: 200000
 schedule_steps: 200000
 train_every: 2

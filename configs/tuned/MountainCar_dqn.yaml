@@ -1,4 +1,3 @@
-# @package _global_
 steps: 120000
 schedule_steps: 120000
 train_every: 2

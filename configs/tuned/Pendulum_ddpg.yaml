@@ -1,4 +1,3 @@
-# @package _global_
 steps: 20000
 schedule_steps: 20000
 checkpoint: { every: 10000 }

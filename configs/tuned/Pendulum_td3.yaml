@@ -1,4 +1,3 @@
-# @package _global_
 steps: 20000
 schedule_steps: 20000
 batch_size: 128

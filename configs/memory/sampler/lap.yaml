@@ -1,7 +1,3 @@
-# @package _global_
-memory:
-  sampler:
-    _target_: relive.memory.LAP
-    alpha: 0.4
-agent:
-  loss: huber # what makes the missing weights harmless
+defaults: [lap/agent@_global_.agent, _self_]
+_target_: relive.memory.LAP
+alpha: 0.4

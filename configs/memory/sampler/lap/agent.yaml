@@ -1,0 +1,1 @@
+loss: huber # what makes the missing weights harmless
