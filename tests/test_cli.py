@@ -70,6 +70,8 @@ SPACES = "env=toy_envs:Spaces +env.kwargs"
         ("env=CartPole domains.variants.model.time_limit=5", "cannot be a name"),
         ("env=CartPole domains.variants.a.size=5", "domains.variants.a.size is not a setting"),
         ("env=CartPole domains.variants={a:{},b:{id:Acrobot-v1}}", "equal spaces"),
+        ("env=FrozenLake env.kwargs.map_name=9x9", "9x9"),
+        ("env=CartPole env.wrappers=[gymnasium.wrappers.ClipAction]", "Box"),
         ("env=CartPole domains.every=5", "no domains"),
         ("env=FrozenLake model=dyna", "vectors of floats"),
         ("env=CartPole model.share=0.5", "needs model=dyna"),
@@ -118,7 +120,7 @@ def test_names_are_forgiving_and_the_command_line_beats_presets():
     plain = settings("env=Pendulum memory=per")
     assert plain.steps <= 20_000 and plain.choices["agent"] == "ddpg"
     assert settings("env=pendulum memory=prioritized") == plain
-    assert settings("memory=PER env=Pendulum-v1") == plain
+    assert settings("Memory=PER ENV=Pendulum-v1") == plain
     changed = settings("env=Pendulum-v1 agent=td3 steps=5e3 agent.gamma=0.5")
     assert (changed.steps, changed.agent["gamma"], changed.agent["twin"]) == (5000, 0.5, True)
     other = settings("env=taxi agent.gamma=0.5")

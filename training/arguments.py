@@ -28,7 +28,7 @@ def split(arguments: Sequence[str], literal: Collection[str]) -> tuple[dict[str,
         key, equals, value = argument.partition("=")
         if key.startswith("-") or not (equals or key.startswith("~")):
             raise UsageError(f"{argument} is not of the form key=value. See --help")
-        if (key := key.lstrip("+")) not in literal:
+        if (key := key.lstrip("+").lower()) not in literal:
             rest.append(argument)
         elif not value:
             raise UsageError(f"{key}= needs a value")

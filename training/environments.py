@@ -96,6 +96,10 @@ def _construct(env_id: str, kwargs: dict[str, Any], limit: int | None) -> gym.En
         if isinstance(error, ModuleNotFoundError):
             raise
         raise UsageError(f"env={name}: {error}") from error  # A version that Gymnasium has retired.
+    except (LookupError, ValueError, AssertionError) as error:
+        if module_name or not kwargs:  # The user's own code, whose traceback helps.
+            raise
+        raise UsageError(f"env.kwargs: {name} fails on {kwargs} with {error!r}") from error
 
 
 def _mend_habits(env: gym.Env[Any, Any]) -> None:

@@ -54,7 +54,8 @@ def instantiate(key: str, section: dict[str, Any], base: type, *args: Any) -> An
         raise UsageError(f"{key}: {cls.__name__}: {error}") from error
     try:
         return cls(*args, **options)
-    except ValueError as error:
-        if issubclass(cls, gym.Env):  # More likely a bug in it than a refusal.
+    except (ValueError, TypeError, AssertionError) as error:
+        refuses = isinstance(error, ValueError) and not issubclass(cls, gym.Env)
+        if not (refuses or cls.__module__.startswith("gymnasium.")):  # More likely a bug in it.
             raise
         raise UsageError(f"{key}: {error}") from error

@@ -44,10 +44,10 @@ def expand(arguments: Sequence[str]) -> dict[str, Settings]:
 def _alternatives(argument: str) -> list[str]:
     """`key=a,b` as `key=a` and `key=b`."""
     key, _, value = argument.partition("=")
-    if key == "load_buffer":  # Paths are taken as typed.
+    if key.lower() == "load_buffer":  # Paths are taken as typed.
         whole = as_path(value).exists() or value.startswith(("'", '"'))
         return [argument] if whole else [f"{key}={path}" for path in value.split(",")]
-    if key in catalog.GROUPS and "(" not in value:
+    if key.lower() in catalog.GROUPS and "(" not in value:
         return [f"{key}={name.strip()}" for name in value.split(",")]
     if not value:
         return [argument]
