@@ -15,10 +15,22 @@ study() {
   report
 }
 
+# What the study found, or nearly found, on seeds that it had not seen.
+confirm() {
+  task="env=Pendulum eval.every=2000 memory.capacity=500 seed=range(10,25)"
+  sweep $task memory=vanilla,prioritized-forgetting
+  sweep $task memory/retention=reservoir,surprise
+  task="env=FrozenLake seed=range(10,25)"
+  sweep $task memory=vanilla,per
+  sweep $task memory.capacity=500
+  sweep $task memory.capacity=500 memory/retention=surprise
+  report
+}
+
 # A random walk over a frozen lake of 8 × 8, which reaches the goal a few times in a whole run.
 rare() {
   task="env=FrozenLake env.kwargs.map_name=8x8 env.kwargs.is_slippery=false agent.epsilon_final=1
-    agent.gamma=0.9 steps=40000 eval.every=2000 eval.episodes=1 memory.capacity=200 seed=$seeds"
+    agent.gamma=0.9 steps=40000 eval.every=2000 eval.episodes=1 memory.capacity=200 seed=range(10)"
   sweep $task memory=vanilla,per
   sweep $task memory=prioritized-forgetting memory.retention.positive=0.7,0.99
   sweep $task memory/retention=surprise
