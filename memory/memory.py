@@ -110,7 +110,7 @@ class Memory:
             self._next_obs.one(next_obs),
             terminated if type(terminated) is bool else check_flag("terminated", terminated),
             truncated if type(truncated) is bool else check_flag("truncated", truncated),
-            whole("stream", stream, 0),
+            stream if type(stream) is int and stream == 0 else whole("stream", stream, 0),
             UNKNOWN if error is None else abs(real("error", error, -FLOAT32_MAX, FLOAT32_MAX)),
         )
 

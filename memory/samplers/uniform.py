@@ -38,7 +38,7 @@ def _shuffled_head(draws: np.ndarray, size: int) -> np.ndarray:
     count = len(draws)
     head = np.arange(count)
     mask = 1
-    while mask < 4 * count:
+    while mask + 1 < 2 * count:
         mask = 2 * mask + 1
     moved = np.zeros((mask + 1, 2), np.int64)  # Rows of (position, entry); position 0 is unused.
     for i in range(count):

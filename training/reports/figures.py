@@ -42,7 +42,11 @@ def draw_curves(panels: dict[str, list[Row]], stem: Path) -> None:
             marker = "o" if len(value) < 3 else ""
             (lines[row.label],) = axes.plot(row.steps, value, dashes + marker, color=colour)
             axes.fill_between(row.steps, low, high, color=colour, alpha=0.15, linewidth=0)
-        axes.set(title=textwrap.fill(title, 36, break_on_hyphens=False), xlabel="Environment steps", xlim=(0, None))
+        axes.set(
+            title=textwrap.fill(title, 36, break_on_hyphens=False),
+            xlabel="Environment steps",
+            xlim=(0, None),
+        )
         axes.set_ylabel("" if index % columns else "Return (IQM, 95% interval)")
         _count_along_x(axes)
     figure.legend(lines.values(), lines, loc="outside lower center", ncols=across)

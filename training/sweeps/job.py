@@ -2,6 +2,7 @@
 
 import contextlib
 import functools
+import gc
 import os
 import signal
 import traceback
@@ -76,6 +77,7 @@ class Job:
 @functools.cache
 def _workers_stop() -> Stop:
     """A worker listens for the rest of its life, so that once stopped it starts no other run."""
+    gc.freeze()  # Or each collection would go through all that torch has imported.
     stop = Stop()
     stop.listen()
     return stop

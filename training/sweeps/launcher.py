@@ -12,9 +12,12 @@ from typing import Any
 
 import hydra
 import psutil
+from hydra._internal.callbacks import Callbacks
 from hydra.core.global_hydra import GlobalHydra
 from hydra.core.override_parser.types import Quote, QuotedString
+from hydra.core.plugins import Plugins
 from hydra.errors import HydraException
+from hydra.types import HydraContext, RunMode
 
 from .. import catalog
 from ..errors import RunError, UsageError
@@ -53,14 +56,15 @@ class Launcher:
         """Returns when every run has ended. A signal makes local runs save and end early."""
         stop = Stop(_tell_workers if "joblib" in self.target else lambda: None)
         job = Job(sweep, command, options, self.on_cluster, stop, os.getpid())
-        overrides = [
-            "run=" + ",".join(map(_quoted, names)),
-            f"hydra.sweep.dir={_quoted(str(sweep / '.launcher'))}",
-            *self.arguments,
-        ]
+        folder = f"hydra.sweep.dir={_quoted(str(sweep / '.launcher'))}"
         with _hydra() as engine, contextlib.nullcontext() if self.on_cluster else stop.listening():
+            # Not through Hydra's sweeper, which would first compose every job again, on one core.
+            config = engine.compose_config("sweep", [folder, *self.arguments], RunMode.MULTIRUN)
+            context = HydraContext(engine.config_loader, Callbacks(config))
+            launcher = Plugins.instance().instantiate_launcher(context, job, config)
             try:
-                engine.multirun("sweep", job, overrides, with_log_configuration=False)
+                for result in launcher.launch([[f"run={_quoted(name)}"] for name in names], 0):
+                    _ = result.return_value  # Raises what the job raised.
             except RuntimeError as error:  # A worker was killed, or the cluster refused a job.
                 if stop.signal is None:
                     raise RunError(f"the launcher gave up: {str(error).strip()}") from error
