@@ -35,7 +35,14 @@ def relive(size: int, **parts: Any) -> Operations:
     for _ in range(size // 100_000):
         data = columns(100_000)
         memory.extend(*data.values(), data["done"])  # type: ignore[call-arg]
+    start, same = memory.sampler.rng.bit_generator.state, np.ones(BATCH, np.float32)
+
+    def again() -> None:
+        memory.sampler.rng.bit_generator.state = start
+        memory.update_priorities(memory.sample(BATCH).ids, same)
+
     return {
+        "again": again,
         "add": lambda: memory.add(obs, action, 1.0, next_obs, False, False),
         "sample": lambda: memory.sample(BATCH),
         "update": lambda: memory.update_priorities(memory.sample(BATCH).ids, next(errors)),
@@ -109,7 +116,7 @@ def beside_peers(size: int = 1_000_000) -> None:
 
 
 def as_it_grows() -> None:
-    """The yardstick is what the caches alone do: NumPy fetching as many random rows."""
+    """Drawing the same batch again does the same work with no cache misses."""
     sizes, rows = (100_000, 1_000_000, 10_000_000), []
     kinds: dict[str, Callable[[], dict[str, Any]]] = {
         "vanilla": dict,
@@ -122,13 +129,10 @@ def as_it_grows() -> None:
         times = list(microseconds({str(i): call for i, call in enumerate(work)}, rounds=9).values())
         return [title, *(f"{t:.1f}" for t in times), f"{times[2] / times[0]:.1f}×"]
 
-    def fetch(table: np.ndarray) -> Callable[[], object]:
-        return lambda: table.take((rng.random(BATCH) * len(table)).astype(int), axis=0)
-
-    rows.append(row("NumPy, 256 rows", [fetch(np.ones((n, 48), np.float32)) for n in sizes]))
     for kind, parts in kinds.items():
         memories = [relive(size, **parts()) for size in sizes]
-        for title, operation in (("add", "add"), ("sample and update", "update")):
+        titles = {"again": "the same batch again", "update": "sample and update", "add": "add"}
+        for operation, title in titles.items():
             rows.append(row(f"{kind}: {title}", [memory[operation] for memory in memories]))
         del memories
     print_table(["µs", "100k", "1M", "10M", "Growth"], rows)
