@@ -35,9 +35,8 @@ def find_run(key: str, name: str) -> Path:
         if key == "resume" and (path / ".launcher").is_dir():
             raise UsageError(f"{name} is a sweep: to resume it, repeat its command with out={name}")
         problem = "is not a run folder or a checkpoint" if path.exists() else "does not exist"
-        raise UsageError(
-            f"{key}={name} {problem}.{suggest(name, {str(p) for run in runs for p in (run, run.parent)})}"
-        )
+        known = {str(folder) for run in runs for folder in (run, run.parent)}
+        raise UsageError(f"{key}={name} {problem}.{suggest(name, known)}")
     return path
 
 
