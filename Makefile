@@ -1,7 +1,7 @@
 PYTHON ?= python3
 ARGS ?= env=Pendulum memory=per
 BIN := .venv/bin
-SOURCE := agents memory training
+SOURCE := agents common memory training
 
 .PHONY: train test setup lint types
 

@@ -9,9 +9,9 @@ import torch
 from gymnasium import Space
 from torch import Tensor
 
+from ..common.checks import whole
+from ..common.state import State
 from ..memory import Batch
-from ..memory.checks import whole
-from ..memory.state import State
 from .exploration import Explorer, linear
 from .learner import Learner
 from .options import AgentOptions

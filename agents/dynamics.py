@@ -8,8 +8,8 @@ import numpy as np
 import torch
 from torch import Tensor, nn
 
-from ..memory.checks import check_fits
-from ..memory.state import State
+from ..common.checks import check_fits
+from ..common.state import State
 from .learner import Learner
 
 _BATCH = 128

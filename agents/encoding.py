@@ -7,8 +7,8 @@ import numpy as np
 from gymnasium import Space
 from gymnasium.spaces import Box, MultiBinary
 
-from ..memory.compiled import kernel
-from ..memory.spaces import integer_range
+from ..common.compiled import kernel
+from ..common.spaces import integer_range
 
 MIN_IMAGE_SIDE = 8
 

@@ -7,8 +7,8 @@ import numpy as np
 from gymnasium import Space
 from gymnasium.spaces import Box
 
+from ..common.spaces import integer_range
 from ..memory import Batch
-from ..memory.spaces import integer_range
 from .agent import Agent
 from .ddpg import DDPG
 from .dqn import DQN

@@ -4,7 +4,7 @@ from typing import Protocol
 
 import numpy as np
 
-from ..memory.state import State
+from ..common.state import State
 
 
 def linear(start: float, end: float | None, step: int, horizon: int) -> float:

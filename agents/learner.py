@@ -7,8 +7,8 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from ..memory.checks import whole
-from ..memory.state import State
+from ..common.checks import whole
+from ..common.state import State
 
 BETA1, BETA2, EPSILON = 0.9, 0.999, 1e-8
 ROWS = ("online", "target", "adam_mean", "adam_square")

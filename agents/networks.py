@@ -7,7 +7,7 @@ from typing import Any, cast
 import torch
 from torch import Tensor, nn
 
-from ..memory.checks import check_fits
+from ..common.checks import check_fits
 from .encoding import Encoder
 
 

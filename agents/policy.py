@@ -8,9 +8,9 @@ import torch
 from gymnasium import Space
 from gymnasium.spaces import Box, Discrete
 
-from ..memory.checks import whole
-from ..memory.spaces import build_space, describe_space
-from ..memory.state import State
+from ..common.checks import whole
+from ..common.spaces import build_space, describe_space
+from ..common.state import State
 from .encoding import ActionScale, Encoder, is_bounded
 from .networks import Network
 

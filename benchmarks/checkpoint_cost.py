@@ -9,10 +9,10 @@ from typing import Any
 import gymnasium as gym
 import numpy as np
 import psutil
-from common import print_table, read_json, run_command, use_one_core
+from harness import print_table, read_json, run_command, use_one_core
 
 from relive.memory import Memory
-from relive.memory.folder import list_checkpoints
+from relive.memory.saving.finding import list_checkpoints
 
 SIZE = 1_000_000
 CHANGING = ("table.error", "table.replays")

@@ -10,8 +10,8 @@ from collections.abc import Callable
 
 import matplotlib.pyplot as plt
 import numpy as np
-from common import ROOT, print_table
 from gymnasium.spaces import Discrete
+from harness import ROOT, print_table
 
 from relive.memory import Memory, Proportional, Sampler, Uniform
 

@@ -12,7 +12,7 @@ import time
 from pathlib import Path
 from typing import Any
 
-from common import final_agent, print_table, run_command
+from harness import final_agent, print_table, run_command
 
 SHARED = "steps=4000 warmup=300 checkpoint.every=200 checkpoint.keep=2 memory.capacity=700"
 RUNS = [
@@ -26,7 +26,7 @@ RUNS = [
 def drill(arguments: list[str], folder: Path, kills: int, rng: random.Random) -> tuple[int, int]:
     """Run to the end, with at most `kills` kills. Returns how many came, and how many in a save."""
     context: Any = multiprocessing.get_context("forkserver")
-    context.set_forkserver_preload(["relive.training.train"])  # Saves seconds at each start.
+    context.set_forkserver_preload(["relive.training.commands.train"])  # Saves seconds a start.
     log, saving = folder / "train.log", folder / "checkpoints" / ".new.partial"
     killed = in_save = 0
     while True:

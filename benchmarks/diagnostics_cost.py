@@ -8,7 +8,7 @@ import time
 from pathlib import Path
 from typing import Any
 
-from common import print_table, read_json, run_command, use_one_core
+from harness import print_table, read_json, run_command, use_one_core
 
 spent = 0.0
 
@@ -36,7 +36,9 @@ def share(memory: str) -> list[str]:
 
 if __name__ == "__main__":
     use_one_core()
-    from relive.training import diagnostics, loop, supervisor
+    from relive.training import loop
+    from relive.training.monitor import supervisor
+    from relive.training.replay import diagnostics
 
     watch(diagnostics.Diagnostics, "log")
     watch(loop, "effective_share")

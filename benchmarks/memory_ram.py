@@ -6,8 +6,8 @@ from typing import Any
 
 import numpy as np
 import psutil
-from common import print_table
 from gymnasium.spaces import Box, Discrete
+from harness import print_table
 
 from relive.memory import Memory, SharedStorage
 

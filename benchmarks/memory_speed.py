@@ -6,8 +6,8 @@ from collections.abc import Callable
 from typing import Any
 
 import numpy as np
-from common import microseconds, print_table, use_one_core
 from gymnasium.spaces import Box
+from harness import microseconds, print_table, use_one_core
 
 from relive.memory import Memory, Proportional, Rank, SharedStorage, Surprise, Uniform
 

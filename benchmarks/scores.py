@@ -11,7 +11,7 @@ import statistics
 from typing import NamedTuple
 
 import scipy.stats
-from common import ROOT, print_table, read_json, run_command
+from harness import ROOT, print_table, read_json, run_command
 
 
 class Row(NamedTuple):

@@ -17,7 +17,7 @@ from pathlib import Path
 from typing import Any
 
 import gymnasium as gym
-from common import ROOT, final_agent, print_table, run_command
+from harness import ROOT, final_agent, print_table, run_command
 
 CONFIG = """\
 ClusterName=drill

@@ -6,7 +6,7 @@ import sys
 import tempfile
 import time
 
-from common import ROOT, print_table
+from harness import ROOT, print_table
 
 SWEEP = ["-m", "env=Pendulum", "memory=glob(*)", "seed=range(10)", "out=sweep"]
 

@@ -14,7 +14,7 @@ from collections.abc import Callable
 from pathlib import Path
 from typing import Any
 
-from common import ROOT, print_table, read_json, run_command, use_one_core
+from harness import ROOT, print_table, read_json, run_command, use_one_core
 
 WARMUP, ROUNDS = 256, 5
 Timer = Callable[[], float]

@@ -1,11 +1,10 @@
 """Experience replay from three interchangeable parts: storage, sampler and retention."""
 
+from ..common.errors import DamagedError, RefusedError
 from .bank import MemoryBank
 from .batch import Batch, Transitions
-from .checks import DamagedError, RefusedError
 from .memory import Memory
 from .parts import Retention, Sampler
-from .pour import pour
 from .retention.fifo import Fifo
 from .retention.reservoir import Reservoir
 from .retention.reward import RewardRetention
@@ -14,6 +13,7 @@ from .samplers.lap import LAP
 from .samplers.proportional import Proportional
 from .samplers.rank import Rank
 from .samplers.uniform import Uniform
+from .saving.pour import pour
 from .storage.full import FullStorage
 from .storage.shared import SharedStorage
 

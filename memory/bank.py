@@ -6,12 +6,12 @@ from typing import Any
 import numpy as np
 from numpy.typing import ArrayLike
 
+from ..common.checks import real, whole
+from ..common.spaces import describe_space
 from .batch import Batch, Transitions
-from .checks import real, whole
 from .field import TD_ERRORS, check_ids
 from .links import NONE
 from .memory import Memory
-from .spaces import describe_space
 
 
 class MemoryBank:

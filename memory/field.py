@@ -7,9 +7,9 @@ import numpy as np
 from gymnasium import Space
 from gymnasium.spaces import Box, Discrete, MultiBinary, MultiDiscrete
 
-from .checks import whole
-from .compiled import kernel
-from .spaces import MAX_ELEMENTS, integer_range
+from ..common.checks import whole
+from ..common.compiled import kernel
+from ..common.spaces import MAX_ELEMENTS, integer_range
 
 FLOAT32, FLOAT64 = np.dtype(np.float32), np.dtype(np.float64)
 FLOAT32_MAX = float(np.finfo(np.float32).max)
@@ -80,6 +80,10 @@ class Field:
             if (outside := (held < low) | (held > high)).any():
                 raise ValueError(f"{self.name} {held[outside][0]} is not within {low} to {high}")
         return held
+
+    def verify(self, values: np.ndarray) -> None:
+        """Check values that have any number of leading axes."""
+        self.many(values, values.shape[: values.ndim - len(self.shape)])
 
     def from_bytes(self, rows: np.ndarray) -> np.ndarray:
         """A byte matrix seen as values of this field."""

@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from .compiled import copy_row, kernel, prefetch
+from ..common.compiled import copy_row, kernel, prefetch
 from .rows import CACHE_LINE
 
 NONE = -1

@@ -9,9 +9,12 @@ import numpy as np
 from gymnasium import Space
 from numpy.typing import ArrayLike
 
-from . import links, saved
+from ..common.checks import check_fits, real, whole
+from ..common.spaces import build_space, describe_space
+from ..common.state import State
+from ..common.state_folder import check_replaceable, read_arrays, save_state
+from . import links
 from .batch import Batch, Transitions, read_transitions
-from .checks import check_fits, real, whole
 from .field import (
     ERROR,
     FLOAT32_MAX,
@@ -23,13 +26,11 @@ from .field import (
     check_outcomes,
     check_reward,
 )
-from .folder import check_replaceable, read_arrays, save_state
 from .links import NONE
 from .parts import Part, Retention, Sampler, check_unused, checked_draw
 from .retention.fifo import Fifo
 from .samplers.uniform import Uniform
-from .spaces import build_space, describe_space
-from .state import State
+from .saving import finding, rebuilding
 from .storage.base import Storage
 from .storage.full import FullStorage
 from .table import UNKNOWN, Table
@@ -217,8 +218,8 @@ class Memory:
 
     def save(self, path: str | os.PathLike[str]) -> None:
         """Write to the folder `path`. An earlier save there stays whole until this one is."""
-        check_replaceable(Path(path), saved.KIND)
-        save_state(Path(path), saved.KIND, self.state())
+        check_replaceable(Path(path), finding.KIND)
+        save_state(Path(path), finding.KIND, self.state())
 
     @classmethod
     def load(
@@ -236,19 +237,19 @@ class Memory:
         """
 
         def read(found: dict[str, State]) -> Any:
-            state = saved.choose(found, name or saved.MAIN, Path(path))
+            state = finding.choose(found, name or finding.MAIN, Path(path))
             memory = cls(
                 state["capacity"],
                 build_space(state["observation_space"]),
                 build_space(state["action_space"]),
-                storage=saved.build_part(state["storage"], Storage, None),
-                sampler=saved.build_part(state["sampler"], Sampler, sampler),
-                retention=saved.build_part(state["retention"], Retention, retention),
+                storage=rebuilding.build_part(state["storage"], Storage, None),
+                sampler=rebuilding.build_part(state["sampler"], Sampler, sampler),
+                retention=rebuilding.build_part(state["retention"], Retention, retention),
             )
             memory.restore(state)
             return memory
 
-        memory: Self = saved.read_memories(Path(path), read)
+        memory: Self = finding.read_memories(Path(path), read)
         return memory
 
     def state(self) -> State:
@@ -260,11 +261,11 @@ class Memory:
             "rng": self.rng.bit_generator.state,
             "open": sorted(self._open.items()),
             "table": self.table.state(),
-            "storage": saved.describe_part(self.storage, self.storage.state(len(self))),
+            "storage": rebuilding.describe_part(self.storage, self.storage.state(len(self))),
         }
         for name, part in self._parts().items():
             rng = part.rng.bit_generator.state
-            state[name] = {**saved.describe_part(part, part.state()), "rng": rng}
+            state[name] = {**rebuilding.describe_part(part, part.state()), "rng": rng}
         return state
 
     def restore(self, state: State) -> None:

@@ -5,8 +5,8 @@ from typing import Any, ClassVar
 
 import numpy as np
 
+from ..common.state import State
 from .rows import pieces
-from .state import State
 from .storage.base import Storage
 from .table import Table
 

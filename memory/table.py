@@ -4,13 +4,13 @@ from typing import Any
 
 import numpy as np
 
-from .checks import real, whole
-from .chunks import Changing, fill
-from .compiled import kernel, prefetch
+from ..common.checks import real, whole
+from ..common.chunks import Changing, fill
+from ..common.compiled import kernel, prefetch
+from ..common.state import State
 from .field import FLOAT32_MAX, Field
 from .links import NONE, slot_of
 from .rows import Column, aligned_zeros, pieces
-from .state import State
 from .tally import NEGATIVE, REPLAYED, REPLAYED_AGE, TOTALS, count_forgotten, count_held, new_tally
 from .trees import MaxTree, set_maximum
 
@@ -155,7 +155,7 @@ class Table:
         self.tally[:NEGATIVE] = [real(name, state["totals"][name], 0) for name in TOTALS]
         for name in RECORD.names or ():
             fill(self._column(name), state[name])
-        fill(self.actions, state["action"], self.action)
+        fill(self.actions, state["action"], self.action.verify)
         errors = np.empty(self.size, np.float32)
         fill(errors, state["error"])
         for slots in pieces(self.size):

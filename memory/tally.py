@@ -4,7 +4,7 @@ from typing import Any
 
 import numpy as np
 
-from .compiled import kernel
+from ..common.compiled import kernel
 
 TOTALS = ("replayed", "replayed_age", "forgotten", "forgotten_age", "forgotten_replays", "unseen")
 """Since the memory was made. `unseen` counts the forgotten that were never replayed."""

@@ -8,7 +8,7 @@ from typing import Any
 
 import numpy as np
 
-from .compiled import kernel, prefetch
+from ..common.compiled import kernel, prefetch
 from .rows import CACHE_LINE, aligned_zeros
 
 FAN = 16

@@ -3,7 +3,7 @@ import sys
 import pytest
 from hypothesis import HealthCheck, settings
 
-from relive.training import cli
+from relive.training.commands import main as cli
 from relive.training.run import limit_threads
 
 settings.register_profile(

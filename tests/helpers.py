@@ -10,8 +10,9 @@ import safetensors.numpy
 from gymnasium.spaces import Box, Discrete
 from tensorboard.backend.event_processing.event_file_loader import LegacyEventFileLoader
 
+from relive.common.envelope import seal
 from relive.memory import Memory
-from relive.memory.folder import list_checkpoints, seal
+from relive.memory.saving.finding import list_checkpoints
 
 ROOT = Path(__file__).parent.parent
 SMALL = (

@@ -11,9 +11,9 @@ import yaml
 from helpers import ROOT, SMALL, assert_same_run, python_blocks
 
 from relive.memory import Memory
-from relive.training import catalog
-from relive.training.compose import load_choices, load_config
-from relive.training.settings import flatten
+from relive.training.config import catalog
+from relive.training.config.compose import load_choices, load_config
+from relive.training.config.settings import flatten
 
 
 def test_the_memory_example(relive):
@@ -42,7 +42,11 @@ def test_the_policy_example(relive):
 
 @pytest.mark.parametrize(
     ("folder", "banned"),
-    [("memory", {"agents", "training", "torch", "hydra"}), ("agents", {"training", "hydra"})],
+    [
+        ("common", {"memory", "agents", "training", "torch", "hydra"}),
+        ("memory", {"agents", "training", "torch", "hydra"}),
+        ("agents", {"training", "hydra"}),
+    ],
 )
 def test_imports_point_one_way(folder, banned):
     for path in (ROOT / folder).rglob("*.py"):
@@ -50,6 +54,11 @@ def test_imports_point_one_way(folder, banned):
             if isinstance(node, ast.Import | ast.ImportFrom):
                 names = [getattr(node, "module", None) or "", *(n.name for n in node.names)]
                 assert not banned & {part for name in names for part in name.split(".")}, path
+
+
+def test_the_other_layers_use_only_the_memorys_stated_interface():
+    for path in [*(ROOT / "training").rglob("*.py"), *(ROOT / "agents").rglob("*.py")]:
+        assert set(re.findall(r"from \.+memory\.([\w.]+)", path.read_text())) <= {"toolkit"}, path
 
 
 def test_the_bank_example(relive):

@@ -3,7 +3,7 @@
 from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
-    from .policy_file import load_policy
+    from .saving.policy_file import load_policy
 
 __all__ = ["load_policy"]
 
@@ -11,7 +11,7 @@ __all__ = ["load_policy"]
 def __getattr__(name: str) -> Any:
     # Late, so that --help and environment subprocesses do not wait for torch.
     if name == "load_policy":
-        from .policy_file import load_policy
+        from .saving.policy_file import load_policy
 
         return load_policy
     raise AttributeError(name)

@@ -4,12 +4,12 @@ import math
 
 import numpy as np
 
+from ..common.errors import RunError
 from ..memory import Batch
-from .diagnostics import effective_share
-from .episodes import Step
-from .errors import RunError
+from .envs.episodes import Step
+from .monitor.signals import Stop
+from .replay.diagnostics import effective_share
 from .run import Run
-from .signals import Stop
 
 
 def train_until(run: Run, last_step: int, stop: Stop) -> None:

@@ -9,17 +9,17 @@ from threadpoolctl import threadpool_limits
 
 from ..agents import build_agent
 from ..agents.encoding import is_bounded
-from .adapter import Adapter
-from .board import Board
-from .diagnostics import Diagnostics
-from .domains import DomainEpisodes
-from .environments import make_env
-from .episodes import Episodes
-from .errors import UsageError, blaming
-from .memories import Memories
-from .progress import Progress
-from .seeds import Use, derive
-from .settings import Settings, agent_settings
+from ..common.errors import UsageError, blaming
+from .config.seeds import Use, derive
+from .config.settings import Settings, agent_settings
+from .envs.adapter import Adapter
+from .envs.domains import DomainEpisodes
+from .envs.episodes import Episodes
+from .envs.making import make_env
+from .monitor.board import Board
+from .monitor.progress import Progress
+from .replay.diagnostics import Diagnostics
+from .replay.memories import Memories
 
 
 class Run:

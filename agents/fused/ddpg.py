@@ -5,8 +5,8 @@ from typing import Any
 import numpy as np
 from gymnasium import Space
 
+from ...common.compiled import vector_kernel
 from ...memory import Batch
-from ...memory.compiled import vector_kernel
 from ..agent import Inputs, Update
 from ..ddpg import DDPG
 from .mlp import columns, forward, input_gradient, weight_gradient

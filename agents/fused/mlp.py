@@ -6,7 +6,7 @@ Activations are (features, batch), so every inner loop runs along the batch and 
 
 import numpy as np
 
-from ...memory.compiled import vector_kernel
+from ...common.compiled import vector_kernel
 from .product import multiply, product
 
 Index = int | np.int64

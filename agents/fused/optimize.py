@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from ...memory.compiled import vector_kernel
+from ...common.compiled import vector_kernel
 from ..learner import BETA1, BETA2, EPSILON
 
 ONLINE, TARGET, MEAN, SQUARE = range(4)

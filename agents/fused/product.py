@@ -12,7 +12,7 @@ from llvmlite import ir
 from numba.core import cgutils, types
 from numba.extending import intrinsic
 
-from ...memory.compiled import vector_kernel
+from ...common.compiled import vector_kernel
 
 LANES = 16
 MAX_DEPTH = 512

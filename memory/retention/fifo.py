@@ -1,6 +1,6 @@
 """First in, first out."""
 
-from ..checks import whole
+from ...common.checks import whole
 from ..parts import Retention
 
 

@@ -1,6 +1,6 @@
 """Reservoir sampling (Vitter 1985, algorithm R)."""
 
-from ..checks import whole
+from ...common.checks import whole
 from ..parts import Retention
 
 

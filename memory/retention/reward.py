@@ -1,6 +1,6 @@
 """Prioritized forgetting: rewarded transitions are kept for longer."""
 
-from ..checks import real
+from ...common.checks import real
 from .fifo import Fifo
 
 

@@ -2,8 +2,8 @@
 
 import numpy as np
 
-from ..checks import real, whole
-from ..compiled import kernel
+from ...common.checks import real, whole
+from ...common.compiled import kernel
 from ..parts import Sampler
 
 

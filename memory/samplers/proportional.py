@@ -2,8 +2,8 @@
 
 import numpy as np
 
-from ..checks import real
-from ..compiled import kernel
+from ...common.checks import real
+from ...common.compiled import kernel
 from ..trees import SumTree, resum
 from .prioritized import Prioritized
 

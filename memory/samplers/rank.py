@@ -2,8 +2,8 @@
 
 import numpy as np
 
-from ..checks import real, whole
-from ..state import State
+from ...common.checks import real, whole
+from ...common.state import State
 from ..trees import SumTree
 from .prioritized import Prioritized
 

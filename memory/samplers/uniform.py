@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from ..compiled import kernel
+from ...common.compiled import kernel
 from ..parts import Sampler
 
 

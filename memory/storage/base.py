@@ -5,9 +5,9 @@ from typing import Any
 
 import numpy as np
 
+from ...common.state import State
 from ..field import Field
 from ..rows import Column
-from ..state import State
 
 
 class Storage(ABC):

@@ -4,10 +4,10 @@ from typing import Any
 
 import numpy as np
 
-from ..chunks import fill
+from ...common.chunks import fill
+from ...common.state import State
 from ..field import Field
 from ..rows import Column
-from ..state import State
 from .base import Storage
 
 
@@ -34,7 +34,7 @@ class FullStorage(Storage):
         return {"pairs": self.pairs.values[:size]}
 
     def restore(self, state: State, size: int) -> None:
-        fill(self.pairs.values[:size], state["pairs"], self.field)
+        fill(self.pairs.values[:size], state["pairs"], self.field.verify)
 
     def read_saved(self, state: State, slots: np.ndarray, field: Field) -> np.ndarray:
         return np.asarray(state["pairs"].take(slots))

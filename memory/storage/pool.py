@@ -5,8 +5,8 @@ from collections.abc import Iterator
 
 import numpy as np
 
-from ..checks import check_fits
-from ..compiled import copy_row, kernel, prefetch
+from ...common.checks import check_fits
+from ...common.compiled import copy_row, kernel, prefetch
 
 
 class Pool:

@@ -4,12 +4,12 @@ from typing import Any
 
 import numpy as np
 
-from ..checks import whole
-from ..chunks import fill
+from ...common.checks import whole
+from ...common.chunks import fill
+from ...common.state import State
 from ..field import Field
 from ..links import NONE
 from ..rows import Column, pieces
-from ..state import State
 from .base import Storage
 from .pool import Pool
 

@@ -5,14 +5,21 @@ from typing import Any
 
 import numpy as np
 
-from ...memory import RefusedError, Sampler, links
-from ...memory.folder import read_arrays
-from ...memory.saved import MAIN, build_part, choose, read_memories, read_table
-from ...memory.state import State
-from ...memory.table import Table
-from .. import run_folder
-from ..console import Console
-from ..errors import writing
+from ...common.errors import RefusedError, writing
+from ...common.state import State
+from ...common.state_folder import read_arrays
+from ...memory import Sampler
+from ...memory.toolkit import (
+    MAIN,
+    Table,
+    build_part,
+    choose,
+    read_memories,
+    read_table,
+    run_lengths,
+)
+from ..monitor.console import Console
+from ..saving import run_folder
 from .figures import draw_histograms
 
 _Description = tuple[dict[str, Any], dict[str, np.ndarray]]
@@ -54,7 +61,7 @@ def _describe(state: State) -> _Description:
     slots = np.arange(table.size)
     values = {
         "reward": table.rewards,
-        "episode_length": links.run_lengths(table.records, table.size),
+        "episode_length": run_lengths(table.records, table.size),
         "age": table.ages(slots),
         "replays": table.replays,
         "td_error": table.errors,

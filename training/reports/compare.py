@@ -10,10 +10,10 @@ from typing import Any
 import rich.box
 from rich.table import Table
 
-from ...memory.disk import write_file
-from .. import run_folder
-from ..console import Console, format_bytes
-from ..errors import UsageError, writing
+from ...common.disk import write_file
+from ...common.errors import UsageError, writing
+from ..monitor.console import Console, format_bytes
+from ..saving import run_folder
 from .estimates import Estimate
 from .figures import draw_curves
 from .groups import arrange

@@ -7,8 +7,8 @@ from collections.abc import Callable, Hashable, Iterable
 from dataclasses import dataclass, replace
 from typing import TypeVar
 
-from .. import catalog
-from ..errors import UsageError
+from ...common.errors import UsageError
+from ..config import catalog
 from .labels import PART_KEYS, Flat, departures, matches, spell, telling_keys, words
 from .results import Result
 

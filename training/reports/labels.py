@@ -4,9 +4,9 @@ import contextlib
 from collections.abc import Collection
 from pathlib import Path
 
-from .. import catalog
-from ..compose import implied_by, load_choices
-from ..settings import flatten
+from ..config import catalog
+from ..config.compose import implied_by, load_choices
+from ..config.settings import flatten
 
 Flat = dict[str, str]
 """A run's settings by dotted key, as text."""

@@ -7,8 +7,8 @@ from typing import Any
 import numpy as np
 import yaml
 
-from .. import run_folder
-from ..settings import flatten
+from ..config.settings import flatten
+from ..saving import run_folder
 
 _IRRELEVANT = (
     "seed",

@@ -8,12 +8,12 @@ from collections.abc import Sequence
 import xxhash
 from hydra.core.override_parser.types import Glob, Override, Transformer
 
-from .. import catalog
-from ..arguments import as_path, parse
-from ..compose import compose
-from ..errors import UsageError
-from ..plan import read_request
-from ..settings import Settings, flatten, is_changeable
+from ...common.errors import UsageError
+from ..config import catalog
+from ..config.compose import compose
+from ..config.overrides import as_path, parse
+from ..config.plan import read_request
+from ..config.settings import Settings, flatten, is_changeable
 
 MAX_RUNS = 10_000
 _MAX_NAME = 160

@@ -11,15 +11,12 @@ from pathlib import Path
 
 from omegaconf import DictConfig
 
-from ...memory import DamagedError, RefusedError
-from .. import run_folder
-from ..console import Console
-from ..errors import DiskError, RunError, UsageError
-from ..plan import make_plan
-from ..signals import Stop
-from ..train import carry_out
-
-_EXPLAINED = (UsageError, RefusedError, RunError, DiskError, DamagedError)
+from ...common.errors import FAILURES, MISTAKES
+from ..config.plan import make_plan
+from ..monitor.console import Console
+from ..monitor.lifecycle import carry_out
+from ..monitor.signals import Stop
+from ..saving import run_folder
 
 
 @dataclass
@@ -60,7 +57,7 @@ class Job:
                 stopped = carry_out(plan, self.command, console, stop) != 0
         except Exception as error:
             reason = str(error)
-            if not isinstance(error, _EXPLAINED):
+            if not isinstance(error, MISTAKES + FAILURES):
                 reason = repr(error)
                 traceback.print_exc()
             report.say(f"  failed    {folder.name}: {reason}")

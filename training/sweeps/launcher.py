@@ -19,9 +19,9 @@ from hydra.core.plugins import Plugins
 from hydra.errors import HydraException
 from hydra.types import HydraContext, RunMode
 
-from .. import catalog
-from ..errors import RunError, UsageError
-from ..signals import Stop
+from ...common.errors import RunError, UsageError
+from ..config import catalog
+from ..monitor.signals import Stop
 from .job import Job
 
 _LAUNCHERS = ("basic", "joblib", "submitit_local", "submitit_slurm")

@@ -4,14 +4,15 @@ import contextlib
 from collections.abc import Iterable, Sequence
 from pathlib import Path
 
-from .. import run_folder
-from ..arguments import as_path, command, split
-from ..console import Console
-from ..errors import RunError, UsageError, writing
-from ..loading import load_buffer
-from ..plan import check_same_run, read_request
+from ...common.errors import RunError, UsageError, writing
+from ..commands.spelling import command
+from ..config.overrides import as_path, split
+from ..config.plan import check_same_run, read_request
+from ..config.settings import Settings, fixed_differences
+from ..monitor.console import Console
+from ..replay.loading import load_buffer
 from ..run import Run
-from ..settings import Settings, fixed_differences
+from ..saving import run_folder
 from .grid import expand
 from .launcher import Launcher
 

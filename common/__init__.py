@@ -1,0 +1,12 @@
+"""What all three layers use. It imports none of them, and this file nothing at all.
+
+state          the protocol by which anything stateful is saved: `state()` and `restore(state)`
+envelope       a state as JSON with its kind, the format's version and a checksum
+state_folder   a state as a folder, with its arrays in `chunks`
+state_file     a state as one safetensors file
+disk           writes that survive a crash, and reads that report damage
+spaces         Gymnasium's spaces as plain data
+checks         of the numbers that callers pass
+errors         the failures that get a short message
+compiled       how Numba is called
+"""

@@ -1,0 +1,1 @@
+"""Saved memories: finding them, rebuilding their parts, and pouring them into another."""

@@ -1,0 +1,144 @@
+"""Kills, full disks, damaged files, and other processes in the same folder."""
+
+import errno
+import json
+import os
+import random
+import subprocess
+import sys
+import threading
+from pathlib import Path
+
+import crash_drill
+import pytest
+from helpers import CHILD_ENV, ROOT, SMALL, assert_same_run, contents, curves, flip_byte
+
+from relive.memory import Memory
+from relive.memory.saving.finding import list_checkpoints
+from relive.training import load_policy
+
+RUN = f"env=CartPole {SMALL} memory=per memory.capacity=150 checkpoint.every=100 log.every=50"
+
+
+def assert_one_curve(run, other):
+    for tag, points in curves(other).items():
+        assert [step for step, _ in curves(run)[tag]] == [step for step, _ in points]
+
+
+def test_kills_cost_nothing(relive):
+    relive.train(f"{RUN} steps=5000 out=calm")
+    arguments = f"{RUN} steps=5000".split()
+    killed, _ = crash_drill.drill(arguments, Path("rough").absolute(), 4, random.Random(0))
+    assert killed > 0
+    assert_same_run("calm", "rough")
+    assert_one_curve("rough", "calm")
+
+
+@pytest.mark.parametrize("allowed", [1, 5, 20, 27, 33, 39, 43, 47])
+def test_a_full_disk_costs_only_the_steps_since_the_last_checkpoint(relive, monkeypatch, allowed):
+    relive.train(f"{RUN} steps=300 out=calm")
+    budget = iter(range(allowed))
+
+    def fsync(_):
+        if next(budget, None) is None:
+            raise OSError(errno.ENOSPC, "No space left on device")
+
+    with monkeypatch.context() as patch:
+        patch.setattr(os, "fsync", fsync)
+        message = relive.train(f"{RUN} steps=300 out=full", code=1)
+    assert "No space left" in message and "resume=full" in message
+    assert not list(Path("full").rglob("*.partial"))
+    saved = list_checkpoints(Path("full"))
+    assert ("starts again" in relive.train("resume=full")) == (not saved)
+    assert_same_run("calm", "full")
+    assert_one_curve("full", "calm")
+
+
+HARMS = {
+    "flip": flip_byte,
+    "cut": lambda path: path.write_bytes(path.read_bytes()[:-3]),
+    "remove": Path.unlink,
+}
+
+
+@pytest.mark.parametrize("harm", HARMS)
+@pytest.mark.parametrize(
+    "file",
+    ["manifest.json", "agent.*", "policy.*", "epi*.bin", "memory/manifest.json", "memory/storage*"],
+)
+def test_a_damaged_checkpoint_is_named_and_the_one_before_is_used(relive, file, harm):
+    relive.train(f"{RUN} steps=300 out=calm")
+    relive.train(f"{RUN} steps=200 out=run")
+    victim = next(Path("run/checkpoints/step_000000200").glob(file))
+    HARMS[harm](victim)
+    output = relive.train("resume=run steps=300")
+    assert str(victim) in output and "Resuming at step 100" in output
+    assert Path("run/checkpoints/damaged_step_000000200").is_dir()
+    assert_same_run("calm", "run")
+    assert_one_curve("run", "calm")
+
+
+def test_with_no_whole_checkpoint_nothing_is_deleted_and_the_policy_still_plays(relive):
+    relive.train(f"{RUN} steps=200 out=run")
+    for checkpoint in list_checkpoints(Path("run")):
+        flip_byte(next(checkpoint.glob("memory/storage*")))
+    before = contents("run")
+    assert "no checkpoint of run is whole" in relive.train("resume=run steps=300", code=1)
+    assert "no checkpoint of run is whole" not in relive.evaluate("run=run episodes=2")
+    assert "is whole" in relive.train(f"{RUN} load_buffer=run out=new", code=1)
+    assert before.items() <= contents("run").items() and not Path("new").exists()
+
+
+def test_a_flipped_weight_is_noticed_by_readers_too(relive):
+    relive.train(f"{RUN} steps=200 out=run")
+    flip_byte(Path("run/checkpoints/step_000000200/policy.safetensors"), where=1)
+    with pytest.warns(UserWarning, match="step_000000200 is damaged"):
+        assert load_policy("run").step == 100
+
+
+def test_a_newer_format_is_not_taken_for_damage(relive):
+    relive.train(f"{RUN} steps=200 out=run")
+    manifest = Path("run/checkpoints/step_000000200/manifest.json")
+    manifest.write_text(json.dumps(json.loads(manifest.read_text()) | {"format_version": 2}))
+    before = contents("run")
+    assert "upgrade Relive" in relive.train("resume=run steps=300", code=2)
+    assert contents("run") == before
+
+
+@pytest.mark.parametrize(
+    ("options", "words"),
+    [
+        ("env.kwargs.trouble=nan_obs", "step 130, from the environment, the observation"),
+        ("env.kwargs.trouble=inf_reward", "step 130, the environment's reward is inf"),
+        ("env.kwargs.trouble=none warmup=110 agent.lr=1e30 agent.loss=mse", "loss/q is"),
+    ],
+)
+def test_nan_stops_the_run_and_spares_the_last_checkpoint(relive, options, words):
+    Path("trouble").touch()
+    command = f"env=toy_envs:Walk {SMALL} env.kwargs.at=130 checkpoint.every=100 steps=300 out=run"
+    assert words in relive.train(f"{command} {options}", code=1)
+    assert [path.name for path in list_checkpoints(Path("run"))] == ["step_000000100"]
+
+
+def test_one_writer_and_many_readers(relive):
+    command = f"{RUN} steps=1e7 checkpoint.keep=1 out=live".split()
+    with subprocess.Popen(
+        [sys.executable, ROOT / "train.py", *command], env=CHILD_ENV, stdout=subprocess.DEVNULL
+    ) as writer:
+        deadline = threading.Timer(200, writer.kill)
+        deadline.start()
+        try:
+            output = relive.train(f"{RUN} steps=9 load_buffer=live load_buffer_timeout=150 out=b")
+            assert "Waiting up to 150 s" in output and "Kept 1" in output
+            assert "another process" in relive.train("resume=live", code=2)
+            assert "another process" in relive.train(command, code=2)
+            steps = set()
+            while len(steps) < 8 and writer.poll() is None:
+                assert len(Memory.load("live")) >= 100
+                steps.add(load_policy("live").step)
+            relive.evaluate("run=live episodes=1")
+            assert writer.poll() is None
+        finally:
+            deadline.cancel()
+            writer.kill()
+    relive.train(f"resume=live steps={load_policy('live').step + 10}")

@@ -1,0 +1,1 @@
+"""The two commands: arguments, help and exit codes."""

@@ -1,0 +1,24 @@
+"""Writing a command so that it works when it is pasted."""
+
+import os
+import shlex
+import sys
+from pathlib import Path
+
+
+def command(program: str, *arguments: str) -> str:
+    """How to call `program` (train, evaluate or tensorboard) the way that this one was called."""
+    script = Path(sys.argv[0])
+    beside = Path(sys.executable).with_name
+    if program != "tensorboard" and script.name in ("train.py", "evaluate.py"):
+        words = [_shortest(Path(sys.executable)), str(script.with_name(f"{program}.py"))]
+    else:
+        words = [_shortest(beside(program if program == "tensorboard" else f"relive-{program}"))]
+    return shlex.join([*words, *arguments])
+
+
+def _shortest(program: Path) -> str:
+    """Its bare name if the shell finds it by that, as it does in an activated environment."""
+    if str(program.parent) in os.get_exec_path():
+        return program.name
+    return str(program.relative_to(Path.cwd()) if program.is_relative_to(Path.cwd()) else program)

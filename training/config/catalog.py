@@ -1,0 +1,34 @@
+"""The names that `configs/` offers."""
+
+from pathlib import Path
+
+from ...common.errors import UsageError, suggest
+
+CONFIGS = Path(__file__).parents[2] / "configs"
+PARTS = ("memory/storage", "memory/sampler", "memory/retention")
+GROUPS = ("env", "agent", "memory", *PARTS, "domains", "model")
+_ALIASES = {("memory", "prioritized"): "per"}
+_BASES = {"any", "Atari"}
+"""Files that other environments build on."""
+
+
+def names(group: str) -> list[str]:
+    return sorted({path.stem for path in (CONFIGS / group).glob("*.yaml")} - _BASES)
+
+
+def find(group: str, name: str) -> str | None:
+    """The file's name, whatever the case, and with _ for -."""
+    wanted = name.lower().replace("_", "-")
+    wanted = _ALIASES.get((group, wanted), wanted)
+    return next((n for n in names(group) if n.lower().replace("_", "-") == wanted), None)
+
+
+def choose(group: str, name: str) -> str:
+    if (found := find(group, name)) is None:
+        choices = names(group)
+        if "," in name:
+            raise UsageError(f"{group}={name} gives several values. For a sweep add -m")
+        raise UsageError(
+            f"{group}={name} is unknown.{suggest(name, choices)} Choose from: {', '.join(choices)}"
+        )
+    return found

@@ -1,0 +1,61 @@
+"""Finding the classes that settings name."""
+
+import importlib
+import inspect
+import sys
+from types import ModuleType
+from typing import Any
+
+import gymnasium as gym
+
+from ...common.errors import UsageError, suggest
+
+
+def search_in(folder: str | None) -> None:
+    """Let modules be imported from `folder`, after everything that is installed."""
+    if folder is not None and folder not in sys.path:
+        sys.path.append(folder)
+
+
+def find_module(key: str, name: str) -> ModuleType:
+    """Import a user's module. An error inside it keeps its traceback."""
+    if not all(part.isidentifier() for part in name.split(".")) or name.endswith(".py"):
+        raise UsageError(f"{key}: {name!r} is not a module's name; write module:Class")
+    try:
+        return importlib.import_module(name)
+    except ModuleNotFoundError as error:
+        if not f"{name}.".startswith(f"{error.name}."):
+            raise
+        raise UsageError(f"{key}: no module {name} is installed or in the launch folder") from error
+
+
+def find_class(key: str, path: str, base: type) -> Any:
+    """The class at `module:Class` or `module.Class`. Only a subclass of `base` is ever returned."""
+    module_name, _, name = path.replace(":", ".").rpartition(".")
+    module = find_module(key, module_name or name + ".")
+    found = getattr(module, name, None)
+    if found is None:
+        raise UsageError(f"{key}: {module_name} has no {name}.{suggest(name, dir(module))}")
+    if not (inspect.isclass(found) and issubclass(found, base)):
+        raise UsageError(f"{key}: {path} is not a subclass of {base.__name__}")
+    if inspect.isabstract(found):
+        missing = ", ".join(sorted(vars(found)["__abstractmethods__"]))
+        raise UsageError(f"{key}: {path} must define {missing}")
+    return found
+
+
+def instantiate(key: str, section: dict[str, Any], base: type, *args: Any) -> Any:
+    """Call the class in a section's `_target_`, with its other keys as options."""
+    options = dict(section)
+    cls = find_class(key, str(options.pop("_target_", "")), base)
+    try:
+        inspect.signature(cls).bind(*args, **options)
+    except TypeError as error:
+        raise UsageError(f"{key}: {cls.__name__}: {error}") from error
+    try:
+        return cls(*args, **options)
+    except (ValueError, TypeError, AssertionError) as error:
+        refuses = isinstance(error, ValueError) and not issubclass(cls, gym.Env)
+        if not (refuses or cls.__module__.startswith("gymnasium.")):  # More likely a bug in it.
+            raise
+        raise UsageError(f"{key}: {error}") from error

@@ -1,0 +1,108 @@
+"""Reading `key=value` words from the command line."""
+
+import functools
+import os
+from collections.abc import Collection, Sequence
+from pathlib import Path
+from typing import Any
+
+from hydra.core.override_parser.overrides_parser import OverridesParser
+from hydra.core.override_parser.types import Override
+from hydra.errors import HydraException
+from omegaconf import Container, OmegaConf
+from omegaconf.errors import OmegaConfBaseException
+
+from ...common.errors import UsageError, suggest
+
+
+def split(arguments: Sequence[str], literal: Collection[str]) -> tuple[dict[str, str], list[str]]:
+    """The values of the `literal` keys, and the other arguments.
+
+    Paths and names are taken as typed. Hydra's grammar would refuse an accent or a comma in them,
+    and read 2026_12_25 as a number.
+    """
+    taken, rest = {}, []
+    for argument in arguments:
+        key, equals, value = argument.partition("=")
+        if key.startswith("-") or not (equals or key.startswith("~")):
+            raise UsageError(f"{argument} is not of the form key=value. See --help")
+        if (key := key.lstrip("+").lower()) not in literal:
+            rest.append(argument)
+        elif not value:
+            raise UsageError(f"{key}= needs a value")
+        elif value != "null":
+            quoted = len(value) > 2 and value[0] == value[-1] and value[0] in "'\""
+            taken[key] = value[1:-1] if quoted else value
+    return taken, rest
+
+
+def as_path(text: str) -> Path:
+    """Shells leave the ~ in key=~/runs alone. Unlike pathlib, this accepts a ~ that is no one's."""
+    return Path(os.path.expanduser(text))  # noqa: PTH111
+
+
+@functools.lru_cache(maxsize=1000)  # A sweep repeats its words, and the parser is slow.
+def parse(text: str) -> Override:
+    try:
+        return OverridesParser.create().parse_override(text)
+    except HydraException as error:
+        raise UsageError(
+            f"cannot read {text}. Text with special characters needs inner quotes: key=\"'a=b'\""
+        ) from error
+
+
+def apply(config: dict[str, Any], overrides: Sequence[str]) -> None:
+    """Change `config` by overrides in Hydra's grammar: key=value, +new=value, ~key."""
+    for text in overrides:
+        override = parse(text)
+        if override.is_sweep_override():
+            raise UsageError(
+                f"{text} gives several values. For a sweep add -m; a list is written [a,b]"
+            )
+        if text.lstrip("+~").startswith(("hydra/", "hydra.")):
+            raise UsageError(f"{text} is for sweeps: add -m")
+        *parents, last = (key := override.key_or_group).split(".")
+        section: Any = config
+        free = key.startswith(("env.kwargs.", "domains.variants."))  # The user names these.
+        for parent in parents:
+            if free and isinstance(section, dict):
+                section.setdefault(parent, {})
+            section = section.get(parent) if isinstance(section, dict) else None
+        adding = override.is_add() or override.is_force_add() or free
+        if not isinstance(section, dict) or not (last in section or adding):
+            raise UsageError(f"{key} is not a setting.{_hint(key, config, section)}")
+        if override.is_delete():
+            section.pop(last, None)
+        elif isinstance(value := override.value(), dict) and isinstance(section.get(last), dict):
+            section[last].update(value)
+        else:
+            section[last] = value
+
+
+def resolve(config: dict[str, Any]) -> dict[str, Any]:
+    """`config` with each ${reference} replaced by its value."""
+    try:
+        return plain(OmegaConf.create(config), resolve=True)
+    except OmegaConfBaseException as error:
+        raise UsageError(f"{error.full_key}: {str(error).splitlines()[0]}") from error
+
+
+def plain(config: Container, resolve: bool = False) -> dict[str, Any]:
+    container: Any = OmegaConf.to_container(config, resolve=resolve)
+    return dict(container)
+
+
+def _hint(key: str, config: dict[str, Any], section: Any) -> str:
+    def keys(node: dict[str, Any], prefix: str) -> list[str]:
+        nested = (keys(v, f"{prefix}{k}.") for k, v in node.items() if isinstance(v, dict))
+        return [*(f"{prefix}{k}" for k in node), *(name for group in nested for name in group)]
+
+    if key.startswith("model.") and section is None:
+        return " It needs model=dyna"
+    known = [name for name in keys(config, "") if not name.startswith("choices")]
+    if elsewhere := [name for name in known if name.endswith("." + key.rpartition(".")[2])]:
+        return f" Did you mean {' or '.join(elsewhere)}?"
+    if isinstance(section, dict) and section is not config:
+        options = ", ".join(name for name in section if name != "_target_") or "nothing"
+        return f"{suggest(key.rpartition('.')[2], section)} {key.rpartition('.')[0]} has: {options}"
+    return suggest(key, [*known, "out", "resume"] if "steps" in config else known) or " See --help"

@@ -1,0 +1,228 @@
+"""A run's settings, checked. Their defaults and meanings are in `configs/`."""
+
+from collections.abc import Iterator
+from pathlib import Path
+from typing import Annotated, Any, Literal, TypeVar
+
+from pydantic import BaseModel, BeforeValidator, Field, ValidationError
+
+from ...agents import Agent, AgentOptions
+from ...agents.options import Checked, Count, Positive, Share, Whole
+from ...common.errors import UsageError, blaming
+from ...common.state import check_leaf, map_leaves
+from ...memory import Retention, Sampler
+from ...memory.toolkit import MAIN, NAME, Storage
+from .imports import find_class, search_in
+
+Section = dict[str, Any]
+M = TypeVar("M", bound=BaseModel)
+
+MODEL, LOADED = "model", "loaded"
+"""The names of the imagined memory and of the fixed one."""
+PART_BASES = {"storage": Storage, "sampler": Sampler, "retention": Retention}
+CHANGEABLE = (
+    "steps", "device", "threads", "subprocesses", "render", "agent.engine",
+    "log", "eval", "checkpoint",
+)  # fmt: skip
+"""What a resumed run may do differently. Anything else would make it another run."""
+_INCIDENTAL = ("choices", "launch_folder")
+
+
+class EnvSettings(Checked):
+    id: str
+    kwargs: dict[str, Any]
+    wrappers: list[str | Section]
+    time_limit: Count | None
+    frames: Count
+
+
+class MemorySettings(Checked):
+    capacity: Count
+    storage: Section
+    sampler: Section
+    retention: Section
+
+
+class Variant(Checked):
+    """How a domain's environment differs from `env`."""
+
+    id: str | None = None
+    kwargs: dict[str, Any] = Field(default_factory=dict)
+    wrappers: list[str | Section] | None = None
+    time_limit: Count | None = None
+
+
+class DomainSettings(Checked):
+    variants: Annotated[
+        dict[str, Annotated[Variant, BeforeValidator(lambda given: given or {})]],
+        Field(max_length=64),
+    ]
+    every: Whole
+    memory: Literal["separate", "shared"]
+    label: bool
+
+
+class ModelSettings(Checked):
+    share: Annotated[Share, Field(lt=1)]
+    capacity: Count
+    every: Count
+    updates: Count
+    lr: Positive
+    members: Annotated[Count, Field(le=64)]
+    hidden: Annotated[list[Count], Field(max_length=64)]
+    rollouts: Annotated[Count, Field(le=2**20)]
+    horizon: Count
+    epsilon: Share
+
+
+class PrioritySettings(Checked):
+    newcomer: Literal["max", "error"]
+    recompute: bool
+
+
+class LogSettings(Checked):
+    every: Count
+    diagnostics_every: Whole
+
+
+class EvalSettings(Checked):
+    every: Whole
+    episodes: Count
+    max_steps: Count
+
+
+class CheckpointSettings(Checked):
+    every: Whole
+    keep: Count
+
+
+class Settings(Checked):
+    choices: dict[str, str]
+    """The name that was chosen in each group of `configs/`."""
+    env: EnvSettings
+    agent: Section
+    memory: MemorySettings
+    domains: DomainSettings
+    model: ModelSettings | None
+    steps: Count
+    warmup: Whole
+    seed: Whole
+    num_envs: Annotated[Count, Field(le=1024)]
+    subprocesses: bool
+    batch_size: Annotated[Count, Field(le=2**20)]
+    train_every: Count
+    updates_per_train: Count
+    n_step: Count
+    reward_clip: Positive | None
+    schedule_steps: Count
+    priorities: PrioritySettings
+    log: LogSettings
+    eval: EvalSettings
+    checkpoint: CheckpointSettings
+    device: str
+    threads: Annotated[Count, Field(le=1024)]
+    render: bool
+    load_buffer: str | None
+    load_buffer_share: Annotated[Share, Field(lt=1)]
+    launch_folder: str | None
+    """Where the user's own modules are looked for."""
+
+    def environments(self) -> dict[str, EnvSettings]:
+        """Each domain's environment, by name. Without domains there is one, named ""."""
+        found, count = {}, len(self.domains.variants)
+        for index, (name, variant) in enumerate(self.domains.variants.items()):
+            env = self.env.model_dump() | variant.model_dump(exclude_none=True)
+            env["kwargs"] = self.env.kwargs | variant.kwargs
+            if self.domains.label:
+                label = "relive.training.envs.labelled:Labelled"
+                env["wrappers"].append({"_target_": label, "index": index, "count": count})
+            found[name] = EnvSettings(**env)
+        return found or {"": self.env}
+
+
+class EvaluateSettings(Checked):
+    run: str
+    checkpoint: str
+    episodes: Count
+    max_steps: Count | None
+    seed: Whole
+    render: bool
+    video: bool
+    baseline: str | None
+    target: float | None
+    buffer: bool
+    export: str | None
+    memory: str | None
+
+
+class _Engine(Checked):
+    engine: Literal["auto", "fused", "torch"]
+
+
+def check(model: type[M], data: Any, prefix: str = "") -> M:
+    """`data` as a `model`, or a UsageError that names the first key at fault."""
+    try:
+        return model.model_validate(data)
+    except ValidationError as error:
+        fault = error.errors()[0]
+        key = prefix + ".".join(str(part) for part in fault["loc"])
+        if not key:
+            raise UsageError("it holds no settings") from error
+        if fault["type"] in ("missing", "extra_forbidden"):
+            state = "missing" if fault["type"] == "missing" else "not a setting"
+            raise UsageError(f"{key} is {state}") from error
+        reason = fault["msg"].removeprefix("Input ").removeprefix("Value error, ")
+        raise UsageError(f"{key}={fault['input']!s:.80}: {reason}") from error
+
+
+def check_settings(data: Any) -> Settings:
+    """Settings in which equal values are written alike, so that two can be compared."""
+    settings = check(Settings, data)
+    for folder in (str(Path.cwd()), settings.launch_folder):
+        search_in(folder)
+    with blaming("a setting"):
+        map_leaves(settings.model_dump(), check_leaf)
+    if not settings.domains.variants and (settings.domains.every or settings.domains.label):
+        raise UsageError("there are no domains: add domains=gravities, or domains.variants")
+    for name in settings.domains.variants:
+        if not NAME.fullmatch(name) or name.lower() in (MAIN, MODEL, LOADED):
+            raise UsageError(
+                f"domains.variants: {name!r} cannot be a name. Use up to 40 letters a-z, digits "
+                f"and _, beginning with a letter, and not {MAIN}, {MODEL} or {LOADED}"
+            )
+    _, engine, options = agent_settings(settings)
+    agent = {"_target_": settings.agent["_target_"], "engine": engine, **options.model_dump()}
+    return settings.model_copy(update={"agent": agent})
+
+
+def agent_settings(settings: Settings) -> tuple[type[Agent[Any]], str, AgentOptions]:
+    """The agent's class, engine and options."""
+    options = dict(settings.agent)
+    cls = find_class("agent", str(options.pop("_target_", "")), Agent)
+    engine = check(_Engine, {"engine": options.pop("engine", None)}, "agent.").engine
+    return cls, engine, check(cls.Options, options, "agent.")
+
+
+def flatten(data: dict[str, Any], prefix: str = "") -> Iterator[tuple[str, Any]]:
+    for key, value in data.items():
+        if isinstance(value, dict) and value:
+            yield from flatten(value, f"{prefix}{key}.")
+        else:
+            yield f"{prefix}{key}", value
+
+
+def is_changeable(key: str) -> bool:
+    return f"{key}.".startswith(tuple(f"{free}." for free in CHANGEABLE + _INCIDENTAL))
+
+
+def fixed_differences(old: Settings, new: Settings) -> list[str]:
+    """Each setting that a resumed run may not change but that differs, in words."""
+    before, after = (
+        dict(flatten(settings.model_dump()), domains=", ".join(settings.domains.variants))
+        for settings in (old, new)
+    )
+    return [
+        f"{key} ({before.get(key, 'unset')} to {after.get(key, 'unset')})"
+        for key in before | after
+        if before.get(key) != after.get(key) and not is_changeable(key)
+    ]

@@ -1,0 +1,1 @@
+"""Making, wrapping, stepping and playing environments, here or in subprocesses."""

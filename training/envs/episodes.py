@@ -1,0 +1,140 @@
+"""The training environments, and the episodes in progress in them.
+
+Simulators cannot be saved: pickling loses their state silently. But every episode has a seed, and
+replaying its actions in a fresh environment leads back to the same state.
+"""
+
+import math
+from dataclasses import dataclass, field
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from ...common.checks import whole
+from ...common.state import State
+from ..config.seeds import Use, derive
+from ..config.settings import Settings
+from .adapter import Outcome
+from .workers import LocalWorkers, ProcessWorkers
+
+MAX_REPLAY_STEPS = 100_000
+
+
+class Step(NamedTuple):
+    obs: Any
+    action: Any
+    reward: float
+    next_obs: Any
+    terminated: bool
+    truncated: bool
+
+
+@dataclass
+class Episode:
+    number: int
+    domain: int
+    obs: Any
+    total: float = 0.0
+    length: int = 0
+    actions: list[Any] = field(default_factory=list)
+
+
+class Episodes:
+    def __init__(self, settings: Settings) -> None:
+        self.seed, self.count = settings.seed, settings.num_envs
+        self.variants = list(settings.environments().values())
+        modes = ["human" if settings.render and i == 0 else None for i in range(self.count)]
+        kind = ProcessWorkers if settings.subprocesses else LocalWorkers
+        self.workers = kind(self.variants, modes)
+        self.current: list[Episode] = []
+        self.unplayed: np.ndarray | None = None
+        """Actions that were chosen, but whose step an environment did not complete."""
+
+    @property
+    def obs(self) -> np.ndarray:
+        return np.array([episode.obs for episode in self.current])
+
+    def start(self) -> None:
+        self.current = self._begin(dict.fromkeys(range(self.count), 0))
+
+    def step(self, actions: np.ndarray) -> tuple[list[Step], dict[int, Episode]]:
+        """Each environment's step, and the episodes that ended. If one raises, nothing changes."""
+        self.unplayed = actions
+        outcomes = self._play(actions)
+        ended = {i: self.current[i] for i, out in enumerate(outcomes) if out[2] or out[3]}
+        fresh = self._begin({i: old.number + 1 for i, old in ended.items()}) if ended else []
+        self.unplayed = None
+
+        steps = []
+        for i, (next_obs, reward, terminated, truncated) in enumerate(outcomes):
+            episode, action = self.current[i], actions[i]
+            steps.append(Step(episode.obs, action, reward, next_obs, terminated, truncated))
+            episode.obs = next_obs
+            episode.total += reward
+            episode.length += 1
+            if episode.length <= MAX_REPLAY_STEPS:
+                episode.actions.append(action)
+        for i in ended:
+            self.current[i] = fresh.pop(0)
+        return steps, ended
+
+    def describe(self, episode: Episode) -> dict[str, float]:
+        """What is logged of one that has ended."""
+        return {"train/return": episode.total, "train/length": episode.length}
+
+    def state(self) -> State:
+        episodes = [
+            {**vars(e), "obs": np.asarray(e.obs), "actions": np.array(e.actions)}
+            for e in self.current
+        ]
+        return {"episodes": episodes, "unplayed": self.unplayed}
+
+    def restore(self, state: State) -> None:
+        """Take up the saved records. `replay` then brings the environments there."""
+        self.unplayed = state["unplayed"]
+        self.current = [
+            Episode(
+                whole("number", e["number"], 0),
+                whole("domain", e["domain"], 0, len(self.variants) - 1),
+                e["obs"],
+                float(e["total"]),
+                whole("length", e["length"], 0),
+                list(e["actions"]),
+            )
+            for e in state["episodes"]
+        ]
+        whole("the number of episodes", len(self.current), self.count, self.count)
+
+    def replay(self) -> list[int]:
+        """Returns the environments that could not be brought back, and now start new episodes."""
+        short = {i: e for i, e in enumerate(self.current) if e.length == len(e.actions)}
+        calls = [(i, (e.domain, self._seed(i, e.number), e.actions)) for i, e in short.items()]
+        reached = dict(zip(short, self.workers.call("replay", calls), strict=True))
+        lost = {
+            i: episode.number + 1
+            for i, episode in enumerate(self.current)
+            if not (found := reached.get(i))
+            or not np.array_equal(found[0], episode.obs)
+            or not math.isclose(found[1], episode.total)
+        }
+        for i, episode in zip(lost, self._begin(lost), strict=True):
+            self.current[i], self.unplayed = episode, None
+        return list(lost)
+
+    def close(self) -> None:
+        self.workers.close()
+
+    def _begin(self, numbers: dict[int, int]) -> list[Episode]:
+        domains = {i: self._domain(i, number) for i, number in numbers.items()}
+        calls = [(i, (domains[i], self._seed(i, number))) for i, number in numbers.items()]
+        first = self.workers.call("reset", calls)
+        return list(map(Episode, numbers.values(), domains.values(), first))
+
+    def _play(self, actions: np.ndarray) -> list[Outcome]:
+        return self.workers.call("step", [(i, (actions[i],)) for i in range(self.count)])
+
+    def _domain(self, stream: int, number: int) -> int:
+        return 0
+
+    def _seed(self, stream: int, number: int) -> int:
+        return derive(self.seed, Use.TRAINING_EPISODE, stream, number)

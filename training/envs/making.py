@@ -1,0 +1,132 @@
+"""Making the environment that the settings describe."""
+
+import contextlib
+import copy
+import inspect
+from collections.abc import Iterator
+from typing import TYPE_CHECKING, Any
+
+import gymnasium as gym
+
+from ...common.errors import RunError, UsageError, suggest
+from ..config import catalog
+from ..config.imports import find_class, find_module, instantiate
+
+if TYPE_CHECKING:
+    from ..config.settings import EnvSettings
+
+_EXTRAS = {
+    "box2d": "box2d", "mujoco": "mujoco", "ale_py": "atari", "cv2": "atari", "opencv": "atari",
+    "pygame": "video", "imageio": "video", "minari": "minari", "h5py": "minari", "'pil'": "minari",
+}  # fmt: skip
+
+
+def canonical_id(name: str) -> str:
+    """The registered id that `name` means: in any case, and the newest version if it has none."""
+    if ":" in name:
+        return name
+    if name.upper().startswith("ALE/") or "NoFrameskip" in name:
+        _register_atari()
+    for env_id in sorted(gym.registry, key=lambda env_id: -(gym.registry[env_id].version or 0)):
+        if name.lower() in (env_id.lower(), env_id.rpartition("-v")[0].lower()):
+            return env_id
+    raise UsageError(
+        f"env={name} is unknown.{suggest(name, [*gym.registry])} Give a Gymnasium id, your own "
+        f"module:Id-v0 or module:Class, or a preset: {', '.join(catalog.names('env'))}"
+    )
+
+
+def make_env(settings: "EnvSettings", render_mode: str | None = None) -> gym.Env[Any, Any]:
+    kwargs, wrappers = copy.deepcopy((settings.kwargs, settings.wrappers))  # It may change them.
+    if render_mode:
+        kwargs["render_mode"] = render_mode
+    with naming_extras():
+        env = _construct(settings.id, kwargs, settings.time_limit)
+        if ":" in settings.id:
+            _mend_habits(env.unwrapped)
+        for wrapper in wrappers:
+            section: Any = {"_target_": wrapper} if isinstance(wrapper, str) else wrapper
+            env = instantiate("env.wrappers", section, gym.Wrapper, env)
+    if render_mode and render_mode not in env.metadata.get("render_modes", ()):
+        raise UsageError(f"{settings.id} cannot be shown: it has no {render_mode!r} render mode")
+    return env
+
+
+def time_limit(env: gym.Env[Any, Any]) -> int | None:
+    while isinstance(env, gym.Wrapper):
+        if isinstance(env, gym.wrappers.TimeLimit):
+            return int(env._max_episode_steps)
+        env = env.env
+    return None
+
+
+@contextlib.contextmanager
+def naming_extras() -> Iterator[None]:
+    """Turn a missing optional package into the command that installs it."""
+    try:
+        yield
+    except (gym.error.DependencyNotInstalled, ModuleNotFoundError) as error:
+        for package, extra in _EXTRAS.items():
+            if package in str(error).lower():
+                advice = f'In the folder of Relive, run: pip install ".[{extra}]"'
+                raise UsageError(f"{package} is not installed. {advice}") from error
+        if isinstance(error, ModuleNotFoundError) and error.name not in ("jax", "flax"):
+            raise  # Most likely the user's own import, and its traceback says where.
+        raise UsageError(f"env: {error}") from error
+
+
+def _construct(env_id: str, kwargs: dict[str, Any], limit: int | None) -> gym.Env[Any, Any]:
+    module_name, _, name = env_id.rpartition(":")
+    if module_name:
+        module = find_module("env", module_name)
+        if inspect.isclass(getattr(module, name, None)):
+            find_class("env", env_id, gym.Env)
+            env: gym.Env[Any, Any] = instantiate(
+                "env.kwargs", {**kwargs, "_target_": env_id}, gym.Env
+            )
+            return gym.wrappers.TimeLimit(env, limit) if limit else env
+    name = canonical_id(name)
+    try:
+        return gym.make(name, max_episode_steps=limit, disable_env_checker=True, **kwargs)
+    except TypeError as error:
+        if "argument" not in str(error):
+            raise
+        raise UsageError(f"env.kwargs: {str(error).partition(' was raised')[0]}") from error
+    except ImportError as error:
+        if isinstance(error, ModuleNotFoundError):
+            raise
+        raise UsageError(f"env={name}: {error}") from error  # A version that Gymnasium has retired.
+    except (LookupError, ValueError, AssertionError) as error:
+        if module_name or not kwargs:  # The user's own code, whose traceback helps.
+            raise
+        raise UsageError(f"env.kwargs: {name} fails on {kwargs} with {error!r}") from error
+
+
+def _mend_habits(env: gym.Env[Any, Any]) -> None:
+    """Meet the habits of home-made environments here, before some wrapper trips over them."""
+    reset, step = env.reset, env.step
+    accepted = inspect.signature(reset).parameters
+    takes_all = any(option.kind is option.VAR_KEYWORD for option in accepted.values())
+
+    def seeded_reset(**given: Any) -> Any:
+        gym.Env.reset(env, seed=given.get("seed"))  # Many forget to pass the seed on, or take none.
+        return reset(**{name: x for name, x in given.items() if takes_all or name in accepted})
+
+    def first_step(action: Any) -> Any:
+        vars(env)["step"] = step
+        result: Any = step(action)
+        if not isinstance(result, tuple) or len(result) != 5:
+            raise RunError(
+                "the environment's step must return "
+                "(observation, reward, terminated, truncated, info)"
+            )
+        return result
+
+    vars(env).update(reset=seeded_reset, step=first_step)
+
+
+def _register_atari() -> None:
+    with naming_extras():
+        import ale_py
+
+    ale_py.ALEInterface.setLoggerMode(ale_py.LoggerMode.Error)

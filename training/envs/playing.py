@@ -1,0 +1,68 @@
+"""Playing whole episodes with a policy and no exploration."""
+
+import math
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from ...agents import Agent, Policy
+from .adapter import Adapter, own_global_generators
+from .making import time_limit
+
+
+class Played(NamedTuple):
+    first_obs: Any
+    rewards: list[float]
+    last_obs: Any
+    terminated: bool
+    cut: bool
+    """Whether it was stopped at `max_steps`, for want of a time limit."""
+
+    @property
+    def total(self) -> float:
+        return math.fsum(self.rewards)
+
+
+def play(
+    policy: Policy,
+    env: Adapter,
+    seeds: Iterable[int],
+    max_steps: int,
+    watch: Callable[[], object] = lambda: None,
+) -> Iterator[Played]:
+    """An episode for each seed. `watch` is called before each step."""
+    limit = None if time_limit(env.env) else max_steps
+    for seed in seeds:
+        rewards: list[float] = []
+        terminated = truncated = False
+        with own_global_generators():
+            first = obs = env.reset(seed)
+            while not (terminated or truncated) and len(rewards) != limit:
+                watch()
+                obs, reward, terminated, truncated = env.step(policy(np.array([obs]))[0])
+                rewards.append(reward)
+        yield Played(first, rewards, obs, terminated, not (terminated or truncated))
+
+
+def check_q(agent: Agent[Any], played: Sequence[Played], clip: float | None) -> dict[str, float]:
+    """What the agent expected at the episodes' starts, and the discounted return that followed.
+
+    Q looks past a time limit, so there the agent's estimate stands in for the rest.
+    """
+    gamma, limit = agent.options.gamma, clip or math.inf
+    predicted = agent.value(np.array([episode.first_obs for episode in played]))
+    rest = agent.value(np.array([episode.last_obs for episode in played]))
+    obtained = [
+        np.clip(episode.rewards, -limit, limit) @ gamma ** np.arange(len(episode.rewards))
+        + (0 if episode.terminated else gamma ** len(episode.rewards) * tail)
+        for episode, tail in zip(played, rest.tolist(), strict=True)
+    ]
+    return {"q/predicted": float(predicted.mean()), "q/obtained": float(np.mean(obtained))}
+
+
+def describe_cuts(cut: int, max_steps: int, key: str) -> str:
+    return (
+        f"{cut} evaluation episode{'s were' if cut > 1 else ' was'} cut at {max_steps:,} steps. "
+        f"Set {key} for another limit."
+    )

@@ -1,0 +1,103 @@
+"""Calling several environments at once, in this process or in one process each."""
+
+import contextlib
+import multiprocessing
+import signal
+import traceback
+from collections.abc import Sequence
+from multiprocessing.connection import Connection
+from types import SimpleNamespace
+from typing import Any
+
+from threadpoolctl import threadpool_limits
+
+from ...common.errors import RunError, UsageError
+from ..monitor.signals import STOP_SIGNALS
+from .adapter import Adapter
+from .making import make_env
+
+Call = tuple[int, tuple[Any, ...]]
+"""Which environment, and the arguments."""
+
+
+class Switch:
+    """An environment for each domain, of which the one that was last reset is stepped."""
+
+    def __init__(self, variants: Sequence[Any], render_mode: str | None) -> None:
+        self.adapters = [Adapter(make_env(settings, render_mode)) for settings in variants]
+
+    def reset(self, domain: int, seed: int) -> Any:
+        self.step = self.adapters[domain].step
+        return self.adapters[domain].reset(seed)
+
+    def replay(self, domain: int, seed: int, actions: Any) -> Any:
+        self.step = self.adapters[domain].step
+        return self.adapters[domain].replay(seed, actions)
+
+
+class LocalWorkers:
+    def __init__(self, variants: Sequence[Any], render_modes: Sequence[str | None]) -> None:
+        self.switches = [Switch(variants, mode) for mode in render_modes]
+
+    def call(self, method: str, calls: Sequence[Call]) -> list[Any]:
+        return [getattr(self.switches[stream], method)(*args) for stream, args in calls]
+
+    def close(self) -> None:
+        for switch in self.switches:
+            for adapter in switch.adapters:
+                adapter.close()
+
+
+class ProcessWorkers:
+    """Gymnasium's vector environments reset by themselves, unseeded, so they cannot be replayed."""
+
+    def __init__(self, variants: Sequence[Any], render_modes: Sequence[str | None]) -> None:
+        context = multiprocessing.get_context("spawn")  # A fork would inherit the run's lock.
+        self.pipes, self.processes = [], []
+        plain = [SimpleNamespace(**env.model_dump()) for env in variants]  # These need no torch.
+        for mode in render_modes:
+            ours, theirs = context.Pipe()
+            self.pipes.append(ours)
+            self.processes.append(context.Process(target=_serve, args=(theirs, plain, mode)))
+            self.processes[-1].start()
+            theirs.close()
+
+    def call(self, method: str, calls: Sequence[Call]) -> list[Any]:
+        try:
+            for stream, args in calls:
+                self.pipes[stream].send((method, args))
+            results = [self.pipes[stream].recv() for stream, _ in calls]
+        except (EOFError, OSError) as error:
+            raise RuntimeError("an environment's process has died") from error
+        for result in results:
+            if isinstance(result, Exception):
+                raise result
+        return results
+
+    def close(self) -> None:
+        for pipe in self.pipes:
+            pipe.close()
+        for process in self.processes:
+            process.join(timeout=5)
+            process.kill()
+
+
+def _serve(pipe: Connection, variants: Sequence[Any], render_mode: str | None) -> None:
+    """Answer calls until the pipe closes, which it does however the trainer ends."""
+    for number in STOP_SIGNALS:  # They reach the whole group, and the trainer must save first.
+        signal.signal(number, signal.SIG_IGN)
+    threadpool_limits(1)
+    workers = None
+    with contextlib.suppress(EOFError, ConnectionError):
+        while True:
+            method, args = pipe.recv()
+            try:
+                workers = workers or LocalWorkers(variants, [render_mode])
+                (result,) = workers.call(method, [(0, args)])
+            except (RunError, UsageError) as error:
+                result = error
+            except Exception:
+                result = RuntimeError(f"the environment raised:\n{traceback.format_exc()}")
+            pipe.send(result)
+    if workers is not None:
+        workers.close()

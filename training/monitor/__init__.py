@@ -1,0 +1,1 @@
+"""Watching over a run: metrics, the console, evaluation and saving on time, and signals."""

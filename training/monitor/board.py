@@ -1,0 +1,99 @@
+"""TensorBoard logs: means over a period, written so that a resumed run shows one curve."""
+
+import contextlib
+import os
+import time
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+from tensorboard.compat.proto.event_pb2 import Event
+from tensorboard.compat.proto.summary_pb2 import HistogramProto
+from tensorboard.plugins.hparams.summary_v2 import hparams_pb
+from tensorboard.summary.writer.record_writer import RecordWriter
+
+from ...common.checks import whole
+from ...common.errors import writing
+from ...common.state import State
+
+_PREFIX = "events.out.tfevents."
+
+
+class Board:
+    def __init__(self) -> None:
+        self.sums: dict[str, list[float]] = {}
+        """For each tag, the sum and the count of its values since the last `flush`."""
+        self.lengths: dict[str, int] = {}
+        """The event files, and how many bytes of each lead up to the present step."""
+
+    def open(self, folder: Path, step: int, hyperparameters: dict[str, Any]) -> None:
+        """Start a new file, and drop whatever a killed process wrote past the present step.
+
+        TensorBoard's own way to do that, `purge_step`, is ignored by its default server.
+        """
+        for path in folder.glob(f"{_PREFIX}*"):
+            if path.name not in self.lengths:
+                path.unlink()
+            elif path.stat().st_size > self.lengths[path.name]:
+                os.truncate(path, self.lengths[path.name])
+        self.path = folder / f"{_PREFIX}{time.time():.6f}.{step}"
+        self.file = self.path.open("xb")
+        self._write(Event(file_version="brain.Event:2"))
+        if not self.lengths.keys() & {path.name for path in folder.iterdir()}:
+            simple = bool | int | float | str
+            values = {k: v if isinstance(v, simple) else str(v) for k, v in hyperparameters.items()}
+            self._write(Event(summary=hparams_pb(values)))
+
+    def add(self, values: dict[str, float]) -> None:
+        """Count values towards the period's means. Writing each would cost a third of a step."""
+        for tag, value in values.items():
+            if (entry := self.sums.get(tag)) is None:
+                self.sums[tag] = [value, 1]
+            else:
+                entry[0] += value
+                entry[1] += 1
+
+    def flush(self, step: int) -> dict[str, float]:
+        """Write the period's means, and return them."""
+        means = {tag: total / count for tag, (total, count) in self.sums.items()}
+        self.sums = {}
+        self.write(step, means)
+        return means
+
+    def write(
+        self, step: int, values: dict[str, float], samples: dict[str, np.ndarray] | None = None
+    ) -> None:
+        """Write `values` as they are, and a histogram of each of `samples`."""
+        event = Event(step=step)
+        for tag, value in values.items():
+            event.summary.value.add(tag=tag, simple_value=value)
+        for tag, sample in (samples or {}).items():
+            event.summary.value.add(tag=tag, histo=_histogram(sample.astype(float)))
+        self._write(event)
+
+    def close(self) -> None:
+        with contextlib.suppress(OSError):  # A full disk has been reported already.
+            self.file.close()
+
+    def state(self) -> State:
+        os.fsync(self.file.fileno())
+        return {"sums": self.sums, "lengths": {**self.lengths, self.path.name: self.file.tell()}}
+
+    def restore(self, state: State) -> None:
+        self.sums = {tag: [float(x), whole("count", n)] for tag, (x, n) in state["sums"].items()}
+        self.lengths = {name: whole("length", n, 0) for name, n in state["lengths"].items()}
+
+    @writing()
+    def _write(self, event: Any) -> None:
+        event.wall_time = time.time()
+        RecordWriter(self.file).write(event.SerializeToString())
+        self.file.flush()
+
+
+def _histogram(values: np.ndarray) -> Any:
+    low, high = values.min(), values.max()
+    counts, edges = np.histogram(values, 40, (low, max(high, low + 1e-9 * (1 + abs(low)))))
+    return HistogramProto(
+        min=low, max=high, num=len(values), sum=values.sum(), sum_squares=values @ values,
+        bucket_limit=edges[1:].tolist(), bucket=counts.tolist(),
+    )  # fmt: skip

@@ -1,0 +1,174 @@
+"""A run from its plan to its summary: taking it up, opening its folder, and concluding it."""
+
+import contextlib
+import statistics
+import sys
+import time
+from importlib.metadata import version
+from pathlib import Path
+
+from ...common.errors import RunError, writing
+from ...memory import Fifo
+from ...memory.toolkit import list_checkpoints, read_newest
+from ..commands.spelling import command
+from ..config.plan import Plan
+from ..config.settings import flatten
+from ..replay.loading import load_buffer
+from ..run import Run
+from ..saving import run_folder
+from ..saving.checkpoints import load_checkpoint, tidy
+from .console import Console, format_bytes
+from .signals import Stop
+from .supervisor import Supervisor
+
+_LIBRARIES = ("gymnasium", "torch", "numpy", "numba", "hydra-core")
+
+
+def carry_out(plan: Plan, typed: str, console: Console, stop: Stop) -> int:
+    """Train as planned. `typed` is the command, for the log."""
+    with contextlib.ExitStack() as stack:
+        stack.enter_context(console.announcing_compilation())
+        if plan.folder and (steps := run_folder.finished_steps(plan.folder)) >= plan.settings.steps:
+            more = command("train", f"resume={plan.folder}", f"steps={2 * steps}")
+            console.say(f"{plan.folder} has already finished, at step {steps:,}. To go on: {more}")
+            return 0
+        run = stack.enter_context(contextlib.closing(Run(plan.settings)))
+        resumed = _take_up(run, plan, console)
+
+        stack.enter_context(stop.listening())
+        folder = _open_folder(run, plan, typed, console, stack)
+        _introduce(run, folder, console)
+        saved_at = run.progress.step if list_checkpoints(folder) else None
+        supervisor = Supervisor(run, folder, console, saved_at)
+        resume = command("train", f"resume={folder}")
+        try:
+            if resumed or run.progress.preloaded:  # From here on the run needs no other folder.
+                supervisor.save()
+            supervisor.finish(stop)
+        except RunError as error:
+            step = run.progress.step + (run.episodes.unplayed is not None)
+            message = f"at step {step:,}, {error}."
+            console.note(message)
+            run_folder.note_failure(folder, message)
+            raise RunError(message + _what_remains(supervisor)) from error
+        except SystemExit as error:  # As an environment does when its window is closed.
+            raise RunError(f"the environment called exit.{_what_remains(supervisor)}") from error
+        except Exception as error:
+            console.note(f"Stopped by {error!r}")
+            run_folder.note_failure(folder, repr(error))
+            error.add_note(f"{_what_remains(supervisor)} To go on: {resume}".strip())
+            raise
+        if stop.signal is not None and run.progress.evaluated_at < run.settings.steps:
+            console.say(f"Stopped by {stop.signal.name} and saved at step {run.progress.step:,}.")
+            console.say(f"  resume    {resume}")
+            return 128 + stop.signal
+        _conclude(run, folder, console)
+    return 0
+
+
+def _take_up(run: Run, plan: Plan, console: Console) -> bool:
+    """Bring a new `run` to where it starts. Returns whether that is a checkpoint."""
+    if plan.folder is not None and list_checkpoints(plan.folder):
+        found = read_newest(plan.folder, lambda path: load_checkpoint(run, path), console.say)
+    elif plan.branch_from is not None:
+        found = load_checkpoint(run, plan.branch_from)
+    else:
+        if plan.folder is not None and plan.continuing:
+            run_folder.check_never_saved(plan.folder)
+        if plan.folder is not None and (plan.folder / run_folder.LOG).exists():
+            console.say(f"{plan.folder} has no checkpoint yet, so it starts again.")
+        if run.settings.load_buffer is not None:
+            load_buffer(run, run.settings.load_buffer, plan.buffer_timeout, console)
+        run.episodes.start()
+        return False
+    console.say(f"Resuming at step {run.progress.step:,}, from {found}.")
+    if lost := run.episodes.replay():
+        console.say(
+            "The episode in progress could not be restored by replaying it, so it is closed as "
+            "truncated and a new one begins. The run will differ from one that never stopped."
+        )
+    for stream in lost:
+        run.memory.end_episode(stream)
+        run.agent.end_episode(stream)
+    return True
+
+
+@writing()
+def _open_folder(
+    run: Run, plan: Plan, typed: str, console: Console, stack: contextlib.ExitStack
+) -> Path:
+    choices = (run.settings.choices[group] for group in ("env", "agent", "memory"))
+    folder = plan.folder or run_folder.make_folder(*choices, f"seed{run.settings.seed}")
+    if not plan.continuing:
+        folder.mkdir(parents=True, exist_ok=True)
+        stack.enter_context(run_folder.claim(folder))
+        run_folder.check_unused(folder)
+    run_folder.write_settings(folder, run.settings)
+    for outdated in (run_folder.SUMMARY, run_folder.FAILURE):
+        (folder / outdated).unlink(missing_ok=True)
+    versions = ", ".join(f"{name} {version(name)}" for name in _LIBRARIES)
+    console.log_to(
+        folder / run_folder.LOG,
+        f"$ {typed}",
+        f"{time.strftime('%Y-%m-%d %H:%M:%S')}, Python {sys.version.split()[0]}, {versions}",
+    )
+    tidy(folder, run.progress.step, console.say)
+    run.board.open(folder, run.progress.step, dict(flatten(run.settings.model_dump())))
+    stack.callback(run.board.close)
+    return folder
+
+
+def _introduce(run: Run, folder: Path, console: Console) -> None:
+    settings, named, choices = run.settings, run.memories.named, run.settings.choices
+    copies = f" × {settings.num_envs}" if settings.num_envs > 1 else ""
+    parts = ", ".join(choices[f"memory/{part}"] for part in ("storage", "sampler", "retention"))
+    sizes = [f"{m.capacity:,}{f' in {name}' * (len(named) > 1)}" for name, m in named.items()]
+    ram = f"room for {', '.join(sizes)}; {format_bytes(run.memory.nbytes)} of RAM"
+    reason = f" ({run.why_not_fused})" if run.why_not_fused else ""
+    console.say(f"environment  {settings.env.id}{copies}, seed {settings.seed}")
+    if variants := ", ".join(settings.domains.variants):
+        every = settings.domains.every
+        console.say(f"domains      {variants}; {f'{every:,} steps each' if every else 'together'}")
+    console.say(f"agent        {choices['agent']}, layers {run.agent.options.hidden}")
+    console.say(f"memory       {choices['memory']} ({parts}): {ram}")
+    console.say(f"engine       {run.agent.engine} on {settings.device}{reason}")
+    console.say(f"folder       {folder}")
+    arrivals = settings.steps + (0 if settings.load_buffer_share else run.progress.preloaded)
+    memory = next(iter(run.memories.own.values()))
+    if type(memory.retention) is not Fifo and arrivals <= memory.capacity:
+        console.say(
+            f"Note: this memory will never forget anything in {settings.steps:,} steps, so its "
+            f"retention rule has no effect. Try memory.capacity={max(1, arrivals // 4)}."
+        )
+
+
+def _conclude(run: Run, folder: Path, console: Console) -> None:
+    progress, returns = run.progress, run.progress.eval_returns
+    mean, std = statistics.fmean(returns), statistics.pstdev(returns)
+    summary = {
+        "steps": progress.step,
+        "updates": progress.updates,
+        **{f"{activity}_seconds": seconds for activity, seconds in progress.seconds.items()},
+        "engine": run.agent.engine,
+        "eval_return": mean,
+        "eval_std": std,
+        "memory_bytes": run.memory.nbytes,
+        "eval_steps": progress.eval_steps,
+        "eval_curve": progress.eval_curve,
+        "domain_curves": progress.domain_curves,
+    }
+    run_folder.write_json(folder / run_folder.SUMMARY, summary)
+    console.say(
+        f"Score {mean:.4g} ± {std:.3g} over {len(returns)} episodes, after {progress.step:,} steps "
+        f"in {progress.seconds['train']:.1f} s."
+    )
+    for name, curve in progress.domain_curves.items():
+        console.say(f"  {name:<9} {curve[-1]:.4g}")
+    console.say(f"  view      {command('tensorboard', '--logdir', str(folder))}")
+    console.say(f"  evaluate  {command('evaluate', f'run={folder}')}")
+    console.say(f"  resume    {command('train', f'resume={folder}', f'steps={2 * progress.step}')}")
+
+
+def _what_remains(supervisor: Supervisor) -> str:
+    step = supervisor.saved_at
+    return "" if step is None else f" The checkpoint of step {step:,} is intact."

@@ -1,0 +1,52 @@
+"""How far a run has come, what it has scored, and where its time went."""
+
+import contextlib
+import time
+from collections.abc import Iterator
+from dataclasses import asdict, dataclass, field
+
+from ...common.checks import real, whole
+from ...common.state import State
+
+
+@dataclass
+class Progress:
+    step: int = 0
+    updates: int = 0
+    preloaded: int = 0
+    """Transitions from `load_buffer`, which count towards the warm-up."""
+    logged_at: int = 0
+    diagnosed_at: int = 0
+    eval_steps: list[int] = field(default_factory=list)
+    eval_curve: list[float] = field(default_factory=list)
+    """The mean return at each of `eval_steps`."""
+    domain_curves: dict[str, list[float]] = field(default_factory=dict)
+    eval_returns: list[float] = field(default_factory=list)
+    """Of each episode of the last evaluation."""
+    seconds: dict[str, float] = field(
+        default_factory=lambda: {"train": 0.0, "eval": 0.0, "checkpoint": 0.0}
+    )
+
+    @property
+    def evaluated_at(self) -> int:
+        return self.eval_steps[-1] if self.eval_steps else 0
+
+    @contextlib.contextmanager
+    def timing(self, activity: str) -> Iterator[None]:
+        start = time.perf_counter()
+        try:
+            yield
+        finally:
+            self.seconds[activity] += time.perf_counter() - start
+
+    def state(self) -> State:
+        return asdict(self)
+
+    def restore(self, state: State) -> None:
+        for name in ("step", "updates", "preloaded", "logged_at", "diagnosed_at"):
+            setattr(self, name, whole(name, state[name], 0))
+        self.eval_steps = [whole("a step", step) for step in state["eval_steps"]]
+        self.eval_curve = [*map(float, state["eval_curve"])]
+        self.domain_curves = {k: [*map(float, x)] for k, x in state["domain_curves"].items()}
+        self.eval_returns = [*map(float, state["eval_returns"])]
+        self.seconds = {name: real(name, state["seconds"][name], 0) for name in self.seconds}

@@ -1,0 +1,1 @@
+"""A run's memories: banks, Dyna, diagnostics, and data loaded from elsewhere."""

@@ -1,0 +1,81 @@
+"""`load_buffer=`: starting a run off with experience from elsewhere."""
+
+import time
+from pathlib import Path
+
+from ...common.errors import RefusedError, UsageError, blaming
+from ...common.state import State
+from ...common.state_folder import MANIFEST
+from ...memory import Memory
+from ...memory.toolkit import MAIN, list_checkpoints, pour_states, read_memories, real_ones
+from ..config.settings import LOADED
+from ..envs.making import time_limit
+from ..monitor.console import Console
+from ..run import Run
+from .datasets import minari_files, npz
+
+
+def load_buffer(run: Run, source: str, timeout: float, console: Console) -> None:
+    path = Path(source)
+    if minari_files.is_dataset(source):
+        offered = _load_outside(run, source, console)
+    else:
+        _wait_for(path, timeout, console)
+        if path.is_file():
+            offered = _load_outside(run, source, console)
+        else:
+            offered = read_memories(path, lambda saved: _pour(run, saved, path), console.say)
+    run.diagnostics.ignore_the_past(run.memories.named)
+    run.progress.preloaded = kept = len(run.memory)
+    left, share = max(0, run.settings.warmup - kept), run.settings.load_buffer_share
+    fixed = f", fixed as {share:.0%} of each batch" if share else ""
+    console.say(
+        f"Kept {kept:,} of the {offered:,} transitions in {source}{fixed}; "
+        f"{left:,} warm-up steps remain."
+    )
+
+
+def _wait_for(path: Path, timeout: float, console: Console) -> None:
+    deadline = time.monotonic() + timeout
+    while not (path.is_file() or list_checkpoints(path) or (path / MANIFEST).exists()):
+        if time.monotonic() >= deadline:
+            state = "has no saved buffer" if path.exists() else "does not exist"
+            advice = f"Waited {timeout:g} s" if timeout else "load_buffer_timeout=60 would wait"
+            raise UsageError(f"load_buffer={path} {state}. {advice} for one")
+        console.say_once("waiting", f"Waiting up to {timeout:g} s for a checkpoint in {path}.")
+        time.sleep(0.1)
+
+
+def _pour(run: Run, saved: dict[str, State], path: Path) -> int:
+    real, own = real_ones(saved, path), run.memories.own
+    if run.settings.load_buffer_share or not real.keys() <= own.keys():
+        size = sum(state["table"]["size"] for state in real.values())
+        oldest_first = sorted(real, key=lambda name: name != LOADED)
+        return pour_states(map(real.__getitem__, oldest_first), _target(run, size), path)
+    for memory in own.values():
+        memory.clear()  # An attempt at a damaged checkpoint may have filled some.
+    return sum(pour_states([state], own[name], path) for name, state in real.items())
+
+
+def _load_outside(run: Run, source: str, console: Console) -> int:
+    env = next(iter(run.eval_envs.values()))
+    with blaming(f"load_buffer={source}"):
+        if minari_files.is_dataset(source):
+            steps = minari_files.read(source, env.observe, env.env.action_space)
+        else:
+            spaces = env.observe.space, env.env.action_space
+            steps = npz.read(Path(source), *spaces, time_limit(env.env), console.say)
+        steps.check_units(env.observe.space, env.env.action_space, console.say)
+        _target(run, len(steps.reward)).extend(*steps)
+    return len(steps.reward)
+
+
+def _target(run: Run, size: int) -> Memory:
+    if run.settings.load_buffer_share:
+        return run.memories.reserve_loaded(size)
+    if MAIN not in run.memories.own:
+        raise RefusedError(
+            "this run has a memory for each domain, and the data is not from those domains. Keep "
+            "it apart with load_buffer_share=0.5, or use domains.memory=shared"
+        )
+    return run.memories.own[MAIN]

@@ -1,0 +1,97 @@
+"""Scoring a saved policy on episodes that training never saw."""
+
+import contextlib
+import statistics
+from collections.abc import Callable, Iterator
+from pathlib import Path
+from typing import Any
+
+from rich.progress import track
+
+from ...common.errors import UsageError
+from ...common.spaces import describe_space
+from ..config.seeds import Use, derive
+from ..config.settings import EnvSettings, EvaluateSettings
+from ..envs.adapter import Adapter
+from ..envs.making import make_env, naming_extras
+from ..envs.playing import Played, describe_cuts, play
+from ..monitor.console import Console
+from ..run import limit_threads
+from ..saving import run_folder
+from ..saving.policy_file import TrainedPolicy, load_policy
+
+
+def score(path: Path, options: EvaluateSettings, console: Console) -> None:
+    settings = run_folder.read_settings(path)
+    limit_threads(1)
+    trained = load_policy(path, options.checkpoint, console.say)
+    console.say(f"Evaluating {path} at step {trained.step:,} on {settings.env.id}.")
+    limit = options.max_steps or settings.eval.max_steps
+
+    def seeds(count: int) -> Iterator[int]:
+        return (derive(settings.seed, Use.TEST_EPISODE, options.seed, i) for i in range(count))
+
+    played: dict[str, list[Played]] = {}
+    for name, variant in settings.environments().items():
+        with _fitting(variant, "human" if options.render else None, trained) as env:
+            if options.video:
+                video = path / f"evaluation{name and '_'}{name}.mp4"
+                with (
+                    _fitting(variant, "rgb_array", trained) as camera,
+                    _filming(camera, video) as shoot,
+                ):
+                    list(play(trained.policy, camera, seeds(1), limit, shoot))
+                console.say(f"Wrote the first episode to {video}")
+            episodes = play(trained.policy, env, seeds(options.episodes), limit)
+            quiet = not console.screen.is_terminal
+            played[name] = [*track(episodes, name, options.episodes, transient=True, disable=quiet)]
+
+    domains = {name: _summarize(episodes) for name, episodes in played.items() if name}
+    result = _summarize([episode for episodes in played.values() for episode in episodes])
+    if result["cut"]:
+        console.say(describe_cuts(result["cut"], limit, "max_steps"))
+    console.say(
+        f"Mean {result['mean']:.5g} ± {result['std']:.3g} (standard deviation) over "
+        f"{result['episodes']} episodes, from {min(result['returns']):.5g} to "
+        f"{max(result['returns']):.5g}."
+    )
+    for name, found in domains.items():
+        console.say(f"  {name}: {found['mean']:.5g} ± {found['std']:.3g}")
+    about = {"checkpoint": options.checkpoint, "step": trained.step, "seed": options.seed}
+    run_folder.write_json(path / "evaluation.json", {**about, **result, "domains": domains})
+    console.say(f"Wrote {path / 'evaluation.json'}")
+
+
+def _summarize(played: list[Played]) -> dict[str, Any]:
+    returns = [episode.total for episode in played]
+    return {
+        "mean": statistics.fmean(returns),
+        "std": statistics.pstdev(returns),
+        "episodes": len(returns),
+        "cut": sum(episode.cut for episode in played),
+        "returns": returns,
+    }
+
+
+@contextlib.contextmanager
+def _fitting(settings: EnvSettings, mode: str | None, trained: TrainedPolicy) -> Iterator[Adapter]:
+    """The environment, if it still has the spaces that the policy was trained on."""
+    with contextlib.closing(Adapter(make_env(settings, mode))) as env, naming_extras():
+        for found, expected in (
+            (env.observe.raw_space, trained.observe.raw_space),
+            (env.env.action_space, trained.policy.action_space),
+        ):
+            if describe_space(found) != describe_space(expected):
+                raise UsageError(f"the policy was trained on {expected}, but now there is {found}")
+        yield env
+
+
+@contextlib.contextmanager
+def _filming(camera: Adapter, path: Path) -> Iterator[Callable[[], object]]:
+    """Yields a function that adds the environment's present picture to the video."""
+    import imageio.v2
+    import imageio_ffmpeg  # noqa: F401  # Named here, so that its absence names the extra.
+
+    rate = camera.env.metadata.get("render_fps", 30)
+    with imageio.v2.get_writer(path, fps=rate, macro_block_size=2) as writer:
+        yield lambda: writer.append_data(camera.env.render())

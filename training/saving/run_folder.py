@@ -1,0 +1,134 @@
+"""A run's folder: finding it, claiming it, and the small files in it."""
+
+import contextlib
+import itertools
+import json
+import re
+import time
+from collections.abc import Iterator
+from pathlib import Path
+from typing import Any
+
+import filelock
+import yaml
+
+from ...common.disk import PARTIAL, reading, write_file
+from ...common.errors import UsageError, suggest, writing
+from ...common.state_folder import MANIFEST, load_state
+from ...memory.toolkit import list_checkpoints
+from ..config.overrides import as_path
+from ..config.settings import Settings, check_settings
+
+OUTPUTS = Path("outputs")
+CONFIG, LOG, SUMMARY, LOCK = "config.yaml", "train.log", "summary.json", ".lock"
+FAILURE = "failure.txt"
+
+
+def find_run(key: str, name: str) -> Path:
+    """The run folder or checkpoint that `key=name` means."""
+    runs = sorted(path.parent for path in OUTPUTS.glob(f"**/{LOG}")) if OUTPUTS.is_dir() else []
+    if name == "latest":
+        if not runs:
+            raise UsageError(f"{key}=latest: there is no run in {OUTPUTS}/ yet")
+        return max(runs, key=lambda run: (run / LOG).stat().st_mtime_ns)
+    path = as_path(name)
+    if not (is_run(path) or is_checkpoint(path)):
+        if key == "resume" and (path / ".launcher").is_dir():
+            raise UsageError(f"{name} is a sweep: to resume it, repeat its command with out={name}")
+        problem = "is not a run folder or a checkpoint" if path.exists() else "does not exist"
+        known = {str(folder) for run in runs for folder in (run, run.parent)}
+        raise UsageError(f"{key}={name} {problem}.{suggest(name, known)}")
+    return path
+
+
+@writing()
+def is_run(path: Path) -> bool:
+    return (path / CONFIG).is_file()
+
+
+def is_checkpoint(path: Path) -> bool:
+    return (path / MANIFEST).is_file() and any(path.glob("*.safetensors"))
+
+
+@writing()
+def check_unused(folder: Path) -> None:
+    ours = (LOCK, CONFIG + PARTIAL)
+    if folder.is_file() or any(path.name not in ours for path in folder.glob("*")):
+        raise UsageError(f"out={folder} already holds something else. Choose a new folder")
+
+
+def check_never_saved(folder: Path) -> None:
+    """Starting again drops the curves, which is right only if the run had not got anywhere."""
+    if (folder / SUMMARY).exists() or any(folder.glob("checkpoints/damaged*")):
+        raise UsageError(f"the checkpoints of {folder} are gone, so it cannot be resumed")
+
+
+@writing()
+def make_folder(*words: str) -> Path:
+    """A new folder under `outputs/`, named so that runs sort by time."""
+    name = re.sub(r"[^\w-]", "-", "_".join([time.strftime("%Y-%m-%d_%H-%M-%S"), *words]))
+    for attempt in itertools.count(1):
+        folder = OUTPUTS / (name if attempt == 1 else f"{name}_{attempt}")
+        with contextlib.suppress(FileExistsError):
+            folder.mkdir(parents=True)
+            break
+    return folder
+
+
+@contextlib.contextmanager
+def claim(folder: Path) -> Iterator[None]:
+    """Be the folder's only writer. The system frees the lock when its process ends, however."""
+    lock = filelock.FileLock(folder / LOCK)
+    with writing():
+        try:
+            held = lock.acquire(timeout=0)
+        except filelock.Timeout as error:
+            raise UsageError(f"another process is training in {folder}") from error
+    with held:
+        yield
+
+
+def read_settings(path: Path) -> Settings:
+    """The settings of a run folder or a checkpoint."""
+    if not is_run(path):
+        with reading(path / MANIFEST):
+            return check_settings(load_state(path, "checkpoint")["settings"])
+    try:
+        return check_settings(yaml.safe_load((path / CONFIG).read_bytes()))
+    except (yaml.YAMLError, UsageError) as error:
+        raise UsageError(
+            f"{path / CONFIG}: {' '.join(str(error).split())}. Mend it, or name one of the run's "
+            "checkpoints, which have their own settings"
+        ) from error
+
+
+def write_settings(folder: Path, settings: Settings) -> None:
+    text = yaml.safe_dump(settings.model_dump(), sort_keys=False, allow_unicode=True)
+    write_file(folder / CONFIG, text.encode())
+
+
+@writing()
+def write_json(path: Path, data: dict[str, Any]) -> None:
+    write_file(path, (json.dumps(data, indent=2) + "\n").encode())
+
+
+def note_failure(folder: Path, reason: str) -> None:
+    """For a comparison to quote. The reason may be that the disk is full."""
+    with contextlib.suppress(OSError):
+        (folder / FAILURE).write_text(f"{reason}\n", "utf-8", "backslashreplace")
+
+
+def read_summary(folder: Path) -> Any:
+    return json.loads((folder / SUMMARY).read_bytes())
+
+
+def saved_step(folder: Path) -> int:
+    return max((int(p.name.removeprefix("step_")) for p in list_checkpoints(folder)), default=0)
+
+
+def finished_steps(folder: Path) -> int:
+    """How many steps the run had when it finished, or 0 if it has not."""
+    try:
+        return int(read_summary(folder)["steps"])
+    except (OSError, ValueError, LookupError, TypeError):
+        return 0
