@@ -15,7 +15,7 @@ from .run import Run
 def train_until(run: Run, last_step: int, stop: Stop) -> None:
     """Take whole steps until `last_step` is reached or passed, or a signal asks to stop."""
     settings, progress, agent, memory = run.settings, run.progress, run.agent, run.memory
-    episodes, every = run.episodes, settings.train_every
+    episodes, dyna, every = run.episodes, run.memories.dyna, settings.train_every
     warmup = max(0, settings.warmup - progress.preloaded)
     own_errors = settings.priorities.newcomer == "error"
 
@@ -38,6 +38,8 @@ def train_until(run: Run, last_step: int, stop: Stop) -> None:
         progress.step += episodes.count
         agent.advance(progress.step)
         memory.anneal(progress.step)
+        if dyna is not None:
+            dyna.plan(progress.step)
         for _ in range((progress.step // every - learned_to // every) * settings.updates_per_train):
             _learn(run)
 

@@ -40,8 +40,8 @@ class Dyna(Beside):
         sizes = self.observation_space.shape[0], self._encode(self._random_actions(1)).shape[1]
         self.model = Dynamics(*sizes, options.members, options.hidden, self._rng, agent.device)
 
-    def anneal(self, step: int) -> None:
-        super().anneal(step)
+    def plan(self, step: int) -> None:
+        """Fit the model and imagine with it, if `step` environment steps make that due."""
         due = step // self.options.every > self.step // self.options.every
         self.step = step
         if due and len(self.real) >= 2 * _HELD_OUT:
@@ -57,7 +57,8 @@ class Dyna(Beside):
 
     def _fit(self) -> None:
         real = self.real.dataset()
-        data = Examples(real.obs, self._encode(real.action), *real[2:5])
+        action = self._encode(real.action)
+        data = Examples(real.obs, action, real.reward, real.next_obs, real.terminated)
         # By id, so that a transition is held out for all its life.
         held_out = (
             real.ids.astype(np.uint64) * np.uint64(0x9E3779B97F4A7C15) >> 40

@@ -5,7 +5,7 @@ from typing import Any
 from ...agents import Agent
 from ...common.errors import UsageError, blaming
 from ...common.state import check_leaf, map_leaves
-from ...memory import Memory, MemoryBank
+from ...memory import Memory
 from ...memory.toolkit import MAIN
 from ..config.imports import instantiate
 from ..config.seeds import Use, derive
@@ -16,6 +16,7 @@ from ..monitor.board import Board
 from .beside import Beside
 from .by_domain import ByDomain
 from .dyna import Dyna, check_vectors
+from .protocol import Replay
 
 
 class Memories:
@@ -27,7 +28,7 @@ class Memories:
         self._settings = settings
         self._spaces = agent.policy.observation_space, agent.policy.action_space
         self.named: dict[str, Memory] = {}
-        self.replay: Any
+        self.replay: Replay
         if isinstance(episodes, DomainEpisodes) and settings.domains.memory == "separate":
             if not (each := settings.memory.capacity // len(episodes.names)):
                 raise UsageError("memory.capacity is divided among the domains, and is too small")
@@ -51,8 +52,8 @@ class Memories:
 
     def reserve_loaded(self, size: int) -> Memory:
         """Give the fixed memory room for its data, whose size only the file knows."""
-        bank: MemoryBank = self.replay
-        bank.members[LOADED] = memory = self._make(LOADED, max(1, size))
+        assert isinstance(self.replay, Beside)
+        self.replay.members[LOADED] = memory = self._make(LOADED, max(1, size))
         if self.dyna is not None:
             self.dyna.real = Beside(self.dyna.own, LOADED, memory, self._settings.load_buffer_share)
         return memory
