@@ -166,6 +166,12 @@ class Agent(ABC, Generic[Opt]):
         self.step = whole("step", state["step"], 0)
         self.advance(self.step)
 
+    def adopt(self, state: State) -> None:
+        """Start from what another agent has learned, with a fresh optimizer and schedules."""
+        for name, learner in self.learners.items():
+            weights = {row: state[name][row] for row in ("online", "target")}
+            learner.restore(learner.state() | weights)
+
     def _tensors(self, batch: Batch) -> Inputs[Tensor]:
         # Copies, because torch aligns its own RAM, and BLAS may round by alignment.
         return Inputs(*(torch.tensor(x, device=self.device) for x in self.inputs(batch)))
