@@ -70,7 +70,8 @@ def test_the_bank_example(relive):
 def test_every_python_example_is_run_above():
     pages = [ROOT / "README.md", *(ROOT / "docs").glob("*.md")]
     found = {page.name: len(blocks) for page in pages if (blocks := python_blocks(page))}
-    assert found == {"memory.md": 2, "training.md": 1, "several-memories.md": 1}
+    found.pop("memory.md")  # tests/memory runs the rest of that page.
+    assert found == {"training.md": 1, "several-memories.md": 1}
 
 
 def test_every_link_leads_somewhere():
