@@ -6,6 +6,8 @@ state_folder   a state as a folder, with its arrays in `chunks`
 state_file     a state as one safetensors file
 disk           writes that survive a crash, and reads that report damage
 spaces         Gymnasium's spaces as plain data
+nested         Dict and Tuple observations: `map_parts` does something to each of their arrays
+flat           batches of those as Gymnasium flattens them, and back
 checks         of the numbers that callers pass
 errors         the failures that get a short message
 compiled       how Numba is called

@@ -37,7 +37,8 @@ def write_array(
     stem = re.sub(r"[^\w.]|^\.", "_", name, flags=re.ASCII)[:100]
     files: list[str] = []
     for start in range(0, len(rows), step):
-        data = np.ascontiguousarray(rows[start : start + step]).reshape(-1).view(np.uint8).data
+        chunk = np.ascontiguousarray(rows[start : start + step], array.dtype.name)  # Native order.
+        data = chunk.reshape(-1).view(np.uint8).data
         digest = xxhash.xxh3_64_hexdigest(data)
         path = folder / f"{stem}-{len(files):04d}-{digest}.bin"
         if previous is not None:
@@ -78,6 +79,10 @@ class SavedArray:
         array = np.empty(self.shape, self.dtype)
         fill(array, self)
         return array
+
+    def __array__(self, dtype: Any = None, copy: bool | None = None) -> np.ndarray:
+        """So that a user's `restore` can treat it as the array that was saved."""
+        return np.asarray(self.read(), dtype)
 
     def verify(self) -> None:
         for _ in self.chunks():

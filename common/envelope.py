@@ -12,13 +12,20 @@ from .disk import reading
 from .errors import DamagedError, RefusedError
 from .state import State
 
-FORMAT_VERSION = 1
+FORMAT_VERSION = 2
+MAX_BYTES = 2**26
 
 
 def seal(kind: str, state: State) -> str:
     """JSON text that carries its kind, the format's version and its own checksum."""
     body = {"kind": kind, "format_version": FORMAT_VERSION, "state": _text_keys(state)}
-    return json.dumps({**body, "checksum": _checksum(body)}, indent=1)
+    text = json.dumps({**body, "checksum": _checksum(body)}, indent=1)
+    if len(text) > MAX_BYTES:
+        raise RefusedError(
+            f"cannot save this {kind}: {_largest(state)} brings what is not in NumPy arrays to "
+            f"{len(text) / 2**20:.0f} MiB, and the limit is {MAX_BYTES // 2**20}. Keep it in arrays"
+        )
+    return text
 
 
 def unseal(text: str | bytes, kind: str, path: Path, hook: Callable[[State], Any]) -> State:
@@ -50,6 +57,15 @@ def _text_keys(value: Any) -> Any:
         return value
     pairs = [(k if isinstance(k, str) else int(k), _text_keys(item)) for k, item in value.items()]
     return dict(pairs) if all(isinstance(key, str) for key in value) else {"$items": pairs}
+
+
+def _largest(state: State) -> str:
+    """The dotted name of the entry that takes up the most, a few levels down."""
+    names: list[str] = []
+    while isinstance(state, dict) and state and len(names) < 3:
+        name, state = max(state.items(), key=lambda item: len(repr(item[1])))
+        names.append(str(name))
+    return ".".join(names)
 
 
 def _checksum(body: State) -> str:

@@ -6,11 +6,19 @@ copies, so it is written out before the object is used again.
 """
 
 from collections.abc import Callable
+from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
 
 State = dict[str, Any]
+
+
+@dataclass(frozen=True)
+class Deferred:
+    """An array that is made only as it is written to a folder, so that few exist at a time."""
+
+    make: Callable[[], np.ndarray]
 
 
 def map_leaves(value: Any, convert: Callable[[str, Any], Any], name: str = "") -> Any:
@@ -25,7 +33,9 @@ def map_leaves(value: Any, convert: Callable[[str, Any], Any], name: str = "") -
 
 def check_leaf(name: str, leaf: Any) -> Any:
     """`leaf` if it can be saved without pickling."""
-    if leaf is None or isinstance(leaf, bool | int | float | str):
+    if reserved := {"$array", "$items", "$tensor"}.intersection(name.split(".")):
+        raise ValueError(f"cannot save {name}: the file format reserves the key {reserved.pop()}")
+    if leaf is None or isinstance(leaf, bool | int | float | str | Deferred):
         return leaf
     if isinstance(leaf, np.ndarray | np.generic) and leaf.dtype.kind in "biuf":
         return leaf

@@ -8,12 +8,11 @@ import numpy as np
 from .checks import whole
 from .chunks import CHUNK_NAME, SavedArray, write_array
 from .disk import PARTIAL, read_file, reading, regular_file, sync_folder, write_file
-from .envelope import seal, unseal
+from .envelope import MAX_BYTES, seal, unseal
 from .errors import RefusedError
-from .state import State, check_leaf, map_leaves
+from .state import Deferred, State, check_leaf, map_leaves
 
 MANIFEST = "manifest.json"
-MAX_MANIFEST_BYTES = 2**26
 
 
 def save_state(folder: Path, kind: str, state: State, previous: Path | None = None) -> None:
@@ -25,6 +24,8 @@ def save_state(folder: Path, kind: str, state: State, previous: Path | None = No
     kept = set()
 
     def write(name: str, leaf: Any) -> Any:
+        if isinstance(leaf, Deferred):
+            leaf = leaf.make()
         if not isinstance(leaf, np.ndarray | np.generic):
             return leaf
         entry = write_array(folder, name, np.asanyarray(leaf), previous)
@@ -33,7 +34,14 @@ def save_state(folder: Path, kind: str, state: State, previous: Path | None = No
 
     map_leaves(state, check_leaf)
     folder.mkdir(parents=True, exist_ok=True)
-    manifest = seal(kind, map_leaves(state, write))
+    before = set(folder.iterdir())
+    described = map_leaves(state, write)
+    try:
+        manifest = seal(kind, described)
+    except RefusedError:
+        for path in {folder / name for name in kept} - before:
+            path.unlink()
+        raise
     sync_folder(folder)
     write_file(folder / MANIFEST, manifest.encode())
     sync_folder(folder)
@@ -46,7 +54,7 @@ def load_state(folder: Path, kind: str) -> State:
     """The state in `folder`, with a `SavedArray` in place of each array."""
     path = regular_file(folder / MANIFEST)
     with reading(path):
-        whole("its size", path.stat().st_size, high=MAX_MANIFEST_BYTES)
+        whole("its size", path.stat().st_size, high=MAX_BYTES)
 
     def open_array(entry: State) -> Any:
         return SavedArray(folder, entry["$array"]) if "$array" in entry else entry

@@ -14,6 +14,7 @@ from .samplers.proportional import Proportional
 from .samplers.rank import Rank
 from .samplers.uniform import Uniform
 from .saving.pour import pour
+from .storage.base import Storage
 from .storage.full import FullStorage
 from .storage.shared import SharedStorage
 
@@ -33,6 +34,7 @@ __all__ = [
     "RewardRetention",
     "Sampler",
     "SharedStorage",
+    "Storage",
     "Surprise",
     "Transitions",
     "Uniform",

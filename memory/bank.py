@@ -1,14 +1,16 @@
 """Several named memories, replayed together in chosen shares."""
 
 from collections.abc import Iterator, Mapping
+from operator import itemgetter
 from typing import Any
 
 import numpy as np
 from numpy.typing import ArrayLike
 
 from ..common.checks import real, whole
+from ..common.nested import map_parts
 from ..common.spaces import describe_space
-from .batch import Batch, Transitions
+from .batch import Batch, Transitions, concatenate, map_columns
 from .field import TD_ERRORS, check_ids
 from .links import NONE
 from .memory import Memory
@@ -32,9 +34,11 @@ class MemoryBank:
         (first_name, first), *others = self.members.items()
         self.observation_space: Any = first.observation_space
         self.action_space: Any = first.action_space
+        self.extras: dict[str, Any] = first.extras
         for name, member in others:
-            for kind in ("observation_space", "action_space"):
-                if describe_space(getattr(member, kind)) != describe_space(getattr(self, kind)):
+            for kind in ("observation_space", "action_space", "extras"):
+                ours, theirs = (_describe(getattr(x, kind)) for x in (self, member))
+                if ours != theirs:
                     raise ValueError(f"{name} and {first_name} differ in their {kind}")
         self.shares = dict.fromkeys(members, 1.0) if shares is None else shares
 
@@ -77,18 +81,18 @@ class MemoryBank:
         n_step: int = 1,
         reward_clip: float | None = None,
     ) -> Batch:
-        """Each member's part, in their order. Weights correct for priorities, never for shares."""
+        """Each member's part, in their order. Its share of the weights is that of the rows."""
         parts = []
         for index, member, count in self._divide(batch_size):
             part = member.sample(count, gamma, n_step, reward_clip)
             if len(part.ids) < count < batch_size:  # All that it has, repeated to fill its share.
-                rows = np.arange(count) % len(part.ids)
-                part = Batch._make([*(column[rows] for column in part[:-1]), part.mean_steps])
-            parts.append((*part[:-2], self._own_ids(part.ids, index), part.mean_steps))
-        *columns, mean_steps = zip(*parts, strict=True)
-        steps = sum(len(ids) * mean for ids, mean in zip(columns[-1], mean_steps, strict=True))
-        arrays: Any = [np.concatenate(column) for column in columns]
-        return Batch._make([*arrays, steps / len(arrays[-1])])
+                part = map_columns(itemgetter(np.arange(count) % len(part.ids)), part)
+            part.ids[:] = self._own_ids(part.ids, index)
+            parts.append(part)
+        _level_weights([part.weight for part in parts])
+        steps = sum(len(part.ids) * part.mean_steps for part in parts)
+        batch = map_columns(concatenate, *parts)
+        return batch._replace(mean_steps=steps / len(batch.ids))
 
     def update_priorities(self, ids: ArrayLike, td_errors: ArrayLike) -> None:
         ids = check_ids(ids)
@@ -103,8 +107,9 @@ class MemoryBank:
         for member in self.members.values():
             member.anneal(step)
 
-    def sample_states(self, count: int) -> np.ndarray:
-        return np.concatenate([member.sample_states(n) for _, member, n in self._divide(count)])
+    def sample_states(self, count: int) -> Any:
+        parts = [member.sample_states(n) for _, member, n in self._divide(count)]
+        return map_parts(concatenate, *parts)
 
     def dataset(self) -> Transitions:
         """All that is held, member by member."""
@@ -113,7 +118,7 @@ class MemoryBank:
             data = member.dataset()
             links = np.where(data.next_ids == NONE, NONE, self._own_ids(data.next_ids, index))
             parts.append(data._replace(ids=self._own_ids(data.ids, index), next_ids=links))
-        return Transitions(*map(np.concatenate, zip(*parts, strict=True)))
+        return map_columns(concatenate, *parts)
 
     def _can_sample(self) -> bool:
         return any(self._live_shares())
@@ -150,3 +155,22 @@ class MemoryBank:
                 yield from member._route(inner[theirs], errors[theirs])
             elif len(found := inner[theirs]):
                 yield member, found, errors[theirs]
+
+
+def _level_weights(weights: list[np.ndarray]) -> None:
+    """Scale each member's weights down to the lowest mean among them.
+
+    A prioritized memory's weights are relative to its own largest, so their mean is arbitrary and
+    often far below a uniform memory's 1. Left so, that mean would multiply its share of the loss.
+    """
+    means = [float(weight.sum()) / len(weight) for weight in weights]
+    lowest = min(filter(None, means), default=0.0)
+    for weight, mean in zip(weights, means, strict=True):
+        if mean > lowest:
+            weight *= lowest / mean
+
+
+def _describe(spaces: Any) -> Any:
+    if isinstance(spaces, dict):
+        return {name: describe_space(space) for name, space in spaces.items()}
+    return describe_space(spaces)

@@ -25,9 +25,11 @@ class Field:
                 f"{space!r}; gymnasium.spaces.flatten_space turns a Dict or a Tuple into a Box"
             )
         self.name = name
+        self.parts = [self]
+        """The arrays that one value is made of."""
         self.shape = tuple(int(side) for side in space.shape or ())
         size = whole(f"the size of one {name}", math.prod(self.shape), high=MAX_ELEMENTS)
-        dtype = np.dtype(space.dtype)
+        dtype = np.dtype(np.dtype(space.dtype).name)
         self.dtype = FLOAT32 if dtype.kind == "f" and dtype.itemsize > 4 else dtype
         self.nbytes = size * self.dtype.itemsize
         # A Box's bounds are advice that many environments ignore, but a discrete value is an index.
@@ -55,10 +57,7 @@ class Field:
 
     def many(self, values: Any, leading: tuple[int, ...]) -> np.ndarray:
         """Checked values of shape `leading + shape`, in the dtype that is held."""
-        try:
-            given = np.asarray(values)
-        except ValueError as error:
-            raise ValueError(f"{self.name} is not an array of one shape") from error
+        given = as_array(self.name, values)
         if given.dtype.kind not in "biuf":
             raise ValueError(f"{self.name} must be numbers, not {values!r:.60}")
         shape = leading + self.shape
@@ -85,6 +84,14 @@ class Field:
         """Check values that have any number of leading axes."""
         self.many(values, values.shape[: values.ndim - len(self.shape)])
 
+    def unpack(self, values: np.ndarray) -> Any:
+        """Held values, with any number of leading axes, in the form that the caller gave them."""
+        return values
+
+    def to_bytes(self, checked: Any) -> bytes:
+        """A value from `one`, or a row from `many`, as it is held."""
+        return np.asarray(checked, self.dtype).tobytes()
+
     def from_bytes(self, rows: np.ndarray) -> np.ndarray:
         """A byte matrix seen as values of this field."""
         return np.ndarray((rows.nbytes // self.nbytes, *self.shape), self.dtype, rows)
@@ -95,6 +102,17 @@ _REWARD, ERROR, TD_ERRORS = (Field(name, _NUMBER) for name in ("reward", "error"
 STREAM = Field("stream", Discrete(2**62))
 _PLAIN_NUMBERS = (float, np.float64, np.float32, int)
 _FLAGS = {name: Field(name, Discrete(2)) for name in ("terminated", "truncated")}
+
+
+def as_array(name: str, values: Any) -> np.ndarray:
+    try:
+        return np.asarray(values)
+    except ValueError as error:
+        raise ValueError(f"{name} is not an array of one shape") from error
+    except (TypeError, RuntimeError) as error:  # A tensor on a GPU, say, or with a gradient.
+        raise ValueError(
+            f"{name} cannot be read as an array ({error}). Pass a tensor as x.detach().cpu()"
+        ) from error
 
 
 def check_reward(value: Any) -> float:
@@ -108,7 +126,7 @@ def check_flag(name: str, value: Any) -> bool:
 
 
 def check_ids(ids: Any) -> np.ndarray:
-    given = np.asarray(ids)
+    given = as_array("ids", ids)
     if given.ndim != 1 or (given.dtype.kind not in "iu" and given.size):
         raise ValueError(f"ids must be a vector of integers, not {given.dtype} {given.shape}")
     return given.astype(np.int64, copy=False)

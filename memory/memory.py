@@ -2,6 +2,8 @@
 
 import math
 import os
+import threading
+from collections.abc import Mapping
 from pathlib import Path
 from typing import Any, Self
 
@@ -10,31 +12,23 @@ from gymnasium import Space
 from numpy.typing import ArrayLike
 
 from ..common.checks import check_fits, real, whole
-from ..common.spaces import build_space, describe_space
 from ..common.state import State
-from ..common.state_folder import check_replaceable, read_arrays, save_state
+from ..common.state_folder import check_replaceable, save_state
 from . import links
-from .batch import Batch, Transitions, read_transitions
-from .field import (
-    ERROR,
-    FLOAT32_MAX,
-    STREAM,
-    TD_ERRORS,
-    Field,
-    check_flag,
-    check_ids,
-    check_outcomes,
-    check_reward,
-)
+from .batch import Batch, Transitions, map_columns, read_transitions
+from .field import FLOAT32_MAX, TD_ERRORS, as_array, check_flag, check_ids, check_reward
 from .links import NONE
 from .parts import Part, Retention, Sampler, check_unused, checked_draw
 from .retention.fifo import Fifo
 from .samplers.uniform import Uniform
-from .saving import finding, rebuilding
+from .saving import contents, finding, rebuilding
+from .steps import StepFields
 from .storage.base import Storage
 from .storage.full import FullStorage
+from .streams import Streams, final_observations
 from .table import UNKNOWN, Table
 
+_NO_EPISODE = NONE, b""
 _BOOKKEEPING_BYTES = 48
 """About what a slot costs beyond its observations and action."""
 
@@ -43,7 +37,8 @@ class Memory:
     """Up to `capacity` one-step transitions, in the environment's own units.
 
     `storage` is how observations are held, `sampler` what is replayed, and `retention` what is
-    forgotten; any three work together. A call that raises ValueError has changed nothing.
+    forgotten; any three work together. `extras` names further fields, each with its space.
+    A call that raises ValueError has changed nothing. Any thread may make any call.
     """
 
     def __init__(
@@ -56,29 +51,42 @@ class Memory:
         storage: Storage | None = None,
         sampler: Sampler | None = None,
         retention: Retention | None = None,
+        extras: Mapping[str, Space[Any]] | None = None,
+        check_links: bool = True,
     ) -> None:
         self.capacity = whole("capacity", capacity)
         self.observation_space, self.action_space = observation_space, action_space
-        self._obs, self._action = Field("obs", observation_space), Field("action", action_space)
-        self._next_obs = Field("next_obs", observation_space)
+        self.fields = fields = StepFields(observation_space, action_space, extras)
+        self.extras = dict(sorted((extras or {}).items()))
+        if not isinstance(check_links, bool):
+            raise ValueError(f"check_links must be True or False, not {check_links!r}")
+        self.check_links = check_links
+        """Whether a step is linked to the one before only if it begins where that one ended."""
         self.storage: Storage = check_unused(storage or FullStorage(), Storage)
         self.sampler: Sampler = check_unused(sampler or Uniform(), Sampler)
         self.retention: Retention = check_unused(retention or Fifo(), Retention)
-        row_bytes = self.storage.row_bytes(self._obs)
-        slot_bytes = row_bytes + self.storage.other_bytes(self._obs)
-        slot_bytes += self._action.nbytes + _BOOKKEEPING_BYTES
+        row_bytes = self.storage.row_bytes(fields.obs)
+        slot_bytes = row_bytes + self.storage.other_bytes(fields.obs) + _BOOKKEEPING_BYTES
+        slot_bytes += fields.action.nbytes + (fields.extras.nbytes if fields.extras else 0)
         check_fits(f"a capacity of {self.capacity:,}", self.capacity * slot_bytes)
 
-        self.table = Table(self.capacity, self._action, row_bytes)
+        self.table = Table(self.capacity, fields.action, row_bytes, fields.extras)
         self.rng = np.random.default_rng(None if seed is None else whole("seed", seed, 0, 2**128))
-        for part, rng in zip(self._parts().values(), self.rng.spawn(2), strict=True):
+        for part, rng in zip(self.parts().values(), self.rng.spawn(2), strict=True):
             part.table, part.rng = self.table, rng
         self.imagined = False
         """Set it where a model made the transitions, so that they are never poured or exported."""
-        self._open: dict[int, int] = {}
-        """For each stream in mid-episode, the id of its last transition."""
-        self.storage.allocate(self._obs, self.table.rows, self.table.storage_start)
+        self.streams = Streams()
+        self.lock = threading.RLock()
+        """Each call holds it. Hold it yourself to make several calls as one."""
+        self.storage.allocate(fields.obs, self.table.rows, self.table.storage_start)
         self.clear()
+
+    def __getstate__(self) -> dict[str, Any]:
+        return {name: value for name, value in vars(self).items() if name != "lock"}
+
+    def __setstate__(self, attributes: dict[str, Any]) -> None:
+        vars(self).update(attributes, lock=threading.RLock())
 
     def __len__(self) -> int:
         return self.table.size
@@ -90,66 +98,96 @@ class Memory:
 
     def add(
         self,
-        obs: ArrayLike,
+        obs: Any,
         action: ArrayLike,
         reward: Any,
-        next_obs: ArrayLike,
+        next_obs: Any,
         terminated: Any,
         truncated: Any,
         stream: int = 0,
         error: float | None = None,
+        extras: Mapping[str, Any] | None = None,
     ) -> int | None:
         """Store one step, and return its id, or None if the retention rule turned it away.
 
         It continues the episode of the last step in the same `stream`, unless that one ended it.
         `error` is its TD error; without one it gets the largest now held, to be replayed soon.
         """
-        return self._store(
-            self._obs.one(obs),
-            self._action.one(action),
-            check_reward(reward),
-            self._next_obs.one(next_obs),
-            terminated if type(terminated) is bool else check_flag("terminated", terminated),
-            truncated if type(truncated) is bool else check_flag("truncated", truncated),
-            stream if type(stream) is int and stream == 0 else whole("stream", stream, 0),
-            UNKNOWN if error is None else abs(real("error", error, -FLOAT32_MAX, FLOAT32_MAX)),
-        )
+        fields = self.fields
+        with self.lock:
+            return self._store(
+                fields.obs.one(obs),
+                fields.action.one(action),
+                check_reward(reward),
+                fields.next_obs.one(next_obs),
+                terminated if type(terminated) is bool else check_flag("terminated", terminated),
+                truncated if type(truncated) is bool else check_flag("truncated", truncated),
+                stream if type(stream) is int and stream == 0 else whole("stream", stream, 0),
+                UNKNOWN if error is None else abs(real("error", error, -FLOAT32_MAX, FLOAT32_MAX)),
+                fields.one_extras(extras) if self.extras or extras is not None else None,
+            )
 
     def extend(
         self,
-        obs: ArrayLike,
+        obs: Any,
         action: ArrayLike,
         reward: ArrayLike,
-        next_obs: ArrayLike,
+        next_obs: Any,
         terminated: ArrayLike,
         truncated: ArrayLike,
         stream: ArrayLike = 0,
         error: ArrayLike | None = None,
+        extras: Mapping[str, Any] | None = None,
     ) -> None:
         """Check all of these steps, then `add` them in order. `stream` is one, or one a step."""
-        rewards, ends, cuts = check_outcomes(reward, terminated, truncated)
-        count = len(rewards)
-        streams = np.full(count, stream) if np.isscalar(stream) else stream
-        errors = np.full(count, UNKNOWN) if error is None else abs(ERROR.many(error, (count,)))
-        for step in zip(
-            self._obs.many(obs, (count,)),
-            self._action.many(action, (count,)),
-            rewards.tolist(),
-            self._next_obs.many(next_obs, (count,)),
-            ends.tolist(),
-            cuts.tolist(),
-            STREAM.many(streams, (count,)).tolist(),
-            errors.tolist(),
-            strict=True,
-        ):
-            self._store(*step)
+        steps = self.fields.many(
+            obs, action, reward, next_obs, terminated, truncated, stream, error, extras
+        )
+        with self.lock:
+            for step in steps.rows():
+                self._store(*step)
+
+    def add_vector(
+        self,
+        obs: Any,
+        actions: ArrayLike,
+        next_obs: Any,
+        rewards: ArrayLike,
+        terminated: ArrayLike,
+        truncated: ArrayLike,
+        infos: Mapping[str, Any],
+        *,
+        stream: int = 0,
+        extras: Mapping[str, Any] | None = None,
+    ) -> None:
+        """Store a vector environment's step: `add_vector(obs, actions, *envs.step(actions))`.
+
+        Environment i is the stream `stream + i`. A step that only resets an environment is left
+        out, and an episode that was reset within its last step gets its true last observation.
+        """
+        first = whole("stream", stream, 0)
+        steps = self.fields.many(
+            obs, actions, rewards, next_obs, terminated, truncated, first, None, extras
+        )
+        ended = np.logical_or(steps.terminated, steps.truncated)
+        finals = final_observations(infos, ended, self.fields.next_obs)
+        with self.lock:
+            for i, (start, action, reward, end, *flags, _, error, more) in enumerate(steps.rows()):
+                resets = self.streams.is_reset(first + i, start, reward, self.check_links)
+                if resets and not ended[i]:
+                    continue
+                end = finals.get(i, end)
+                self._store(start, action, reward, end, flags[0], flags[1], first + i, error, more)
+                if ended[i] and i not in finals:
+                    self.streams.expect_reset(first + i, end)
 
     def end_episode(self, stream: int = 0) -> None:
         """Mark the stream's last step as truncated, if its episode is still open."""
-        last = self._open.pop(whole("stream", stream, 0), NONE)
-        slot = links.slot_of(self.table.records, len(self), last)
-        if slot != NONE:
-            self.table.truncated[slot] = True
+        with self.lock:
+            last, _ = self.streams.open.pop(whole("stream", stream, 0), _NO_EPISODE)
+            slot = links.slot_of(self.table.records, len(self), last)
+            if slot != NONE:
+                self.table.truncated[slot] = True
 
     def sample(
         self,
@@ -161,65 +199,77 @@ class Memory:
         """Draw a batch, with returns of up to `n_step` rewards, each within ±`reward_clip`."""
         gamma, n_step = real("gamma", gamma, 0, 1), whole("n_step", n_step)
         clip = math.inf if reward_clip is None else real("reward_clip", reward_clip, 0)
-        slots, weight = checked_draw(self.sampler, self._count(batch_size))
-        table, storage = self.table, self.storage
-        obs, action, reward, next_obs, discount, ids, steps = links.gather(
-            table.records, table.action_column.bytes, storage.obs.bytes, storage.next_obs.bytes,
-            table.size, slots, gamma, n_step, clip,
-        )  # fmt: skip
-        return Batch(
-            storage.decode(obs), self._action.from_bytes(action), reward, storage.decode(next_obs),
-            discount, weight, ids, steps,
-        )  # fmt: skip
+        table, storage, unpack = self.table, self.storage, self.fields.obs.unpack
+        with self.lock:
+            slots, weight = checked_draw(self.sampler, self._count(batch_size))
+            obs, action, reward, next_obs, discount, ids, steps = links.gather(
+                table.records, table.action_column.bytes, storage.obs.bytes,
+                storage.next_obs.bytes, table.size, slots, gamma, n_step, clip,
+            )  # fmt: skip
+            obs, next_obs = storage.decode_both(obs, next_obs)
+            action = table.action.from_bytes(action)
+            batch = Batch(
+                unpack(obs), action, reward, unpack(next_obs), discount, weight, ids, steps
+            )
+            if table.extras:
+                batch.extras = table.read_extras(slots)
+        return batch
 
     def update_priorities(self, ids: ArrayLike, td_errors: ArrayLike) -> None:
         """Record the TD errors of a batch. Those of transitions since forgotten are dropped."""
-        ids, errors = check_ids(ids), np.asarray(td_errors)
+        ids, errors = check_ids(ids), as_array("td_errors", td_errors)
         if errors.dtype != np.float32 or errors.shape != ids.shape:
             errors = TD_ERRORS.many(errors, ids.shape)
-        slots = self.table.report(ids, errors)
-        self.sampler.updated(slots)
-        self.retention.updated(slots)
+        with self.lock:
+            slots = self.table.report(ids, errors)
+            self.sampler.updated(slots)
+            self.retention.updated(slots)
 
     def anneal(self, step: int) -> None:
         """Tell the sampler how many environment steps have passed, for its schedule of β."""
-        self.sampler.anneal(whole("step", step, 0))
+        with self.lock:
+            self.sampler.anneal(whole("step", step, 0))
 
     def dataset(self) -> Transitions:
         """All that is held, oldest first."""
-        return read_transitions(self.table, self.storage, np.argsort(self.table.ids))
+        with self.lock:
+            return read_transitions(self.table, self.storage, np.argsort(self.table.ids))
 
-    def sample_states(self, count: int) -> np.ndarray:
+    def sample_states(self, count: int) -> Any:
         """Observations, drawn uniformly whatever the sampler: starts for a model's rollouts."""
-        count = self._count(count)
-        slots = self.rng.integers(len(self), size=count)
-        return self.storage.read(slots)[0]
+        with self.lock:
+            count = self._count(count)
+            slots = self.rng.integers(len(self), size=count)
+            return self.fields.obs.unpack(self.storage.read(slots)[0])
 
     def sample_windows(self, count: int, length: int) -> Transitions:
         """Runs of consecutive steps of one episode, drawn uniformly: arrays of (count, length)."""
-        count, length = self._count(count), whole("length", length)
-        before = self.rng.bit_generator.state
-        try:
-            slots = links.draw_windows(self.table.records, len(self), count, length, self.rng)
-        except ValueError:
-            self.rng.bit_generator.state = before
-            raise
-        flat = read_transitions(self.table, self.storage, slots.reshape(-1))
-        return Transitions(*(x.reshape(count, length, *x.shape[1:]) for x in flat))
+        with self.lock:
+            count, length = self._count(count), whole("length", length)
+            before = self.rng.bit_generator.state
+            try:
+                slots = links.draw_windows(self.table.records, len(self), count, length, self.rng)
+            except ValueError:
+                self.rng.bit_generator.state = before
+                raise
+            flat = read_transitions(self.table, self.storage, slots.reshape(-1))
+        return map_columns(lambda x: x.reshape(count, length, *x.shape[1:]), flat)
 
     def clear(self) -> None:
         """Forget everything. Ids that were handed out stay dead."""
-        if len(self):
-            self.storage.allocate(self._obs, self.table.rows, self.table.storage_start)
-        self._open.clear()
-        self.table.clear()
-        for part in self._parts().values():
-            part.reset()
+        with self.lock:
+            if len(self):
+                self.storage.allocate(self.fields.obs, self.table.rows, self.table.storage_start)
+            self.streams.open.clear()
+            self.table.clear()
+            for part in self.parts().values():
+                part.reset()
 
     def save(self, path: str | os.PathLike[str]) -> None:
         """Write to the folder `path`. An earlier save there stays whole until this one is."""
-        check_replaceable(Path(path), finding.KIND)
-        save_state(Path(path), finding.KIND, self.state())
+        with self.lock:
+            check_replaceable(Path(path), finding.KIND)
+            save_state(Path(path), finding.KIND, self.state())
 
     @classmethod
     def load(
@@ -227,6 +277,7 @@ class Memory:
         path: str | os.PathLike[str],
         name: str | None = None,
         *,
+        storage: Storage | None = None,
         sampler: Sampler | None = None,
         retention: Retention | None = None,
     ) -> Self:
@@ -240,9 +291,8 @@ class Memory:
             state = finding.choose(found, name or finding.MAIN, Path(path))
             memory = cls(
                 state["capacity"],
-                build_space(state["observation_space"]),
-                build_space(state["action_space"]),
-                storage=rebuilding.build_part(state["storage"], Storage, None),
+                **rebuilding.read_spaces(state),
+                storage=rebuilding.build_part(state["storage"], Storage, storage),
                 sampler=rebuilding.build_part(state["sampler"], Sampler, sampler),
                 retention=rebuilding.build_part(state["retention"], Retention, retention),
             )
@@ -253,31 +303,17 @@ class Memory:
         return memory
 
     def state(self) -> State:
-        state = {
-            "capacity": self.capacity,
-            "imagined": self.imagined,
-            "observation_space": describe_space(self.observation_space),
-            "action_space": describe_space(self.action_space),
-            "rng": self.rng.bit_generator.state,
-            "open": sorted(self._open.items()),
-            "table": self.table.state(),
-            "storage": rebuilding.describe_part(self.storage, self.storage.state(len(self))),
-        }
-        for name, part in self._parts().items():
-            rng = part.rng.bit_generator.state
-            state[name] = {**rebuilding.describe_part(part, part.state()), "rng": rng}
-        return state
+        """Its arrays are views, so hold `lock` until they are written."""
+        with self.lock:
+            return contents.describe(self)
 
     def restore(self, state: State) -> None:
         """Become the memory whose saved state this is. It had the same capacity and parts."""
-        self.clear()
-        self.rng.bit_generator.state, self.imagined = state["rng"], bool(state["imagined"])
-        self._open = {whole("stream", s, 0): whole("id", last, 0) for s, last in state["open"]}
-        self.table.restore(state["table"])
-        self.storage.restore(state["storage"]["state"], len(self))
-        for name, part in self._parts().items():
-            part.rng.bit_generator.state = state[name]["rng"]
-            part.restore(read_arrays(state[name]["state"]))
+        with self.lock:
+            contents.restore(self, state)
+
+    def parts(self) -> dict[str, Part]:
+        return {"sampler": self.sampler, "retention": self.retention}
 
     def _store(
         self,
@@ -289,22 +325,30 @@ class Memory:
         truncated: bool,
         stream: int,
         error: float,
+        extras: np.ndarray | None,
     ) -> int | None:
-        table = self.table
+        table, storage, streams = self.table, self.storage, self.streams
+        storage.check_room()
+        last, ended_on = streams.open.get(stream, _NO_EPISODE)
+        if last != NONE and self.check_links and ended_on != storage.field.to_bytes(obs):
+            streams.warn_of_jump(stream)
+            last = NONE
         slot = table.size
         if slot == self.capacity:
             victim = self.retention.victim()
             if victim is None:
-                self._open.pop(stream, NONE)  # Its successor must not be linked across the gap.
+                streams.open.pop(stream, None)  # Its successor must not be linked across the gap.
                 table.turn_away()
                 return None
             slot = whole("the retention rule's victim", victim, 0, slot - 1)
-        new_id, previous = table.write(
-            slot, self._open.pop(stream, NONE), action, reward, terminated, truncated, error
-        )
-        self.storage.write(slot, previous, obs, next_obs)
-        if not (terminated or truncated):
-            self._open[stream] = new_id
+        new_id, previous = table.write(slot, last, action, reward, terminated, truncated, error)
+        if extras is not None:
+            table.extras_column.bytes[slot] = extras
+        storage.write(slot, previous, obs, next_obs)
+        if terminated or truncated:
+            streams.open.pop(stream, None)
+        else:
+            streams.open[stream] = new_id, storage.field.to_bytes(next_obs)
         self.sampler.added(slot)
         self.retention.added(slot)
         return new_id
@@ -314,6 +358,3 @@ class Memory:
         if self.table.size == 0:
             raise ValueError("cannot sample from an empty memory")
         return count
-
-    def _parts(self) -> dict[str, Part]:
-        return {"sampler": self.sampler, "retention": self.retention}

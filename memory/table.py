@@ -32,17 +32,22 @@ class Table:
     offered. So ids are never reused, sort by age, and lead straight to their slot.
     """
 
-    def __init__(self, capacity: int, action: Field, storage_bytes: int = 0) -> None:
+    def __init__(
+        self, capacity: int, action: Field, storage_bytes: int = 0, extras: Field | None = None
+    ) -> None:
         self.capacity = capacity
         self.size = 0
         self.arrivals = 0
-        self.action = action
-        self.storage_start = RECORD.itemsize + _padded(action.nbytes)
+        self.action, self.extras = action, extras
+        extras_start = RECORD.itemsize + _padded(action.nbytes)
+        extras_bytes = extras.nbytes if extras else 0
+        self.storage_start = extras_start + _padded(extras_bytes)
         width = self.storage_start + _padded(storage_bytes)
         self.rows = aligned_zeros(capacity * width, np.uint8).reshape(capacity, width)
-        """Each is a RECORD, the action, and then bytes that belong to the storage."""
+        """Each is a RECORD, the action, any extras, and then bytes that belong to the storage."""
         self._records = Column(self.rows, 0, RECORD, ())
         self.action_column = Column(self.rows, RECORD.itemsize, action.dtype, action.shape)
+        self.extras_column = Column(self.rows, extras_start, np.uint8, (extras_bytes,))
         self.error_tree = MaxTree(capacity)
         self.tally = new_tally()
 
@@ -88,6 +93,9 @@ class Table:
     def issued(self) -> int:
         """Every id so far is below this."""
         return self.arrivals * self.capacity
+
+    def read_extras(self, slots: np.ndarray) -> dict[str, Any]:
+        return self.extras.unpack(self.extras_column.bytes[slots]) if self.extras else {}
 
     def reward_shares(self) -> dict[str, float]:
         shares = self.tally[NEGATIVE:] / max(1, self.size)
@@ -138,6 +146,8 @@ class Table:
 
     def state(self) -> State:
         columns = {name: self._column(name) for name in RECORD.names or ()}
+        if self.extras:
+            columns["extras"] = self.extras_column.bytes[: self.size]
         return {
             "size": self.size,
             "arrivals": self.arrivals,
@@ -156,6 +166,8 @@ class Table:
         for name in RECORD.names or ():
             fill(self._column(name), state[name])
         fill(self.actions, state["action"], self.action.verify)
+        if self.extras:
+            fill(self.extras_column.bytes[: self.size], state["extras"], self.extras.verify)
         errors = np.empty(self.size, np.float32)
         fill(errors, state["error"])
         for slots in pieces(self.size):

@@ -2,6 +2,7 @@
 
 from .field import FLOAT32_MAX, Field, check_outcomes
 from .links import NONE, run_lengths
+from .packed import field_for
 from .saving.finding import (
     KIND,
     MAIN,
@@ -13,17 +14,17 @@ from .saving.finding import (
     read_newest,
 )
 from .saving.pour import pour_states, real_ones
-from .saving.rebuilding import build_part, read_table
+from .saving.rebuilding import build_part, read_spaces, read_table
 from .storage.base import Storage
 from .table import Table
 from .tally import TOTALS
 
 __all__ = [  # noqa: RUF022
     # Checking values as a memory would, and following episodes
-    "FLOAT32_MAX", "Field", "check_outcomes", "NONE", "run_lengths",
+    "FLOAT32_MAX", "Field", "field_for", "check_outcomes", "NONE", "run_lengths",
     # What a memory is made of
     "Storage", "Table", "TOTALS",
     # Saved memories
     "KIND", "MAIN", "NAME", "choose", "folder_of", "list_checkpoints", "read_memories",
-    "read_newest", "pour_states", "real_ones", "build_part", "read_table",
+    "read_newest", "pour_states", "real_ones", "build_part", "read_spaces", "read_table",
 ]  # fmt: skip

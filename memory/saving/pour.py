@@ -2,38 +2,50 @@
 
 import os
 import warnings
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Iterable, Sequence
 from pathlib import Path
+from typing import Any
 
 import numpy as np
+from gymnasium import Space
 
 from ...common.chunks import SavedArray
 from ...common.errors import RefusedError
-from ...common.spaces import build_space, describe_space
+from ...common.spaces import describe_space
 from ...common.state import State, map_leaves
 from .. import links
 from ..memory import Memory
+from ..packed import field_for
 from ..rows import pieces
 from ..storage.base import Storage
+from .converting import Convert, find_conversion
 from .finding import read_memories
-from .rebuilding import build_part, read_table
+from .rebuilding import build_part, describe_part, read_spaces, read_table
 
 
 def pour(
-    path: str | os.PathLike[str], memory: Memory, warn: Callable[[str], object] = warnings.warn
+    path: str | os.PathLike[str],
+    memory: Memory,
+    warn: Callable[[str], object] = warnings.warn,
+    *,
+    storage: Storage | None = None,
 ) -> int:
     """Offer the transitions saved at `path` to an empty `memory`, oldest first; return how many.
 
     Steps stay linked as they were, and a step whose successor is missing becomes truncated. TD
-    errors stay behind, since they belong to another agent. Observations stream from the disk.
+    errors stay behind, since they belong to another agent, and so do extras that `memory` lacks.
+    Observations stream from the disk, and are flattened or unflattened if the spaces call for it.
     All of a run's memories are poured, but never an imagined one.
+    If they were saved with a storage of your own, pass a new one as `storage`.
     """
     if len(memory):
         raise ValueError("can only pour into an empty memory")
     source = Path(path)
-    return read_memories(
-        source, lambda saved: pour_states(real_ones(saved, source).values(), memory, source), warn
-    )
+
+    def read(saved: dict[str, State]) -> int:
+        return pour_states(real_ones(saved, source).values(), memory, source, storage=storage)
+
+    return read_memories(source, read, warn)
 
 
 def real_ones(saved: dict[str, State], path: Path) -> dict[str, State]:
@@ -42,33 +54,60 @@ def real_ones(saved: dict[str, State], path: Path) -> dict[str, State]:
     return real
 
 
-def pour_states(states: Iterable[State], memory: Memory, path: Path) -> int:
-    """If any of them is damaged or refused, `memory` is left empty."""
+def pour_states(
+    states: Iterable[State],
+    memory: Memory,
+    path: Path,
+    also: Sequence[tuple[Space[Any], Convert]] = (),
+    storage: Storage | None = None,
+) -> int:
+    """If any of them is damaged or refused, `memory` is left empty.
+
+    `also` lists other observation spaces to accept, flattened or not, each with a function that
+    turns a batch of its observations into the memory's: one that adds an action mask, say.
+    """
     offered = 0
-    try:
-        for state in states:
-            _check_spaces(state, memory, path)
-            offered += _pour(state, memory)
-    except BaseException:
-        memory.clear()
-        raise
+    with memory.lock:
+        checked, memory.check_links = memory.check_links, False  # Saved links are kept.
+        try:
+            for state in states:
+                convert = _match_spaces(read_spaces(state), memory, also, path)
+                offered += _pour(state, memory, convert, storage)
+        except BaseException:
+            memory.clear()
+            raise
+        finally:
+            memory.check_links = checked
     return offered
 
 
-def _check_spaces(state: State, memory: Memory, path: Path) -> None:
-    for name in ("observation_space", "action_space"):
-        ours = getattr(memory, name)
-        if state[name] != describe_space(ours):
-            raise RefusedError(
-                f"the {name.replace('_', ' ')} of {path} is {build_space(state[name])}, "
-                f"but here it is {ours}"
-            )
+def _match_spaces(
+    saved: dict[str, Any], memory: Memory, also: Sequence[tuple[Space[Any], Convert]], path: Path
+) -> Convert:
+    """The function from saved observations to the memory's, if all else is the same."""
+
+    def refusal(what: str, theirs: Any, ours: Any) -> RefusedError:
+        return RefusedError(f"the {what} of {path} is {theirs}, but here it is {ours}")
+
+    convert = find_conversion(saved["observation_space"], memory.observation_space, also)
+    if convert is None:
+        raise refusal("observation space", saved["observation_space"], memory.observation_space)
+    if describe_space(saved["action_space"]) != describe_space(memory.action_space):
+        raise refusal("action space", saved["action_space"], memory.action_space)
+    for name, ours in memory.extras.items():
+        theirs = saved["extras"].get(name)
+        if theirs is None or describe_space(theirs) != describe_space(ours):
+            raise refusal(f"extra field {name}", "missing" if theirs is None else theirs, ours)
+    return convert
 
 
-def _pour(state: State, memory: Memory) -> int:
-    table, field = read_table(state), memory.storage.field
-    storage, contents = build_part(state["storage"], Storage, None), state["storage"]["state"]
-    storage.row_bytes(field)
+def _pour(state: State, memory: Memory, convert: Convert, storage: Storage | None) -> int:
+    table, field = read_table(state), field_for("obs", read_spaces(state)["observation_space"])
+    contents = state["storage"]["state"]
+    if storage is None and describe_part(memory.storage, {})["type"] == state["storage"]["type"]:
+        storage = memory.storage  # It can read its own kind, even if that is a user's.
+    else:
+        storage = build_part(state["storage"], Storage, storage)
     map_leaves(contents, lambda _, leaf: leaf.verify() if isinstance(leaf, SavedArray) else None)
 
     # Each unbroken run of steps becomes a stream of its own, named after its first slot.
@@ -78,12 +117,15 @@ def _pour(state: State, memory: Memory) -> int:
     for slot in order[following[order] != links.NONE]:
         streams[following[slot]] = streams[slot]
 
-    for piece in pieces(table.size, 2 * field.nbytes + 256):
+    for piece in pieces(table.size, 2 * max(field.nbytes, memory.fields.obs.nbytes) + 256):
         slots = order[piece]
         pairs, rows = storage.read_saved(contents, slots, field), table.records[slots]
+        obs, next_obs = (convert(field.unpack(pairs[:, side])) for side in (0, 1))
         cut = (following[slots] == links.NONE) & ~rows["terminated"]
+        extras = table.read_extras(slots)
         memory.extend(
-            pairs[:, 0], table.actions[slots], rows["reward"], pairs[:, 1],
+            obs, table.actions[slots], rows["reward"], next_obs,
             rows["terminated"], rows["truncated"] | cut, streams[slots],
+            extras={name: extras[name] for name in memory.extras},
         )  # fmt: skip
     return table.size

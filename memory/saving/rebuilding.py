@@ -10,15 +10,24 @@ from ...common.errors import RefusedError
 from ...common.spaces import build_space
 from ...common.state import State
 from ..field import Field
+from ..packed import extras_field
 from ..table import RECORD, Table
+
+
+def read_spaces(state: State) -> dict[str, Any]:
+    """The spaces of a saved memory, as keywords for `Memory`."""
+    spaces = {name: build_space(state[name]) for name in ("observation_space", "action_space")}
+    return {**spaces, "extras": _read_extras(state)}
 
 
 def read_table(state: State) -> Table:
     """All but the observations of a saved memory."""
     capacity = whole("capacity", state["capacity"])
     action = Field("action", build_space(state["action_space"]))
-    check_fits("the saved memory's table", capacity * (RECORD.itemsize + action.nbytes))
-    table = Table(capacity, action)
+    extras = extras_field(_read_extras(state))
+    row_bytes = RECORD.itemsize + action.nbytes + (extras.nbytes if extras else 0)
+    check_fits("the saved memory's table", capacity * row_bytes)
+    table = Table(capacity, action, extras=extras)
     table.restore(state["table"])
     return table
 
@@ -44,6 +53,10 @@ def build_part(saved: State, base: Any, given: Any) -> Any:
         f"this memory was saved with the {keyword} {name}, and loading imports nothing: "
         f"pass one, as in Memory.load(path, {keyword}={name.rpartition('.')[2]}())"
     )
+
+
+def _read_extras(state: State) -> dict[str, Any]:
+    return {name: build_space(space) for name, space in state.get("extras", ())}
 
 
 def _is_built_in(cls: type) -> bool:

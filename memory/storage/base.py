@@ -11,7 +11,11 @@ from ..rows import Column
 
 
 class Storage(ABC):
-    """Keeps two columns of the table, with the observations or with what leads to them."""
+    """Keeps two columns of the table, with the observations or with what leads to them.
+
+    An observation is an array of `field.dtype` and `field.shape`. A Dict or a Tuple comes as one
+    vector of bytes, so a storage works with those without knowing of them.
+    """
 
     field: Field
     obs: Column
@@ -29,6 +33,9 @@ class Storage(ABC):
     def allocate(self, field: Field, rows: np.ndarray, start: int) -> None:
         """Set up, empty. Its share of the table's `rows` begins at byte `start`."""
 
+    def check_room(self) -> None:  # noqa: B027
+        """Raise if it cannot go on taking steps. Nothing has been changed for the next one yet."""
+
     @abstractmethod
     def write(self, slot: int, previous: int, obs: Any, next_obs: Any) -> None:
         """Replace what `slot` holds. `previous` is the slot of the step before, or NONE."""
@@ -37,8 +44,12 @@ class Storage(ABC):
     def decode(self, cells: np.ndarray) -> np.ndarray:
         """The observations that these copied bytes of `obs` or `next_obs` stand for."""
 
+    def decode_both(self, obs: np.ndarray, next_obs: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+        """`decode` of each. They have much in common, which a storage may make use of."""
+        return self.decode(obs), self.decode(next_obs)
+
     def read(self, slots: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-        return self.decode(self.obs.bytes[slots]), self.decode(self.next_obs.bytes[slots])
+        return self.decode_both(self.obs.bytes[slots], self.next_obs.bytes[slots])
 
     @property
     def nbytes(self) -> int:

@@ -1,6 +1,6 @@
 """Each observation held once."""
 
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -11,7 +11,16 @@ from ..field import Field
 from ..links import NONE
 from ..rows import Column, pieces
 from .base import Storage
-from .pool import Pool
+from .pool import PlainPool, Pool
+
+
+class Stack(NamedTuple):
+    """A stretch of an observation's bytes that is made of equal frames, which have one pool."""
+
+    span: slice
+    cells: slice
+    """Which of an observation's pointers lead to these frames."""
+    frame_bytes: int
 
 
 class SharedStorage(Storage):
@@ -19,30 +28,36 @@ class SharedStorage(Storage):
 
     A step's observation is usually the previous step's next observation, which halves the RAM.
     If observations are stacks of `frames` frames along their first axis, each step brings just one
-    new frame. Reading the next observation from the next slot would save as much, but goes wrong
-    at the ends of episodes and under any retention but FIFO.
+    new frame. In a Dict or a Tuple, that goes for each part whose first axis has that length.
+
+    Reading the next observation from the next slot would save as much, but goes wrong at the ends
+    of episodes and under any retention but FIFO.
     """
 
     def __init__(self, frames: int = 1) -> None:
         self.frames = whole("frames", frames)
 
+    def pool_type(self, frame_bytes: int) -> type[Pool]:
+        return PlainPool
+
     def row_bytes(self, field: Field) -> int:
-        if self.frames > 1 and field.shape[:1] != (self.frames,):
-            raise ValueError(
-                f"frames={self.frames} needs observations stacked along their first axis, "
-                f"but their shape is {field.shape}"
-            )
-        return 8 * self.frames
+        return 8 * int(_stacks(field, self.frames)[-1].cells.stop)
 
     def other_bytes(self, field: Field) -> int:
-        return field.nbytes // self.frames + 4
+        sizes = [stack.frame_bytes for stack in _stacks(field, self.frames)]
+        return sum(self.pool_type(size).least_bytes(size) for size in sizes)
 
     def allocate(self, field: Field, rows: np.ndarray, start: int) -> None:
         self.field = field
-        self.pool = Pool(len(rows), field.nbytes // self.frames)
-        self._pointers = Column(rows, start, np.uint32, (2 * self.frames,))
-        self.obs = Column(rows, start, np.uint32, (self.frames,))
-        self.next_obs = Column(rows, start + 4 * self.frames, np.uint32, (self.frames,))
+        self.pools = [
+            (stack, self.pool_type(stack.frame_bytes)(len(rows), stack.frame_bytes))
+            for stack in _stacks(field, self.frames)
+        ]
+        cells = self.row_bytes(field) // 8
+        self._pointers = Column(rows, start, np.uint32, (2 * cells,))
+        self._pairs = Column(rows, start, np.uint32, (2, cells))
+        self.obs = Column(rows, start, np.uint32, (cells,))
+        self.next_obs = Column(rows, start + 4 * cells, np.uint32, (cells,))
         self.size = 0
 
     @property
@@ -51,70 +66,106 @@ class SharedStorage(Storage):
         return self._pointers.values
 
     def write(self, slot: int, previous: int, obs: Any, next_obs: Any) -> None:
-        frames, width, dtype = self.frames, self.pool.frame_bytes, self.field.dtype
-        data = np.asarray(obs, dtype).tobytes() + np.asarray(next_obs, dtype).tobytes()
-        before = [] if previous == NONE else self.pointers[previous, frames:].tolist()
-        pointers: list[int] = []
-        for k in range(2 * frames):
-            frame = data[k * width : (k + 1) * width]
-            # Where it is likely to be: in the last step's next observation, or one place further
-            # up the stack. Failing that, it may repeat its neighbour, as a new episode's do.
-            likely = before[k : k + 1] if k < frames else pointers[k - frames + 1 : k - frames + 2]
-            for index in likely + pointers[-1:]:
-                if self.pool.share(index, frame):
-                    break
-            else:
-                index = self.pool.put(frame)
-            pointers.append(index)
-        if slot < self.size:
-            self.pool.release(self.pointers[slot])
-        else:
+        first, second = self.field.to_bytes(obs), self.field.to_bytes(next_obs)
+        before = [] if previous == NONE else self.next_obs.values[previous].tolist()
+        now: list[int] = []
+        after: list[int] = []
+        for (span, cells, _), pool in self.pools:
+            pointers = _hold(pool, first[span] + second[span], before[cells])
+            now += pointers[: len(pointers) // 2]
+            after += pointers[len(pointers) // 2 :]
+            if slot < self.size:
+                pool.release(self._pairs.values[slot, :, cells])
+        if slot == self.size:
             self.size += 1
-        self.pointers[slot] = pointers
+        self._pointers.values[slot] = now + after
 
     def decode(self, cells: np.ndarray) -> np.ndarray:
-        return self.field.from_bytes(self.pool.take(cells.view(np.uint32).reshape(-1)))
+        pointers = cells.view(np.uint32)
+        if len(self.pools) == 1:
+            return self.field.from_bytes(self.pools[0][1].take(pointers.reshape(-1)))
+        found = [pool.take(pointers[:, stack.cells].reshape(-1)) for stack, pool in self.pools]
+        return _assemble(self.field, [stack for stack, _ in self.pools], found, len(cells))
 
     @property
     def nbytes(self) -> int:
-        return self.pool.nbytes
+        return sum(pool.nbytes for _, pool in self.pools)
 
     def state(self, size: int) -> State:
-        return {
-            "frames": self.frames,
-            "pointers": self.pointers[:size],
-            "blocks": list(self.pool.used_blocks()),
-            "cursor": self.pool.cursor,
-        }
+        pools = [pool.state() for _, pool in self.pools]
+        return {"frames": self.frames, "pointers": self.pointers[:size], "pools": pools}
 
     def restore(self, state: State, size: int) -> None:
-        pool, self.size = self.pool, size
-        pool.used = sum(block.shape[0] for block in state["blocks"])
-        pool.cursor = whole("cursor", state["cursor"], 0, pool.used)
-        while len(pool.references) < pool.used:
-            pool.grow()
-        for block, saved in zip(pool.used_blocks(), state["blocks"], strict=True):
-            fill(block, saved)
+        self.size = size
         fill(self.pointers[:size], state["pointers"])
-        for slots in pieces(size, 2 * self.field.nbytes):
-            pointers = self.pointers[slots]
-            if pointers.max() >= pool.used:
-                raise ValueError("a transition points outside the pool of frames")
-            np.add.at(pool.references, pointers, np.int32(1))
-            if self.field.is_restricted:
+        for (stack, pool), saved in zip(self.pools, _saved_pools(state), strict=True):
+            pool.restore(saved)
+            for slots in pieces(size):
+                pool.count_references(self._pairs.values[slots, :, stack.cells])
+        if self.field.is_restricted:
+            for slots in pieces(size, 2 * self.field.nbytes):
                 for observations in self.read(slots):
-                    self.field.many(observations, slots.shape)
-        pool.live = int(np.count_nonzero(pool.references))
+                    self.field.verify(observations)
 
     def read_saved(self, state: State, slots: np.ndarray, field: Field) -> np.ndarray:
+        stacks = _stacks(field, whole("frames", state["frames"]))
         pointers = state["pointers"].take(slots).astype(np.int64)
-        frames = np.empty((*pointers.shape, field.nbytes // self.frames), np.uint8)
-        found = 0
-        for block in state["blocks"]:
-            inside = (pointers >= 0) & (pointers < block.shape[0])
-            frames[inside] = block.take(pointers[inside])
-            found += inside.sum()
-            pointers -= block.shape[0]
-        if found < pointers.size:
-            raise ValueError("a transition points outside the pool of frames")
-        return field.from_bytes(frames).reshape(len(slots), 2, *field.shape)
+        pointers = pointers.reshape(2 * len(slots), stacks[-1].cells.stop)
+        found = [
+            self.pool_type(size).take_saved(saved, pointers[:, cells].reshape(-1), size)
+            for (_, cells, size), saved in zip(stacks, _saved_pools(state), strict=True)
+        ]
+        return _assemble(field, stacks, found, len(pointers)).reshape(len(slots), 2, *field.shape)
+
+
+def _stacks(field: Field, frames: int) -> list[Stack]:
+    """Each stacked part is a stack. Neighbouring parts that are not make one, of a single frame."""
+    counts = [frames if part.shape[:1] == (frames,) else 1 for part in field.parts]
+    if frames not in counts:
+        raise ValueError(
+            f"frames={frames} needs observations stacked along their first axis, "
+            f"but their shape is {', '.join(str(part.shape) for part in field.parts)}"
+        )
+    stacks: list[Stack] = []
+    start = cell = last_count = 0
+    for part, count in zip(field.parts, counts, strict=True):
+        size = part.nbytes // count
+        if count == last_count == 1:
+            size += (merged := stacks.pop()).frame_bytes
+            start, cell = merged.span.start, merged.cells.start
+        stacks.append(Stack(slice(start, start + count * size), slice(cell, cell + count), size))
+        start, cell, last_count = start + count * size, cell + count, count
+    return stacks
+
+
+def _hold(pool: Pool, data: bytes, before: list[int]) -> list[int]:
+    """Pointers to the frames in `data`: those of an observation, and then those of the next."""
+    width = pool.frame_bytes
+    frames = len(data) // width // 2
+    pointers: list[int] = []
+    for k in range(2 * frames):
+        frame = data[k * width : (k + 1) * width]
+        # Where it is likely to be: in the last step's next observation, or one place further
+        # up the stack. Failing that, it may repeat its neighbour, as a new episode's do.
+        likely = before[k : k + 1] if k < frames else pointers[k - frames + 1 : k - frames + 2]
+        for index in likely + pointers[-1:]:
+            if pool.share(index, frame):
+                break
+        else:
+            index = pool.put(frame)
+        pointers.append(index)
+    return pointers
+
+
+def _assemble(
+    field: Field, stacks: list[Stack], frames: list[np.ndarray], count: int
+) -> np.ndarray:
+    rows = np.empty((count, field.nbytes), np.uint8)
+    for stack, found in zip(stacks, frames, strict=True):
+        rows[:, stack.span] = found.reshape(count, stack.span.stop - stack.span.start)
+    return field.from_bytes(rows)
+
+
+def _saved_pools(state: State) -> list[State]:
+    pools: list[State] = state.get("pools", [state])  # Format 1 has one, among the other keys.
+    return pools

@@ -1,5 +1,7 @@
 """Several memories behind one `sample`."""
 
+import copy
+
 import numpy as np
 import pytest
 from gymnasium.spaces import Box, Discrete
@@ -44,6 +46,17 @@ def test_a_member_that_holds_too_few_still_fills_its_share():
 def test_a_share_too_small_for_one_batch_is_right_on_average():
     bank = MemoryBank({"a": member(0), "b": member(100)}, {"a": 0.98, "b": 0.02})
     assert sum(counts(bank.sample(10), 2)[1] for _ in range(5000)) == pytest.approx(1000, rel=0.1)
+
+
+def test_shares_hold_in_the_loss_whatever_the_members_weights():
+    own, demos, third = member(0, sampler=Proportional(beta=1)), member(100), member(200)
+    own.update_priorities(own.dataset().ids, np.random.default_rng(0).lognormal(0, 2, 50))
+    alone = copy.deepcopy(own)
+    inner = MemoryBank({"own": own, "demos": demos}, {"own": 7, "demos": 1})
+    batch = MemoryBank({"inner": inner, "third": third}, {"inner": 4, "third": 1}).sample(100)
+    shares = np.bincount((batch.reward // 100).astype(int), batch.weight) / batch.weight.sum()
+    np.testing.assert_allclose(shares, [0.7, 0.1, 0.2], rtol=1e-5)
+    np.testing.assert_allclose(batch.weight[:70], alone.sample(70).weight, rtol=1e-5)
 
 
 def test_priorities_reach_their_own_member_through_nested_banks():

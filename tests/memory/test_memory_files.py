@@ -113,7 +113,7 @@ def set_key(dotted, value):
     def change(state):
         *parents, last = dotted.split("/")
         for parent in parents:
-            state = state[parent]
+            state = state[int(parent) if parent.isdigit() else parent]
         state[last] = value
 
     return change
@@ -127,8 +127,9 @@ def set_key(dotted, value):
         ("table/id/$array/files", ["../x-0000-0123456789abcdef.bin"]), ("table/reward", 1),
         ("retention/state/turn", 9), ("retention/state/table", 1), ("retention/state/victim", 1),
         ("sampler/state/alpha", -1), ("sampler/state/changes", -(10**9)), ("sampler/rng", {}),
-        ("sampler/type", "os.system"), ("storage/type", "Fifo"), ("storage/state/cursor", 10**9),
-        ("storage/state/blocks", []), ("observation_space/shape", [10**9, 10**9]),
+        ("sampler/type", "os.system"), ("storage/type", "Fifo"),
+        ("storage/state/pools/0/cursor", 10**9),
+        ("storage/state/pools/0/blocks", []), ("observation_space/shape", [10**9, 10**9]),
         ("action_space/high", 1), ("open", [[0, "x"]]),
     ],
 )  # fmt: skip
@@ -148,7 +149,7 @@ def test_a_manifest_that_lies_is_refused(key, value, tmp_path):
         lambda memory: memory.table.errors.put(2, -1),
         lambda memory: memory.table.actions.put(2, 99),
         lambda memory: memory.storage.pointers.put(2, 10**6),
-        lambda memory: memory.storage.pool.blocks[0].view("f").put(2, np.inf),
+        lambda memory: memory.storage.pools[0][1].blocks[0].view("f").put(2, np.inf),
     ],
 )
 def test_arrays_that_lie_are_refused(spoil, tmp_path):
@@ -174,7 +175,7 @@ def test_links_out_of_the_folder_are_refused(tmp_path):
 def test_a_newer_format_is_refused(tmp_path):
     counting_memory(9, 5).save(tmp_path)
     manifest = tmp_path / "manifest.json"
-    manifest.write_text(json.dumps(json.loads(manifest.read_text()) | {"format_version": 2}))
+    manifest.write_text(json.dumps(json.loads(manifest.read_text()) | {"format_version": 99}))
     with pytest.raises(m.RefusedError, match="upgrade Relive"):
         m.Memory.load(tmp_path)
 
@@ -203,6 +204,57 @@ def test_a_users_part_is_passed_in_and_resumes_exactly(tmp_path):
     memory.sampler.queue = collections.deque()
     with pytest.raises(ValueError, match=r"cannot save sampler\.state\.queue"):
         memory.save(tmp_path)
+
+
+class Negated(m.FullStorage):
+    def write(self, slot, previous, obs, next_obs):
+        super().write(slot, previous, -obs, -next_obs)
+
+    def decode(self, cells):
+        return -super().decode(cells)
+
+    def restore(self, state, size):
+        self.pairs.values[:size] = state["pairs"]
+
+    def read_saved(self, state, slots, field):
+        return -super().read_saved(state, slots, field)
+
+
+def test_a_users_storage_is_passed_in(tmp_path):
+    memory = counting_memory(9, 12, storage=Negated())
+    memory.save(tmp_path)
+    with pytest.raises(m.RefusedError, match=r"storage=Negated\(\)"):
+        m.Memory.load(tmp_path)
+    loaded = m.Memory.load(tmp_path, storage=Negated())
+    for each in (memory, loaded):
+        add_counting(each, 12, 14)
+    assert_same(loaded.sample(9, n_step=3), memory.sample(9, n_step=3))
+    for own, given in ((Negated(), None), (None, Negated())):
+        m.pour(tmp_path, target := counting_memory(9, storage=own), storage=given)
+        assert target.dataset().obs[:, 0].tolist() == [*range(3, 12)]
+
+
+@pytest.mark.parametrize(
+    ("value", "words"),
+    [(["x" * 2**20] * 65, r"sampler\.state\.notes.*65 MiB"), ({"$array": 1}, "reserves the key")],
+    ids=["large", "reserved"],
+)
+def test_what_could_not_be_read_is_not_written(value, words, tmp_path):
+    memory = counting_memory(9, 5, sampler=Sweep())
+    memory.save(tmp_path)
+    before = contents(tmp_path)
+    add_counting(memory, 5, 7)
+    memory.sampler.notes = value
+    with pytest.raises(ValueError, match=words):
+        memory.save(tmp_path)
+    assert contents(tmp_path) == before
+
+
+def test_an_array_in_the_other_byte_order_keeps_its_values(tmp_path):
+    memory = counting_memory(9, 5, sampler=Sweep())
+    memory.sampler.notes = np.array([1, 2], ">i4")
+    memory.save(tmp_path)
+    assert m.Memory.load(tmp_path, sampler=Sweep()).sampler.notes.tolist() == [1, 2]
 
 
 @pytest.mark.parametrize("storage", STORAGES)

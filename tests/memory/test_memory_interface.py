@@ -4,6 +4,7 @@ import copy
 
 import numpy as np
 import pytest
+import torch
 from gymnasium.spaces import Box, Dict, Discrete
 from helpers import add_counting, assert_same, counting_memory
 from toy_envs import OBSERVATIONS
@@ -82,6 +83,30 @@ def test_bad_steps_are_named_and_change_nothing(name, value):
     assert_same(memory.dataset(), twin.dataset())
 
 
+def test_a_tensor_is_taken_or_refused_by_name():
+    memory, one = counting_memory(3), torch.ones(1)
+    step = {name: torch.tensor(GOOD[name]) for name in list(GOOD)[:6]}
+    memory.update_priorities(torch.tensor([memory.add(**step)]), 3 * one)
+    assert memory.dataset().next_obs == [[2]] and memory.table.errors == [3]
+    for bad in (torch.ones(1, requires_grad=True), one.bfloat16(), one.to("meta")):
+        for name, value in (("obs", bad), ("reward", bad[0]), ("terminated", bad[0])):
+            with pytest.raises(ValueError, match=f"{name} cannot be read.*detach"):
+                memory.add(**step | {name: value})
+        with pytest.raises(ValueError, match="td_errors cannot be read"):
+            memory.update_priorities([0], bad)
+    assert len(memory) == 1
+
+
+def test_a_row_of_a_table_is_taken_or_refused_by_name():
+    pandas = pytest.importorskip("pandas")
+    memory, table = counting_memory(3), pandas.DataFrame({"price": [5.0, 6.0]}, index=[7, 3])
+    memory.add(table.iloc[0], 0, 0, table.iloc[1], False, True)
+    memory.extend(table, [0, 0], table["price"], table, [1, 1], [0, 0])
+    assert memory.dataset().obs[:, 0].tolist() == [5, 5, 6]
+    with pytest.raises(ValueError, match="obs must be numbers"):
+        memory.add(pandas.Series(["5"]), 0, 0, table.iloc[1], False, True)
+
+
 def test_bytes_are_not_wrapped_or_rounded():
     memory = m.Memory(3, Box(0, 255, (1,), np.uint8), Discrete(2))
     for value in (256, -1, 0.5):
@@ -108,7 +133,7 @@ def test_bad_errors_change_nothing(errors):
         (lambda: counting_memory(3, sampler=m.Uniform), "instance of Sampler"),
         (lambda: counting_memory(3, sampler=counting_memory(3).sampler), "another memory"),
         (lambda: counting_memory(3, storage=m.SharedStorage(4)), "first axis"),
-        (lambda: m.Memory(3, Dict(a=Discrete(2)), Discrete(2)), "flatten_space"),
+        (lambda: m.Memory(3, Discrete(2), Dict(a=Discrete(2))), "flatten_space"),
         (lambda: m.Proportional(alpha=-1), "alpha"),
         (lambda: m.Proportional(epsilon=0), "epsilon"),
         (lambda: m.Rank(beta=float("nan")), "beta"),
@@ -142,7 +167,7 @@ def test_no_array_is_shared_with_the_caller(storage):
 
     batch = memory.sample(4)
     kept = copy.deepcopy(batch)
-    add_counting(memory, 5, 20)
+    add_counting(memory, 1, 20)
     memory.sample(4)
     assert_same(batch, kept)
 

@@ -6,8 +6,7 @@ from dataclasses import dataclass
 
 import numpy as np
 import pytest
-from gymnasium.spaces import Box, Discrete
-from helpers import assert_same
+from gymnasium.spaces import Box, Dict, Discrete, MultiBinary, Tuple
 from hypothesis import settings
 from hypothesis import strategies as st
 from hypothesis.stateful import (
@@ -18,8 +17,11 @@ from hypothesis.stateful import (
     rule,
     run_state_machine_as_test,
 )
+from nests import assert_same, row, stack
 
 from relive import memory as m
+
+pytestmark = pytest.mark.filterwarnings("ignore:A step of stream")
 
 STORAGES = {
     "full": m.FullStorage,
@@ -40,6 +42,15 @@ RETENTIONS = {
     "surprise": m.Surprise,
 }
 GAMMA = 0.5
+PICTURE = Box(0, 255, (3, 64), np.uint8)
+NESTED = Dict(
+    [
+        ("mask", MultiBinary(5)),
+        ("picture", PICTURE),
+        ("more", Tuple([Discrete(9), Box(0, 9, (3,))])),
+    ]
+)
+EXTRAS = {"cost": Box(0, np.inf, ()), "state": Box(0, 999, (3,), np.int16)}
 errors = st.sampled_from([0.0, 0.25, -0.5, 1.0, 3.0, -1024.0])
 steps = st.fixed_dictionaries(
     {
@@ -62,6 +73,7 @@ class Item:
     next_obs: np.ndarray
     terminated: bool
     truncated: bool
+    extras: dict
     id: int = -1
     error: float = 0.0
     replayed: bool = False
@@ -75,29 +87,49 @@ class Machine(RuleBasedStateMachine):
         super().__init__()
         self.names = storage, sampler, retention
 
-    @initialize(capacity=st.sampled_from([1, 2, 3, 5, 7, 17]), first=st.lists(steps, max_size=20))
-    def create(self, capacity, first):
+    @initialize(
+        capacity=st.sampled_from([1, 2, 3, 5, 7, 17]),
+        first=st.lists(steps, max_size=20),
+        nested=st.booleans(),
+        extras=st.booleans(),
+        check_links=st.sampled_from([True, True, False]),
+    )
+    def create(self, capacity, first, nested, extras, check_links):
         storage, sampler, retention = self.names
+        self.nested, self.extras, self.check_links = nested, extras, check_links
         self.memory, self.twin = (
             m.Memory(
-                capacity, Box(0, 255, (3, 2), np.uint8), Discrete(1000), seed=0,
+                capacity, NESTED if nested else PICTURE, Discrete(1000), seed=0,
                 storage=STORAGES[storage](), sampler=SAMPLERS[sampler](),
-                retention=RETENTIONS[retention](),
+                retention=RETENTIONS[retention](), extras=EXTRAS if extras else None,
+                check_links=check_links,
             )
             for _ in range(2)
         )  # fmt: skip
         self.capacity, self.held, self.open, self.history, self.line = capacity, [], {}, [], []
         self.extend(first)
 
+    def observe(self, picture):
+        if not self.nested:
+            return picture
+        corner = picture[:, 0]
+        more = np.int64(corner[1]), np.float32(corner / 2)
+        return {"mask": np.int8(np.arange(5) == corner[2]), "picture": picture, "more": more}
+
     def offer(self, step, error=None):
         """Give one step to the model and the twin."""
         last = self.open.pop(step["stream"], None)
-        frame = np.full((1, 2), step["frame"], np.uint8)
+        frame = np.full((1, 64), step["frame"], np.uint8)
         obs = frame.repeat(3, 0) if last is None or step["jump"] else last.next_obs
         next_obs = np.concatenate([obs[1:], frame + len(self.history) % 2])
-        item = Item(obs, len(self.history), step["reward"], next_obs, *step["ends"])
-        arguments = obs, item.action, item.reward, next_obs, *step["ends"], step["stream"]
-        new_id = self.twin.add(*arguments, error)
+        number = len(self.history)
+        extras = {"cost": np.float32(number / 4), "state": np.int16([number, 1, 2])}
+        item = Item(
+            obs, number, step["reward"], next_obs, *step["ends"], extras if self.extras else {}
+        )
+        seen, seen_next = self.observe(obs), self.observe(next_obs)
+        arguments = seen, number, item.reward, seen_next, *step["ends"], step["stream"]
+        new_id = self.twin.add(*arguments, error, item.extras)
 
         kept = set(self.twin.dataset().ids)
         gone = [old for old in self.held if old.id not in kept]
@@ -113,11 +145,11 @@ class Machine(RuleBasedStateMachine):
             self.held.append(item)
             self.line.append(item)
         self.history.append(item)
-        if last is not None:
+        if last is not None and (not self.check_links or (obs == last.next_obs).all()):
             last.successor = item
         if not any(step["ends"]):
             self.open[step["stream"]] = item
-        return arguments
+        return arguments, item.extras
 
     def check_victim(self, victim):
         if self.names[2] == "fifo":
@@ -136,12 +168,14 @@ class Machine(RuleBasedStateMachine):
 
     @rule(step=steps, error=st.none() | errors)
     def add(self, step, error):
-        self.memory.add(*self.offer(step, error), error)
+        arguments, extras = self.offer(step, error)
+        self.memory.add(*arguments, error, extras)
 
     @rule(many=st.lists(steps, min_size=1, max_size=9))
     def extend(self, many):
         if many:
-            self.memory.extend(*map(np.array, zip(*map(self.offer, many), strict=True)))
+            columns, extras = stack([self.offer(step) for step in many])
+            self.memory.extend(*columns, extras=extras)
 
     @rule(stream=st.integers(0, 1))
     def end_episode(self, stream):
@@ -162,8 +196,10 @@ class Machine(RuleBasedStateMachine):
         items = [{item.id: item for item in self.held}[i] for i in batch.ids]
         for i, item in enumerate(items):
             chain = self.chain(item, n_step)
-            assert (batch.obs[i] == item.obs).all() and batch.action[i] == item.action
-            assert (batch.next_obs[i] == chain[-1].next_obs).all()
+            assert batch.action[i] == item.action
+            assert_same(row(batch.obs, i), self.observe(item.obs))
+            assert_same(row(batch.next_obs, i), self.observe(chain[-1].next_obs))
+            assert_same(row(batch.extras, i), item.extras)
             assert batch.reward[i] == sum(GAMMA**k * x.reward for k, x in enumerate(chain))
             assert batch.discount[i] == (0 if chain[-1].terminated else GAMMA ** len(chain))
         if self.names[1] == "proportional":
@@ -184,6 +220,9 @@ class Machine(RuleBasedStateMachine):
         windows = self.memory.sample_windows(3, length)
         assert_same(windows, self.twin.sample_windows(3, length))
         assert all(window in whole for window in windows.action.tolist())
+        item = self.history[windows.action[2, -1]]
+        assert_same(row(windows.obs, (2, -1)), self.observe(item.obs))
+        assert_same(row(windows.extras, (2, -1)), item.extras)
 
     def chain(self, item, length):
         chain = [item]
@@ -220,10 +259,11 @@ class Machine(RuleBasedStateMachine):
         data = self.memory.dataset()
         assert len(self.memory) == len(self.held)
         assert data.ids.tolist() == [item.id for item in self.held]
-        for name in data._fields[:6]:
-            assert getattr(data, name).tolist() == [
-                np.asarray(getattr(item, name)).tolist() for item in self.held
-            ]
+        for name in ("action", "reward", "terminated", "truncated"):
+            assert getattr(data, name).tolist() == [getattr(item, name) for item in self.held]
+        if self.held:
+            expected = [(*map(self.observe, (x.obs, x.next_obs)), x.extras) for x in self.held]
+            assert_same((data.obs, data.next_obs, data.extras), stack(expected))
         following = [x.successor.id if x.successor in self.held else -1 for x in self.held]
         assert data.next_ids.tolist() == following
         table = self.memory.table
