@@ -33,12 +33,14 @@ def unseal(text: str | bytes, kind: str, path: Path, hook: Callable[[State], Any
     with reading(path):
         body = json.loads(text)
         version = whole("format_version", body["format_version"])
-        if version > FORMAT_VERSION:
+        is_whole = body.pop("checksum", None) == _checksum(body)
+        # One damaged byte can turn the version into another digit, but cannot add a digit.
+        if version > FORMAT_VERSION and (is_whole or version > 9):
             raise RefusedError(
                 f"{path} has format version {version}, newer than the {FORMAT_VERSION} that this "
                 "Relive reads: upgrade Relive"
             )
-        if body.pop("checksum") != _checksum(body):
+        if not is_whole:
             raise DamagedError(f"{path} does not match its checksum")
         if body["kind"] != kind:
             raise RefusedError(f"{path} describes a {body['kind']}, not a {kind}")

@@ -180,6 +180,16 @@ def test_a_newer_format_is_refused(tmp_path):
         m.Memory.load(tmp_path)
 
 
+@pytest.mark.parametrize("bit", range(8))
+def test_a_flipped_bit_in_the_version_is_damage(bit, tmp_path):
+    counting_memory(9, 5).save(tmp_path)
+    data = bytearray((tmp_path / "manifest.json").read_bytes())
+    data[data.index(b',\n "state"') - 1] ^= 1 << bit
+    (tmp_path / "manifest.json").write_bytes(data)
+    with pytest.raises(m.DamagedError):
+        m.Memory.load(tmp_path)
+
+
 class Sweep(m.Sampler):
     def reset(self):
         self._next, self.seen = np.int64(0), {3: np.zeros(2), "3": {np.int64(4): 5}}

@@ -1,7 +1,6 @@
 """Kills, full disks, damaged files, and other processes in the same folder."""
 
 import errno
-import json
 import os
 import random
 import subprocess
@@ -96,10 +95,10 @@ def test_a_flipped_weight_is_noticed_by_readers_too(relive):
         assert load_policy("run").step == 100
 
 
-def test_a_newer_format_is_not_taken_for_damage(relive):
-    relive.train(f"{RUN} steps=200 out=run")
-    manifest = Path("run/checkpoints/step_000000200/manifest.json")
-    manifest.write_text(json.dumps(json.loads(manifest.read_text()) | {"format_version": 2}))
+def test_a_newer_format_is_not_taken_for_damage(relive, monkeypatch):
+    with monkeypatch.context() as later:
+        later.setattr("relive.common.envelope.FORMAT_VERSION", 3)
+        relive.train(f"{RUN} steps=200 out=run")
     before = contents("run")
     assert "upgrade Relive" in relive.train("resume=run steps=300", code=2)
     assert contents("run") == before
