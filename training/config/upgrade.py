@@ -1,0 +1,35 @@
+"""Reading settings that were saved before some of today's keys existed.
+
+A new key gets a row in `ADDED`, with the value that reproduces older runs. That value never
+changes, whatever becomes of the default in `configs/`.
+"""
+
+import copy
+from typing import Any, NamedTuple
+
+
+class Added(NamedTuple):
+    key: str
+    value: Any
+    beside: str | None = None
+    """Add it only to a section that has this key: `sigma` marks an agent like DDPG, say."""
+
+
+ADDED = [
+    Added("eval.share_env", False),
+    Added("eval.stop_at", None),
+    Added("load_agent", None),
+]
+
+
+def upgrade(saved: Any) -> Any:
+    """A copy of `saved` that has every key. What is malformed is left for the checks to name."""
+    settings = copy.deepcopy(saved)
+    for key, value, beside in ADDED:
+        *parents, last = key.split(".")
+        section = settings
+        for parent in parents:
+            section = section.get(parent) if isinstance(section, dict) else None
+        if isinstance(section, dict) and (beside is None or beside in section):
+            section.setdefault(last, copy.deepcopy(value))
+    return settings
