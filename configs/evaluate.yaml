@@ -9,10 +9,10 @@ render: false # show the policy in a window
 video: false # write the first episode to evaluation.mp4
 
 # Comparing runs
-baseline: null # what the others are held against, such as memory=ring; by default the plainest
+baseline: null # what other runs are held against, such as memory=ring; by default the plainest
 target: null # a return: also report the steps that it takes to reach it
 
 # Looking at the buffer instead
-buffer: false # describe it, with a figure
-export: null # write it to NAME.npz, or to the local Minari dataset minari:NAME-v0
-memory: null # which one, of a run that has several; by default all
+buffer: false # describe the buffer, with a figure
+export: null # write the buffer to NAME.npz, or to the local Minari dataset minari:NAME-v0
+memory: null # which buffer, of a run that has several; by default all

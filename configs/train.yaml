@@ -31,8 +31,10 @@ log:
   diagnostics_every: 1000 # of the replay memory; 0: never
 eval:
   every: 5000 # 0: only at the end
-  episodes: 10
+  episodes: 10 # 0: no evaluation
   max_steps: 10000 # cuts evaluation episodes where the environment has no time limit
+  share_env: false # evaluate in the training instance, whose episode is then truncated
+  stop_at: null # finish when an evaluation scores this much
 checkpoint:
   every: 50000 # 0: only at the end
   keep: 4
@@ -41,8 +43,10 @@ device: cpu # where torch runs: cpu, cuda, cuda:1, mps
 threads: 1
 render: false # show the first environment while it trains
 
+config: null # a YAML file of settings, which the command line beats
 out: null # the run's folder; by default a new one under outputs/
 resume: null # a run folder, latest, or a checkpoint to branch from
+load_agent: null # a run or checkpoint whose weights this run starts from
 load_buffer: null # a run, checkpoint, saved memory, .npz or minari:ID that starts this run off
 load_buffer_share: 0 # above 0, that data is kept apart for good, as this share of each batch
 load_buffer_timeout: 0 # seconds to wait for that run's first checkpoint

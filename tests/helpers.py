@@ -7,6 +7,7 @@ from pathlib import Path
 
 import numpy as np
 import safetensors.numpy
+import yaml
 from gymnasium.spaces import Box, Discrete
 from tensorboard.backend.event_processing.event_file_loader import LegacyEventFileLoader
 
@@ -91,3 +92,7 @@ def forge(manifest, change):
 
 def python_blocks(page):
     return re.findall(r"```python\n(.*?)```", (ROOT / page).read_text(), re.DOTALL)
+
+
+def saved_settings(run):
+    return yaml.safe_load(Path(run, "config.yaml").read_text())

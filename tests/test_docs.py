@@ -71,6 +71,7 @@ def test_every_python_example_is_run_above():
     pages = [ROOT / "README.md", *(ROOT / "docs").glob("*.md")]
     found = {page.name: len(blocks) for page in pages if (blocks := python_blocks(page))}
     found.pop("memory.md")  # tests/memory runs the rest of that page.
+    assert found.pop("python.md")  # tests/training/test_interface.py runs them all.
     assert found == {"training.md": 1, "several-memories.md": 1}
 
 
@@ -81,7 +82,8 @@ def test_every_link_leads_somewhere():
             assert target.exists(), (page, name)
             if anchor:
                 titles = re.findall(r"^#+ (.*)", target.read_text(), re.MULTILINE)
-                assert anchor in [title.lower().replace(" ", "-") for title in titles], page
+                slugs = [re.sub(r"[^\w -]", "", x).lower().replace(" ", "-") for x in titles]
+                assert anchor in slugs, page
 
 
 def documented(text):

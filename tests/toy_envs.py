@@ -176,3 +176,37 @@ class Bonus(gym.RewardWrapper):
 
 
 gym.register("Walk-v0", entry_point=Walk)
+
+
+class Rig(Walk):
+    """Hardware, of which only one can be open."""
+
+    opened, is_open = 0, False
+
+    def __init__(self):
+        if Rig.is_open:
+            raise OSError("the port is busy")
+        Rig.opened, Rig.is_open = Rig.opened + 1, True
+        super().__init__()
+
+    def close(self):
+        Rig.is_open = False
+
+
+class OneWorld(gym.Env):
+    """Every instance moves the same counter, which rises by 1 at each step."""
+
+    observation_space, action_space = Box(0, np.inf, (1,)), Discrete(2)
+    count = 0
+
+    def reset(self, *, seed=None, options=None):
+        OneWorld.count = 0
+        return np.float32([0]), {}
+
+    def step(self, action):
+        OneWorld.count += 1
+        return np.float32([OneWorld.count]), 1.0, False, OneWorld.count == 30, {}
+
+
+def make_pendulum(gravity=10.0):
+    return gym.make("Pendulum-v1", g=gravity)

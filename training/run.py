@@ -1,9 +1,11 @@
 """Everything that a run consists of, built from its settings."""
 
+import contextlib
 from typing import Any
 
 import scipy.linalg  # noqa: F401  # Loads the kernels' BLAS, so that its threads can be limited.
 import torch
+from gymnasium import Env
 from gymnasium.spaces import Box, Discrete
 from threadpoolctl import threadpool_limits
 
@@ -16,6 +18,8 @@ from .envs.adapter import Adapter
 from .envs.domains import DomainEpisodes
 from .envs.episodes import Episodes
 from .envs.making import make_env
+from .envs.supplied import FROM_PYTHON, SUPPLY
+from .envs.workers import LocalWorkers
 from .monitor.board import Board
 from .monitor.progress import Progress
 from .replay.diagnostics import Diagnostics
@@ -31,24 +35,21 @@ class Run:
         _check_device(settings.device)
         if settings.load_buffer_share and settings.load_buffer is None:
             raise UsageError("load_buffer_share needs data: add load_buffer=")
-        environments = settings.environments()
-        self.eval_envs = {name: Adapter(make_env(env)) for name, env in environments.items()}
-        self.raw_space = next(iter(self.eval_envs.values())).observe.raw_space
-        spaces = _same_spaces(self.eval_envs)
-        cls, engine, options = agent_settings(settings)
-        _check_actions(spaces[1], cls.action_type, settings.choices["agent"])
-        with blaming("agent"):
-            self.agent, self.why_not_fused = build_agent(
-                cls, *spaces, options, derive(settings.seed, Use.AGENT), engine, settings.device
-            )
-        self.board, self.diagnostics, self.progress = Board(), Diagnostics(), Progress()
-        self.episodes = (DomainEpisodes if settings.domains.variants else Episodes)(settings)
-        try:
+        with contextlib.ExitStack() as stack:
+            self.episodes, self.eval_envs = _open_environments(settings, stack)
+            self.raw_space = next(iter(self.eval_envs.values())).observe.raw_space
+            spaces = _same_spaces(self.eval_envs)
+            cls, engine, options = agent_settings(settings)
+            _check_actions(spaces[1], cls.action_type, settings.choices["agent"])
+            with blaming("agent"):
+                seed = derive(settings.seed, Use.AGENT)
+                self.agent, self.why_not_fused = build_agent(
+                    cls, *spaces, options, seed, engine, settings.device
+                )
+            self.board, self.diagnostics, self.progress = Board(), Diagnostics(), Progress()
             self.memories = Memories(settings, self.agent, self.episodes, self.board)
-        except BaseException:
-            self.close()
-            raise
-        self.memory = self.memories.replay
+            self.memory = self.memories.replay
+            self._opened = stack.pop_all()
 
     def stateful(self) -> dict[str, Any]:
         """What a checkpoint holds besides the agent and the memories."""
@@ -58,15 +59,54 @@ class Run:
         return parts | ({"model": self.memories.dyna} if self.memories.dyna is not None else {})
 
     def close(self) -> None:
-        self.episodes.close()
-        for env in self.eval_envs.values():
-            env.close()
+        self._opened.close()
 
 
 def limit_threads(count: int) -> None:
     """Small products are slower on many threads, and runs side by side would fight over cores."""
     torch.set_num_threads(count)
     threadpool_limits(count)
+
+
+def _open_environments(
+    settings: Settings, stack: contextlib.ExitStack
+) -> tuple[Episodes, dict[str, Adapter]]:
+    """Those that train, and one of each domain to evaluate in and to read the spaces from."""
+    _check_supply(settings)
+    kind = DomainEpisodes if settings.domains.variants else Episodes
+    variants, options = settings.environments(), settings.eval
+    if options.share_env or not (options.episodes or settings.subprocesses):
+        episodes = stack.enter_context(contextlib.closing(kind(settings)))
+        assert isinstance(episodes.workers, LocalWorkers)
+        return episodes, dict(zip(variants, episodes.workers.switches[0].adapters, strict=True))
+
+    with contextlib.ExitStack() as briefly:
+        keeper = stack if options.episodes else briefly
+        opened = (keeper.enter_context(contextlib.closing(make_env(x))) for x in variants.values())
+        own = {name: Adapter(env) for name, env in zip(variants, opened, strict=True)}
+    advice = "If there can be only one, add eval.share_env=true"
+    try:
+        episodes = stack.enter_context(contextlib.closing(kind(settings)))
+    except Exception as error:
+        if isinstance(error, UsageError) or settings.render:
+            raise
+        problem = f"a second instance of {settings.env.id} could not be opened: {error!r}"
+        raise UsageError(f"{problem}. {advice}") from error
+    if isinstance(episodes.workers, LocalWorkers):
+        training = {id(x.env.unwrapped) for x in episodes.workers.switches[0].adapters}
+        if any(id(adapter.env.unwrapped) in training for adapter in own.values()):
+            raise UsageError(f"evaluation would move the instance that is training. {advice}")
+    return episodes, own
+
+
+def _check_supply(settings: Settings) -> None:
+    if not settings.env.id.endswith(FROM_PYTHON):
+        return
+    if settings.subprocesses:
+        raise UsageError("subprocesses=true needs an environment that can be imported by name")
+    supply = SUPPLY.get()
+    if supply and isinstance(supply.source, Env) and settings.domains.variants:
+        raise UsageError("one instance cannot be several domains. Pass its class, or a function")
 
 
 def _same_spaces(envs: dict[str, Adapter]) -> tuple[Any, Any]:

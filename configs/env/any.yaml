@@ -1,5 +1,5 @@
 # What an environment with no preset gets. Each preset builds on this.
-id: ??? # a Gymnasium id, module:Id-v0, or module:Class
+id: ??? # a Gymnasium id, module:Id-v0, module:Class or module:function
 kwargs: {} # for its constructor: +env.kwargs.size=9
 wrappers: [] # each a module:Class, or {_target_: module:Class, option: value}
 time_limit: null # steps in an episode; by default the registered limit

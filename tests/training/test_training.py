@@ -114,6 +114,7 @@ def test_render_shows_training_and_evaluation(relive, monkeypatch):
 
 
 def test_a_video_shows_the_first_episode(relive, monkeypatch):
+    pytest.importorskip("imageio_ffmpeg")
     imageio = pytest.importorskip("imageio.v2")
     monkeypatch.setenv("SDL_VIDEODRIVER", "dummy")
     relive.train(f"env=CartPole {SMALL} steps=60 out=run")

@@ -5,23 +5,18 @@ import textwrap
 from ..config import catalog
 
 _TRAIN = """\
-Train an agent on a Gymnasium environment.
-
+Train an agent on a Gymnasium environment. docs/settings.md has every key.
   {program} env=Pendulum memory=per
-  {program} env=CartPole memory=prioritized-forgetting memory.capacity=5e3 seed=3
-  {program} env=my_envs:Maze-v0 +env.kwargs.size=9
+  {program} env=my_envs:Maze +env.kwargs.size=9 steps=5e4 agent.lr=3e-4
+  {program} config=my.yaml seed=3          settings from a file; --cfg job only prints them
   {program} resume=latest steps=40000
-  {program} -m env=Pendulum memory=vanilla,per seed='range(10)' out=outputs/study
-      a sweep; add hydra/launcher=joblib for all cores, or hydra/launcher=slurm
+  {program} -m env=Pendulum memory=vanilla,per 'seed=range(10)' hydra/launcher=joblib
 
-Choices
 {choices}
 
-Main keys. Presets tune many of them; a run's config.yaml shows every key.
-  memory.capacity: transitions held
-  agent.hidden, agent.gamma, agent.lr: layer sizes such as [64,64], discount, learning rate
-  agent.engine: auto, fused or torch
-{keys}"""
+  steps=, seed=, batch_size=, num_envs=, memory.capacity=, agent.hidden=[64,64], agent.gamma=
+  eval.every=, eval.episodes=, eval.stop_at=SCORE, eval.share_env=true (one instance only)
+  out=FOLDER, load_agent=RUN (start from its weights), load_buffer=RUN (from its experience)"""
 
 _EVALUATE = """\
 Score a trained policy, compare the runs of a sweep, or describe or export a buffer.
@@ -35,7 +30,7 @@ Keys
 {keys}"""
 
 _ALSO = {
-    "env": "any Gymnasium id, module:Id-v0 or module:Class",
+    "env": "any Gymnasium id, module:Class or module:function",
     "agent": "by default dqn for discrete actions and ddpg for continuous ones",
     "domains": "your own FILE.yaml",
     "memory/sampler": "module:Class",
@@ -44,9 +39,13 @@ _ALSO = {
 
 
 def usage(name: str, program: str) -> str:
-    """The help of the command `name`. Its keys are its YAML file, comments and all."""
-    text = (catalog.CONFIGS / f"{name}.yaml").read_text("utf-8-sig")
-    keys = textwrap.indent(text.partition("\n\n")[2] if name == "train" else text, "  ")
+    """The help of the command `name`. That of evaluate lists its YAML file, comments and all."""
+    lines = (catalog.CONFIGS / "evaluate.yaml").read_text("utf-8-sig").splitlines()
+    keys = "\n".join(
+        "  {:<18}{}".format(*line.replace(": ", "=", 1).split(" # ", 1), "").rstrip()
+        for line in lines
+        if line[:1].isalpha()
+    )
     choices = "\n".join(
         textwrap.fill(
             "; ".join(
@@ -60,4 +59,4 @@ def usage(name: str, program: str) -> str:
         for group in catalog.GROUPS
     )
     template = _TRAIN if name == "train" else _EVALUATE
-    return template.format(program=program, choices=choices, keys=keys.rstrip())
+    return template.format(program=program, choices=choices, keys=keys)

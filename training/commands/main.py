@@ -35,10 +35,7 @@ def main(name: str, arguments: Sequence[str]) -> int:
 def _run(name: str, arguments: Sequence[str]) -> int:
     # Late, so that --help is instant. The collector would spend a second on torch's many objects.
     gc.disable()
-    place = name
-    if name == "train" and {"-m", "--multirun"} & {*arguments}:
-        place, name = ".sweeps.sweep", "sweep"
-    module = importlib.import_module(f".{place}", __package__)
+    module = importlib.import_module(f".{name}", __package__)
     gc.freeze()
     gc.enable()
     try:

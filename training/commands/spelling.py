@@ -5,12 +5,15 @@ import shlex
 import sys
 from pathlib import Path
 
+_CHECKOUT = Path(__file__).resolve().parents[2]
+
 
 def command(program: str, *arguments: str) -> str:
     """How to call `program` (train, evaluate or tensorboard) the way that this one was called."""
     script = Path(sys.argv[0])
     beside = Path(sys.executable).with_name
-    if program != "tensorboard" and script.name in ("train.py", "evaluate.py"):
+    ours = script.name in ("train.py", "evaluate.py") and script.resolve().parent == _CHECKOUT
+    if program != "tensorboard" and ours:
         words = [_shortest(Path(sys.executable)), str(script.with_name(f"{program}.py"))]
     else:
         words = [_shortest(beside(program if program == "tensorboard" else f"relive-{program}"))]

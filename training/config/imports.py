@@ -3,6 +3,7 @@
 import importlib
 import inspect
 import sys
+from collections.abc import Callable
 from types import ModuleType
 from typing import Any
 
@@ -47,15 +48,20 @@ def find_class(key: str, path: str, base: type) -> Any:
 def instantiate(key: str, section: dict[str, Any], base: type, *args: Any) -> Any:
     """Call the class in a section's `_target_`, with its other keys as options."""
     options = dict(section)
-    cls = find_class(key, str(options.pop("_target_", "")), base)
+    return call(key, find_class(key, str(options.pop("_target_", "")), base), *args, **options)
+
+
+def call(key: str, maker: Callable[..., Any], /, *args: Any, **options: Any) -> Any:
+    """Call a class or a function, and report options that it refuses as a mistake in `key`."""
     try:
-        inspect.signature(cls).bind(*args, **options)
+        inspect.signature(maker).bind(*args, **options)
     except TypeError as error:
-        raise UsageError(f"{key}: {cls.__name__}: {error}") from error
+        raise UsageError(f"{key}: {getattr(maker, '__name__', maker)}: {error}") from error
     try:
-        return cls(*args, **options)
+        return maker(*args, **options)
     except (ValueError, TypeError, AssertionError) as error:
-        refuses = isinstance(error, ValueError) and not issubclass(cls, gym.Env)
-        if not (refuses or cls.__module__.startswith("gymnasium.")):  # More likely a bug in it.
+        is_part = inspect.isclass(maker) and not issubclass(maker, gym.Env)
+        refuses = is_part and isinstance(error, ValueError)
+        if not (refuses or maker.__module__.startswith("gymnasium.")):  # More likely a bug in it.
             raise
         raise UsageError(f"{key}: {error}") from error

@@ -1,10 +1,14 @@
-"""Reading `key=value` words from the command line."""
+"""Reading `key=value` words with Hydra's parser, and applying them.
 
+Hydra applies overrides only while it composes. These also go onto saved settings and users' files.
+"""
+
+import copy
 import functools
 import os
 from collections.abc import Collection, Sequence
 from pathlib import Path
-from typing import Any
+from typing import Any, Literal, NamedTuple
 
 from hydra.core.override_parser.overrides_parser import OverridesParser
 from hydra.core.override_parser.types import Override
@@ -15,13 +19,28 @@ from omegaconf.errors import OmegaConfBaseException
 from ...common.errors import UsageError, suggest
 
 
-def split(arguments: Sequence[str], literal: Collection[str]) -> tuple[dict[str, str], list[str]]:
+class Change(NamedTuple):
+    path: tuple[Any, ...]
+    value: Any
+    kind: Literal["set", "add", "offer", "delete"] = "set"
+    """A file has no + to add a key with, so it offers each. A user's own class takes any."""
+
+    def keys(self) -> list[str]:
+        """The dotted keys that it names."""
+        key = ".".join(map(str, self.path))
+        inner = self.value if isinstance(self.value, dict) else ()
+        return [f"{key}.{name}" for name in inner] or [key]
+
+
+def split(
+    arguments: Sequence[str], literal: Collection[str]
+) -> tuple[dict[str, str | None], list[str]]:
     """The values of the `literal` keys, and the other arguments.
 
     Paths and names are taken as typed. Hydra's grammar would refuse an accent or a comma in them,
     and read 2026_12_25 as a number.
     """
-    taken, rest = {}, []
+    taken, rest = dict[str, str | None](), []
     for argument in arguments:
         key, equals, value = argument.partition("=")
         if key.startswith("-") or not (equals or key.startswith("~")):
@@ -30,7 +49,9 @@ def split(arguments: Sequence[str], literal: Collection[str]) -> tuple[dict[str,
             rest.append(argument)
         elif not value:
             raise UsageError(f"{key}= needs a value")
-        elif value != "null":
+        elif value == "null":
+            taken[key] = None
+        else:
             quoted = len(value) > 2 and value[0] == value[-1] and value[0] in "'\""
             taken[key] = value[1:-1] if quoted else value
     return taken, rest
@@ -51,29 +72,39 @@ def parse(text: str) -> Override:
         ) from error
 
 
-def apply(config: dict[str, Any], overrides: Sequence[str]) -> None:
-    """Change `config` by overrides in Hydra's grammar: key=value, +new=value, ~key."""
-    for text in overrides:
-        override = parse(text)
-        if override.is_sweep_override():
-            raise UsageError(
-                f"{text} gives several values. For a sweep add -m; a list is written [a,b]"
-            )
-        if text.lstrip("+~").startswith(("hydra/", "hydra.")):
-            raise UsageError(f"{text} is for sweeps: add -m")
-        *parents, last = (key := override.key_or_group).split(".")
+def is_hydras(word: str) -> bool:
+    return word.lstrip("+~").startswith(("hydra/", "hydra."))
+
+
+def read_change(text: str) -> Change:
+    """From Hydra's grammar: key=value, +new=value or ~key."""
+    override = parse(text)
+    if override.is_sweep_override():
+        raise UsageError(
+            f"{text} gives several values. For a sweep add -m; a list is written [a,b]"
+        )
+    path = tuple(override.key_or_group.split("."))
+    if override.is_delete():
+        return Change(path, None, "delete")
+    adding = override.is_add() or override.is_force_add()
+    return Change(path, override.value(), "add" if adding else "set")
+
+
+def apply(config: dict[str, Any], changes: Sequence[Change]) -> None:
+    for path, value, kind in copy.deepcopy(changes):
+        *parents, last = path
+        key = ".".join(map(str, path))
         section: Any = config
         free = key.startswith(("env.kwargs.", "domains.variants."))  # The user names these.
         for parent in parents:
             if free and isinstance(section, dict):
                 section.setdefault(parent, {})
             section = section.get(parent) if isinstance(section, dict) else None
-        adding = override.is_add() or override.is_force_add() or free
-        if not isinstance(section, dict) or not (last in section or adding):
+        if not isinstance(section, dict) or not (last in section or free or _adds(kind, section)):
             raise UsageError(f"{key} is not a setting.{_hint(key, config, section)}")
-        if override.is_delete():
+        if kind == "delete":
             section.pop(last, None)
-        elif isinstance(value := override.value(), dict) and isinstance(section.get(last), dict):
+        elif isinstance(value, dict) and isinstance(section.get(last), dict):
             section[last].update(value)
         else:
             section[last] = value
@@ -90,6 +121,11 @@ def resolve(config: dict[str, Any]) -> dict[str, Any]:
 def plain(config: Container, resolve: bool = False) -> dict[str, Any]:
     container: Any = OmegaConf.to_container(config, resolve=resolve)
     return dict(container)
+
+
+def _adds(kind: str, section: dict[str, Any]) -> bool:
+    users = not str(section.get("_target_", "relive.")).startswith("relive.")
+    return kind == "add" or (kind == "offer" and users)
 
 
 def _hint(key: str, config: dict[str, Any], section: Any) -> str:

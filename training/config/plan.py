@@ -1,18 +1,20 @@
-"""What a train command asks for: a new run, an old one continued, or a branch of one."""
+"""What a request comes to: a new run, an old one continued, or a branch of one."""
 
 import contextlib
-from collections.abc import Sequence
+import re
+import time
+from collections.abc import Collection
 from dataclasses import dataclass
 from pathlib import Path
 
-from ...agents.options import Amount, Checked
 from ...common.errors import UsageError
 from ..replay.datasets.minari_files import PREFIX as MINARI
 from ..saving import run_folder
-from . import catalog
-from .compose import FOLDER_KEYS, amend, compose
-from .overrides import as_path, split
-from .settings import CHANGEABLE, Settings, check, fixed_differences
+from .compose import amend, compose
+from .overrides import as_path
+from .repeating import continued, disagreements, first_keys, inherited_groups, named_keys
+from .request import EVERYTHING, SOURCES, Request
+from .settings import CHANGEABLE, Settings, fixed_differences, flatten
 
 
 @dataclass(frozen=True)
@@ -24,91 +26,58 @@ class Plan:
     continuing: bool = False
     """Whether `folder` already holds this run."""
     branch_from: Path | None = None
+    given: Collection[str] = (EVERYTHING,)
+    """The keys that the user named, which a new run records."""
 
 
-@dataclass(frozen=True)
-class Request:
-    """A command line, sorted: the choice in each group, other settings, and where it works."""
-
-    groups: dict[str, str]
-    overrides: list[str]
-    out: Path | None
-    resume: str | None
-    load_buffer: str | None
-    buffer_timeout: float
-
-    def buffer_path(self) -> str | None:
-        """Absolute, so that a run killed before its first checkpoint can restart from anywhere."""
-        name, out = self.load_buffer, self.out
-        if name is None or name.startswith(MINARI):
-            return name
-        if name == "latest" and out is not None and run_folder.is_run(out):
-            return run_folder.read_settings(out).load_buffer  # What was the latest when it began.
-        path = run_folder.find_run("load_buffer", name) if name == "latest" else as_path(name)
-        return str(path.absolute())
-
-
-class _Timeout(Checked):
-    load_buffer_timeout: Amount
-
-
-def read_request(arguments: Sequence[str]) -> Request:
-    # Other spellings of memory/sampler= and so on, so that the old part's options go with it.
-    swaps = {
-        part.replace("/", ".") + ending: part
-        for part in catalog.PARTS
-        for ending in ("", "._target_")
-    }
-    literal = (*catalog.GROUPS, *swaps, *FOLDER_KEYS, "load_buffer_timeout")
-    given, overrides = split(arguments, literal)
-    groups = {swaps.get(k, k): v for k, v in given.items() if swaps.get(k, k) in catalog.GROUPS}
-    waiting = check(_Timeout, {"load_buffer_timeout": given.get("load_buffer_timeout", 0)})
-    out = as_path(given["out"]) if "out" in given else None
-    resume, source = given.get("resume"), given.get("load_buffer")
-    return Request(groups, overrides, out, resume, source, waiting.load_buffer_timeout)
-
-
-def make_plan(arguments: Sequence[str], stack: contextlib.ExitStack) -> Plan:
+def make_plan(request: Request, stack: contextlib.ExitStack | None = None) -> Plan:
     """Decide, and write nothing. A folder that is continued is claimed until `stack` closes."""
-    request = read_request(arguments)
-    groups, overrides, out = request.groups, request.overrides, request.out
-    timeout = request.buffer_timeout
-    if request.resume is None:
-        settings = compose(groups, overrides, request.buffer_path())
-        return Plan(settings, out, timeout, _claim_if_same(out, settings, stack))
+    if (resume := request.places.get("resume")) is not None:
+        return _plan_to_resume(run_folder.find_run("resume", resume), request, stack)
+    name, timeout = request.places.get("out"), request.buffer_timeout
+    out = None if name is None else as_path(name)
+    if name is not None and "${" in name:
+        out = fill_in(name, settings_for(request))
+    if out is None or not _claim_if_run(out, stack):
+        return Plan(settings_for(request), out, timeout, given=named_keys(request))
 
-    path = run_folder.find_run("resume", request.resume)
-    if request.load_buffer is not None:
-        raise UsageError("resume= continues a run and load_buffer= starts a new one: give just one")
-    if run_folder.is_run(path):
-        if out is not None and out.resolve() != path.resolve():
-            raise UsageError(
-                "resume= continues a run in its own folder; to branch, name a checkpoint"
-            )
-        stack.enter_context(run_folder.claim(path))
-    saved = run_folder.read_settings(path)
-    settings = amend(saved, groups, overrides)
-    renamed = [
-        f"{group} ({saved.choices[group]} to {settings.choices[group]})"
-        for group in groups
-        if saved.choices[group] != settings.choices[group]
-    ]
-    check_same_run(path, renamed + fixed_differences(saved, settings))
-    if run_folder.is_run(path):
-        return Plan(settings, path, timeout, continuing=True)
-    return Plan(settings, out, timeout, _claim_if_same(out, settings, stack), branch_from=path)
+    saved = run_folder.read_settings(out)
+    first = first_keys(out, saved)
+    asked = settings_for(request, inherited_groups(saved, first), saved)
+    keys = first | named_keys(request)
+    if fixed_differences(saved, asked):  # Otherwise it is the same run, however it is spelled.
+        check_same_run(out, disagreements(saved, asked, request, keys))
+    return Plan(continued(saved, asked, keys), out, timeout, continuing=True)
 
 
-def _claim_if_same(out: Path | None, settings: Settings, stack: contextlib.ExitStack) -> bool:
-    """Whether `out` already holds a run with these settings. Any other contents are refused."""
-    if out is None:
-        return False
-    if not run_folder.is_run(out):
-        run_folder.check_unused(out)
-        return False
-    stack.enter_context(run_folder.claim(out))
-    check_same_run(out, fixed_differences(run_folder.read_settings(out), settings))
-    return True
+def settings_for(
+    request: Request, groups: dict[str, str] | None = None, saved: Settings | None = None
+) -> Settings:
+    """A new run's settings. `groups` are default choices, and `saved` says what `latest` was."""
+    paths = {key: request.places[key] for key in SOURCES if key in request.places}
+    for key, name in paths.items():
+        # Absolute, so that a run killed before its first checkpoint can restart from anywhere.
+        if name == "latest" and saved is not None and getattr(saved, key) is not None:
+            paths[key] = getattr(saved, key)
+        elif name is not None and not name.startswith(MINARI):
+            path = run_folder.find_run(key, name) if name == "latest" else as_path(name)
+            paths[key] = str(path.absolute())
+    if request.launch_folder is not None:
+        paths["launch_folder"] = request.launch_folder
+    defaults = groups if groups and request.whole is None else {}
+    return compose(defaults | request.groups, request.changes, paths, request.whole)
+
+
+def fill_in(out: str, settings: Settings) -> Path:
+    """`out` with each ${key} that is a setting or a choice replaced. Other text stays as typed."""
+    if "${hydra" in out:
+        raise UsageError(f"out={out}: Hydra's own values are not available. Use a key: ${{seed}}")
+    values = dict(flatten(settings.model_dump())) | settings.choices
+    return as_path(re.sub(r"\$\{(.*?)\}", lambda m: str(values.get(m[1], m[0])), fill_in_time(out)))
+
+
+def fill_in_time(out: str) -> str:
+    return re.sub(r"\$\{now:(.*?)\}", lambda match: time.strftime(match[1]), out)
 
 
 def check_same_run(path: Path, changed: list[str]) -> None:
@@ -118,3 +87,39 @@ def check_same_run(path: Path, changed: list[str]) -> None:
             f"the run in {path} cannot change {shown}. It may change {', '.join(CHANGEABLE)}.\n"
             f"For other settings, start a new run from its experience with load_buffer={path}"
         )
+
+
+def _plan_to_resume(path: Path, request: Request, stack: contextlib.ExitStack | None) -> Plan:
+    for key in SOURCES:
+        if request.places.get(key) is not None:
+            raise UsageError(f"resume= continues a run and {key}= starts a new one: give just one")
+    in_place = run_folder.is_run(path) and _claim_if_run(path, stack)
+    saved = run_folder.read_settings(path)
+    base = saved if request.whole is None else compose({}, [], None, request.whole)
+    settings = amend(base, request.groups, request.changes)
+    name = request.places.get("out")
+    out = None if name is None else fill_in(name, settings)
+    if in_place and out is not None and out.resolve() != path.resolve():
+        raise UsageError("resume= continues a run in its own folder; to branch, name a checkpoint")
+    renamed = [
+        f"{group} ({saved.choices[group]} to {settings.choices[group]})"
+        for group in request.groups
+        if saved.choices[group] != settings.choices[group]
+    ]
+    check_same_run(path, renamed + fixed_differences(saved, settings))
+    if in_place:
+        return Plan(settings, path, request.buffer_timeout, continuing=True)
+    if out is not None and _claim_if_run(out, stack):
+        check_same_run(out, fixed_differences(run_folder.read_settings(out), settings))
+        return Plan(settings, out, request.buffer_timeout, continuing=True, branch_from=path)
+    return Plan(settings, out, request.buffer_timeout, branch_from=path)
+
+
+def _claim_if_run(folder: Path, stack: contextlib.ExitStack | None) -> bool:
+    """Whether `folder` holds a run. Any other contents are refused."""
+    if not run_folder.is_run(folder):
+        run_folder.check_unused(folder)
+        return False
+    if stack is not None:
+        stack.enter_context(run_folder.claim(folder))
+    return True

@@ -15,6 +15,8 @@ from ...memory.toolkit import MAIN, NAME, Storage
 from .imports import find_class, search_in
 
 Section = dict[str, Any]
+Number = Annotated[float, BeforeValidator(lambda x: str(x) if isinstance(x, bool) else x)]
+"""Of either sign. Neither true nor false is one."""
 M = TypeVar("M", bound=BaseModel)
 
 MODEL, LOADED = "model", "loaded"
@@ -22,7 +24,7 @@ MODEL, LOADED = "model", "loaded"
 PART_BASES = {"storage": Storage, "sampler": Sampler, "retention": Retention}
 CHANGEABLE = (
     "steps", "device", "threads", "subprocesses", "render", "agent.engine",
-    "log", "eval", "checkpoint",
+    "log", "eval.every", "eval.episodes", "eval.max_steps", "eval.stop_at", "checkpoint",
 )  # fmt: skip
 """What a resumed run may do differently. Anything else would make it another run."""
 _INCIDENTAL = ("choices", "launch_folder")
@@ -87,8 +89,13 @@ class LogSettings(Checked):
 
 class EvalSettings(Checked):
     every: Whole
-    episodes: Count
+    episodes: Whole
     max_steps: Count
+    share_env: bool
+    stop_at: Number | None
+
+    def is_enough(self, score: float | None) -> bool:
+        return self.stop_at is not None and score is not None and score >= self.stop_at
 
 
 class CheckpointSettings(Checked):
@@ -124,6 +131,7 @@ class Settings(Checked):
     render: bool
     load_buffer: str | None
     load_buffer_share: Annotated[Share, Field(lt=1)]
+    load_agent: str | None
     launch_folder: str | None
     """Where the user's own modules are looked for."""
 
@@ -190,6 +198,13 @@ def check_settings(data: Any) -> Settings:
                 f"domains.variants: {name!r} cannot be a name. Use up to 40 letters a-z, digits "
                 f"and _, beginning with a letter, and not {MAIN}, {MODEL} or {LOADED}"
             )
+    if settings.eval.share_env and (settings.num_envs > 1 or settings.subprocesses):
+        raise UsageError(
+            "eval.share_env=true means one instance, in this process: it cannot go with "
+            "num_envs above 1 or subprocesses=true"
+        )
+    if settings.eval.stop_at is not None and not settings.eval.episodes:
+        raise UsageError("eval.stop_at needs evaluations, but eval.episodes is 0")
     _, engine, options = agent_settings(settings)
     agent = {"_target_": settings.agent["_target_"], "engine": engine, **options.model_dump()}
     return settings.model_copy(update={"agent": agent})
@@ -215,14 +230,19 @@ def is_changeable(key: str) -> bool:
     return f"{key}.".startswith(tuple(f"{free}." for free in CHANGEABLE + _INCIDENTAL))
 
 
+def differences(old: Settings, new: Settings) -> dict[str, str]:
+    """Each setting that differs, in words, by its dotted key."""
+    before, after = (
+        dict(flatten(x.model_dump())) | {"the domains": ", ".join(x.domains.variants)}
+        for x in (old, new)
+    )
+    return {
+        key: f"{key} ({before.get(key, 'unset')} to {after.get(key, 'unset')})"
+        for key in before | after
+        if before.get(key) != after.get(key)
+    }
+
+
 def fixed_differences(old: Settings, new: Settings) -> list[str]:
     """Each setting that a resumed run may not change but that differs, in words."""
-    before, after = (
-        dict(flatten(settings.model_dump()), domains=", ".join(settings.domains.variants))
-        for settings in (old, new)
-    )
-    return [
-        f"{key} ({before.get(key, 'unset')} to {after.get(key, 'unset')})"
-        for key in before | after
-        if before.get(key) != after.get(key) and not is_changeable(key)
-    ]
+    return [words for key, words in differences(old, new).items() if not is_changeable(key)]

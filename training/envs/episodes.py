@@ -78,6 +78,11 @@ class Episodes:
             self.current[i] = fresh.pop(0)
         return steps, ended
 
+    def cut(self) -> None:
+        """Leave the episodes in progress, whose environments were used for something else."""
+        self.current = self._begin({i: old.number + 1 for i, old in enumerate(self.current)})
+        self.unplayed = None
+
     def describe(self, episode: Episode) -> dict[str, float]:
         """What is logged of one that has ended."""
         return {"train/return": episode.total, "train/length": episode.length}

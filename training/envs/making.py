@@ -3,6 +3,7 @@
 import contextlib
 import copy
 import inspect
+import sys
 from collections.abc import Iterator
 from typing import TYPE_CHECKING, Any
 
@@ -10,7 +11,8 @@ import gymnasium as gym
 
 from ...common.errors import RunError, UsageError, suggest
 from ..config import catalog
-from ..config.imports import find_class, find_module, instantiate
+from ..config.imports import call, find_class, find_module, instantiate
+from .supplied import FROM_PYTHON, SUPPLY, Borrowed, checked, supplied
 
 if TYPE_CHECKING:
     from ..config.settings import EnvSettings
@@ -23,7 +25,7 @@ _EXTRAS = {
 
 def canonical_id(name: str) -> str:
     """The registered id that `name` means: in any case, and the newest version if it has none."""
-    if ":" in name:
+    if _is_users(name):
         return name
     if name.upper().startswith("ALE/") or "NoFrameskip" in name:
         _register_atari()
@@ -32,24 +34,42 @@ def canonical_id(name: str) -> str:
             return env_id
     raise UsageError(
         f"env={name} is unknown.{suggest(name, [*gym.registry])} Give a Gymnasium id, your own "
-        f"module:Id-v0 or module:Class, or a preset: {', '.join(catalog.names('env'))}"
+        f"module:Id-v0, module:Class or module:function, or a preset: "
+        f"{', '.join(catalog.names('env'))}"
     )
 
 
 def make_env(settings: "EnvSettings", render_mode: str | None = None) -> gym.Env[Any, Any]:
+    if (supply := SUPPLY.get()) and (spare := supply.take_spare((settings, render_mode))):
+        return spare
     kwargs, wrappers = copy.deepcopy((settings.kwargs, settings.wrappers))  # It may change them.
     if render_mode:
         kwargs["render_mode"] = render_mode
-    with naming_extras():
+    with naming_extras(), contextlib.ExitStack() as on_failure:
         env = _construct(settings.id, kwargs, settings.time_limit)
-        if ":" in settings.id:
+        on_failure.callback(env.close)
+        if _is_users(settings.id):
             _mend_habits(env.unwrapped)
         for wrapper in wrappers:
             section: Any = {"_target_": wrapper} if isinstance(wrapper, str) else wrapper
             env = instantiate("env.wrappers", section, gym.Wrapper, env)
-    if render_mode and render_mode not in env.metadata.get("render_modes", ()):
-        raise UsageError(f"{settings.id} cannot be shown: it has no {render_mode!r} render mode")
+        if render_mode and render_mode not in env.metadata.get("render_modes", ()):
+            raise UsageError(
+                f"{settings.id} cannot be shown: it has no {render_mode!r} render mode"
+            )
+        on_failure.pop_all()
     return env
+
+
+def peek_at_actions(settings: "EnvSettings") -> object:
+    """The action space. Where a run follows, it takes this instance and need not open another."""
+    env = make_env(settings)
+    actions = getattr(env, "action_space", None)
+    if (supply := SUPPLY.get()) is None:
+        env.close()
+    else:
+        supply.spare = (settings, None), env
+    return actions
 
 
 def time_limit(env: gym.Env[Any, Any]) -> int | None:
@@ -68,23 +88,53 @@ def naming_extras() -> Iterator[None]:
     except (gym.error.DependencyNotInstalled, ModuleNotFoundError) as error:
         for package, extra in _EXTRAS.items():
             if package in str(error).lower():
-                advice = f'In the folder of Relive, run: pip install ".[{extra}]"'
-                raise UsageError(f"{package} is not installed. {advice}") from error
+                raise not_installed(package, extra) from error
         if isinstance(error, ModuleNotFoundError) and error.name not in ("jax", "flax"):
             raise  # Most likely the user's own import, and its traceback says where.
         raise UsageError(f"env: {error}") from error
 
 
-def _construct(env_id: str, kwargs: dict[str, Any], limit: int | None) -> gym.Env[Any, Any]:
+def not_installed(package: str, extra: str) -> UsageError:
+    advice = f'In the folder of Relive, run: pip install ".[{extra}]"'
+    return UsageError(f"{package} is not installed. {advice}")
+
+
+def _is_users(env_id: str) -> bool:
+    return ":" in env_id or env_id.endswith(FROM_PYTHON)
+
+
+def _own_source(env_id: str) -> Any:
+    """The class, function or instance that an id stands for. A registered id has none."""
+    if env_id.endswith(FROM_PYTHON):
+        return supplied(env_id)
     module_name, _, name = env_id.rpartition(":")
-    if module_name:
-        module = find_module("env", module_name)
-        if inspect.isclass(getattr(module, name, None)):
-            find_class("env", env_id, gym.Env)
-            env: gym.Env[Any, Any] = instantiate(
-                "env.kwargs", {**kwargs, "_target_": env_id}, gym.Env
-            )
-            return gym.wrappers.TimeLimit(env, limit) if limit else env
+    found = getattr(find_module("env", module_name), name, None) if module_name else None
+    if inspect.isclass(found):
+        return find_class("env", env_id, gym.Env)
+    if inspect.isroutine(found) and module_name.partition(".")[0] in sys.stdlib_module_names:
+        raise UsageError(f"env: {env_id} is Python's own, and makes no environment")
+    return found if callable(found) else None
+
+
+def _borrow(env: gym.Env[Any, Any], kwargs: dict[str, Any]) -> gym.Env[Any, Any]:
+    if kwargs.pop("render_mode", env.render_mode) != env.render_mode:
+        raise UsageError("an instance can only be shown if it was made with that render_mode")
+    if kwargs:
+        raise UsageError("env.kwargs cannot change an instance. Pass its class, or a function")
+    return Borrowed(env)
+
+
+def _construct(env_id: str, kwargs: dict[str, Any], limit: int | None) -> gym.Env[Any, Any]:
+    if (source := _own_source(env_id)) is not None:
+        if isinstance(source, gym.Env):
+            env = _borrow(source, kwargs)
+        else:
+            env = checked(call("env.kwargs", source, **kwargs), env_id)
+        if limit and (own := time_limit(env)) and own < limit:
+            env.close()
+            raise UsageError(f"env.time_limit={limit}: {env_id} ends its episodes at {own} steps")
+        return gym.wrappers.TimeLimit(env, limit) if limit else env
+    module_name, _, name = env_id.rpartition(":")
     name = canonical_id(name)
     try:
         return gym.make(name, max_episode_steps=limit, disable_env_checker=True, **kwargs)
@@ -108,9 +158,9 @@ def _mend_habits(env: gym.Env[Any, Any]) -> None:
     accepted = inspect.signature(reset).parameters
     takes_all = any(option.kind is option.VAR_KEYWORD for option in accepted.values())
 
-    def seeded_reset(**given: Any) -> Any:
-        gym.Env.reset(env, seed=given.get("seed"))  # Many forget to pass the seed on, or take none.
-        return reset(**{name: x for name, x in given.items() if takes_all or name in accepted})
+    def seeded_reset(**kwargs: Any) -> Any:  # Gymnasium's checker looks for this very name.
+        gym.Env.reset(env, seed=kwargs.get("seed"))  # Many forget to pass it on, or take none.
+        return reset(**{name: x for name, x in kwargs.items() if takes_all or name in accepted})
 
     def first_step(action: Any) -> Any:
         vars(env)["step"] = step

@@ -37,7 +37,12 @@ class Switch:
 
 class LocalWorkers:
     def __init__(self, variants: Sequence[Any], render_modes: Sequence[str | None]) -> None:
-        self.switches = [Switch(variants, mode) for mode in render_modes]
+        self.switches: list[Switch] = []
+        try:
+            self.switches.extend(Switch(variants, mode) for mode in render_modes)
+        except BaseException:
+            self.close()
+            raise
 
     def call(self, method: str, calls: Sequence[Call]) -> list[Any]:
         return [getattr(self.switches[stream], method)(*args) for stream, args in calls]
@@ -49,7 +54,7 @@ class LocalWorkers:
 
 
 class ProcessWorkers:
-    """Gymnasium's vector environments reset by themselves, unseeded, so they cannot be replayed."""
+    """Not Gymnasium's vector environments: they step all copies or none, and a resume needs one."""
 
     def __init__(self, variants: Sequence[Any], render_modes: Sequence[str | None]) -> None:
         context = multiprocessing.get_context("spawn")  # A fork would inherit the run's lock.

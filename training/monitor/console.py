@@ -29,7 +29,9 @@ class _Screen(rich.console.Console):
 
 class Console:
     def __init__(self, quiet: bool = False) -> None:
-        self.screen = _Screen(markup=False, highlight=False, emoji=False, quiet=quiet)
+        self.screen = _Screen(
+            markup=False, highlight=False, emoji=False, quiet=quiet, force_jupyter=False
+        )
         self._log: Path | None = None
         self._unlogged: list[str] = []
         self._said: set[str] = set()

@@ -6,32 +6,48 @@ import sys
 import time
 from importlib.metadata import version
 from pathlib import Path
+from signal import Signals
+from typing import NamedTuple
 
-from ...common.errors import RunError, writing
+from ...common.errors import RunError, UsageError, writing
 from ...memory import Fifo
 from ...memory.toolkit import list_checkpoints, read_newest
 from ..commands.spelling import command
 from ..config.plan import Plan
-from ..config.settings import flatten
+from ..config.settings import Settings, flatten
+from ..envs.supplied import FROM_PYTHON
 from ..replay.loading import load_buffer
 from ..run import Run
 from ..saving import run_folder
 from ..saving.checkpoints import load_checkpoint, tidy
+from ..saving.loading_agent import load_agent
 from .console import Console, format_bytes
 from .signals import Stop
-from .supervisor import Supervisor
+from .supervisor import Callback, Supervisor
 
 _LIBRARIES = ("gymnasium", "torch", "numpy", "numba", "hydra-core")
 
 
-def carry_out(plan: Plan, typed: str, console: Console, stop: Stop) -> int:
+class Ending(NamedTuple):
+    folder: Path
+    signal: Signals | None = None
+    """The one that cut the run short, if any did."""
+
+
+def carry_out(
+    plan: Plan, typed: str, console: Console, stop: Stop, callback: Callback | None = None
+) -> Ending:
     """Train as planned. `typed` is the command, for the log."""
+    if callback is not None and not plan.settings.eval.episodes:
+        raise UsageError("a callback is called after each evaluation, but eval.episodes is 0")
     with contextlib.ExitStack() as stack:
         stack.enter_context(console.announcing_compilation())
-        if plan.folder and (steps := run_folder.finished_steps(plan.folder)) >= plan.settings.steps:
-            more = command("train", f"resume={plan.folder}", f"steps={2 * steps}")
-            console.say(f"{plan.folder} has already finished, at step {steps:,}. To go on: {more}")
-            return 0
+        if plan.folder and run_folder.is_finished(plan.folder, plan.settings):
+            summary = run_folder.read_summary(plan.folder)
+            more = _to_go_on(plan.settings, plan.folder, summary["steps"], summary["eval_return"])
+            where = f"at step {summary['steps']:,}"
+            console.say(f"{plan.folder} has already finished, {where}. To go on: {more}")
+            return Ending(plan.folder)
         run = stack.enter_context(contextlib.closing(Run(plan.settings)))
         resumed = _take_up(run, plan, console)
 
@@ -40,11 +56,11 @@ def carry_out(plan: Plan, typed: str, console: Console, stop: Stop) -> int:
         _introduce(run, folder, console)
         saved_at = run.progress.step if list_checkpoints(folder) else None
         supervisor = Supervisor(run, folder, console, saved_at)
-        resume = command("train", f"resume={folder}")
+        resume = _to_go_on(run.settings, folder)
         try:
-            if resumed or run.progress.preloaded:  # From here on the run needs no other folder.
-                supervisor.save()
-            supervisor.finish(stop)
+            if resumed or run.progress.preloaded or run.settings.load_agent:
+                supervisor.save()  # From here on the run needs no other folder.
+            reason = supervisor.finish(stop, callback)
         except RunError as error:
             step = run.progress.step + (run.episodes.unplayed is not None)
             message = f"at step {step:,}, {error}."
@@ -58,12 +74,13 @@ def carry_out(plan: Plan, typed: str, console: Console, stop: Stop) -> int:
             run_folder.note_failure(folder, repr(error))
             error.add_note(f"{_what_remains(supervisor)} To go on: {resume}".strip())
             raise
-        if stop.signal is not None and run.progress.evaluated_at < run.settings.steps:
+        if reason is None:
+            assert stop.signal is not None
             console.say(f"Stopped by {stop.signal.name} and saved at step {run.progress.step:,}.")
             console.say(f"  resume    {resume}")
-            return 128 + stop.signal
-        _conclude(run, folder, console)
-    return 0
+            return Ending(folder, stop.signal)
+        _conclude(run, folder, reason, console)
+    return Ending(folder)
 
 
 def _take_up(run: Run, plan: Plan, console: Console) -> bool:
@@ -77,6 +94,8 @@ def _take_up(run: Run, plan: Plan, console: Console) -> bool:
             run_folder.check_never_saved(plan.folder)
         if plan.folder is not None and (plan.folder / run_folder.LOG).exists():
             console.say(f"{plan.folder} has no checkpoint yet, so it starts again.")
+        if run.settings.load_agent is not None:
+            load_agent(run, run.settings.load_agent, console.say)
         if run.settings.load_buffer is not None:
             load_buffer(run, run.settings.load_buffer, plan.buffer_timeout, console)
         run.episodes.start()
@@ -103,7 +122,7 @@ def _open_folder(
         folder.mkdir(parents=True, exist_ok=True)
         stack.enter_context(run_folder.claim(folder))
         run_folder.check_unused(folder)
-    run_folder.write_settings(folder, run.settings)
+    run_folder.write_settings(folder, run.settings, None if plan.continuing else plan.given)
     for outdated in (run_folder.SUMMARY, run_folder.FAILURE):
         (folder / outdated).unlink(missing_ok=True)
     versions = ", ".join(f"{name} {version(name)}" for name in _LIBRARIES)
@@ -133,6 +152,11 @@ def _introduce(run: Run, folder: Path, console: Console) -> None:
     console.say(f"memory       {choices['memory']} ({parts}): {ram}")
     console.say(f"engine       {run.agent.engine} on {settings.device}{reason}")
     console.say(f"folder       {folder}")
+    if settings.env.id.endswith(FROM_PYTHON):
+        console.say(
+            "Note: this environment cannot be imported by name. To resume or evaluate the run, "
+            "pass it again from Python."
+        )
     arrivals = settings.steps + (0 if settings.load_buffer_share else run.progress.preloaded)
     memory = next(iter(run.memories.own.values()))
     if type(memory.retention) is not Fifo and arrivals <= memory.capacity:
@@ -142,11 +166,14 @@ def _introduce(run: Run, folder: Path, console: Console) -> None:
         )
 
 
-def _conclude(run: Run, folder: Path, console: Console) -> None:
-    progress, returns = run.progress, run.progress.eval_returns
-    mean, std = statistics.fmean(returns), statistics.pstdev(returns)
+def _conclude(run: Run, folder: Path, reason: str, console: Console) -> None:
+    settings, progress, returns = run.settings, run.progress, run.progress.eval_returns
+    mean = progress.score
+    std = None if mean is None else statistics.pstdev(returns)
     summary = {
         "steps": progress.step,
+        "planned_steps": settings.steps,
+        "stopped_by": reason,
         "updates": progress.updates,
         **{f"{activity}_seconds": seconds for activity, seconds in progress.seconds.items()},
         "engine": run.agent.engine,
@@ -158,15 +185,34 @@ def _conclude(run: Run, folder: Path, console: Console) -> None:
         "domain_curves": progress.domain_curves,
     }
     run_folder.write_json(folder / run_folder.SUMMARY, summary)
-    console.say(
-        f"Score {mean:.4g} ± {std:.3g} over {len(returns)} episodes, after {progress.step:,} steps "
-        f"in {progress.seconds['train']:.1f} s."
-    )
-    for name, curve in progress.domain_curves.items():
-        console.say(f"  {name:<9} {curve[-1]:.4g}")
+    if reason != "steps":
+        cause = f"eval.stop_at={settings.eval.stop_at}" if reason == "stop_at" else "the callback"
+        console.say(f"Stopped by {cause}.")
+    effort = f"{progress.step:,} steps in {progress.seconds['train']:.1f} s"
+    if mean is None:
+        console.say(f"Finished {effort}, with no evaluation.")
+    else:
+        console.say(f"Score {mean:.4g} ± {std:.3g} over {len(returns)} episodes, after {effort}.")
+        for name, curve in progress.domain_curves.items():
+            console.say(f"  {name:<9} {curve[-1]:.4g}")
     console.say(f"  view      {command('tensorboard', '--logdir', str(folder))}")
-    console.say(f"  evaluate  {command('evaluate', f'run={folder}')}")
-    console.say(f"  resume    {command('train', f'resume={folder}', f'steps={2 * progress.step}')}")
+    if settings.env.id.endswith(FROM_PYTHON):
+        console.say(f"  evaluate  evaluate({str(folder)!r}, env=env)")
+    else:
+        console.say(f"  evaluate  {command('evaluate', f'run={folder}')}")
+    console.say(f"  resume    {_to_go_on(settings, folder, progress.step, mean)}")
+
+
+def _to_go_on(settings: Settings, folder: Path, step: int = 0, score: float | None = None) -> str:
+    """The command that trains on from `step`, past whichever end the run has reached."""
+    keys: dict[str, object] = {"resume": str(folder)}
+    if step >= settings.steps:
+        keys["steps"] = 2 * step
+    if settings.eval.is_enough(score):
+        keys["eval.stop_at"] = None
+    if settings.env.id.endswith(FROM_PYTHON):
+        return f"train(env, {keys})"
+    return command("train", *(f"{key}={'null' if x is None else x}" for key, x in keys.items()))
 
 
 def _what_remains(supervisor: Supervisor) -> str:

@@ -31,6 +31,11 @@ class Progress:
     def evaluated_at(self) -> int:
         return self.eval_steps[-1] if self.eval_steps else 0
 
+    @property
+    def score(self) -> float | None:
+        """The mean return of the present policy, if it has been evaluated."""
+        return self.eval_curve[-1] if self.eval_steps[-1:] == [self.step] else None
+
     @contextlib.contextmanager
     def timing(self, activity: str) -> Iterator[None]:
         start = time.perf_counter()

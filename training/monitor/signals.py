@@ -2,6 +2,7 @@
 
 import contextlib
 import signal
+import threading
 import time
 from collections.abc import Callable, Iterator
 from types import FrameType
@@ -23,13 +24,16 @@ class Stop:
 
     @contextlib.contextmanager
     def listening(self) -> Iterator[None]:
+        if threading.current_thread() is not threading.main_thread():  # Only it gets signals.
+            yield
+            return
         usual = {number: signal.getsignal(number) for number in STOP_SIGNALS}
         self.listen()
         try:
             yield
         finally:
             for number, handler in usual.items():
-                signal.signal(number, handler)
+                signal.signal(number, signal.SIG_DFL if handler is None else handler)
 
     def _note(self, number: int, _: FrameType | None) -> None:
         self.received.add(number)

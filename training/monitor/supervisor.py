@@ -2,17 +2,32 @@
 
 import contextlib
 import statistics
+from collections.abc import Callable
+from dataclasses import dataclass
 from pathlib import Path
 
 from ...common.errors import DamagedError, RunError
 from ..config.seeds import Use, derive
+from ..envs.adapter import own_global_generators
 from ..envs.playing import Played, check_q, describe_cuts, play
 from ..loop import diverged, train_until
 from ..run import Run
 from ..saving.checkpoints import save_checkpoint
-from ..saving.policy_file import BEST, TrainedPolicy, save_policy
+from ..saving.policy_file import BEST, TrainedPolicy, policy_state, save_policy
 from .console import Console
 from .signals import Stop
+
+
+@dataclass(frozen=True)
+class Evaluation:
+    step: int
+    score: float
+    """The mean return."""
+    policy: TrainedPolicy
+    """A copy, which further training leaves alone."""
+
+
+Callback = Callable[[Evaluation], object]
 
 
 class _InterruptedError(Exception):
@@ -31,31 +46,34 @@ class Supervisor:
         self._recent_return = "-"
         self._clock = run.progress.step, run.progress.seconds["train"]
 
-    def finish(self, stop: Stop) -> None:
-        """Train to the end, or until `stop`, and leave a checkpoint either way."""
+    def finish(self, stop: Stop, callback: Callback | None = None) -> str | None:
+        """Train to the end, or until `stop`, and leave a checkpoint either way.
+
+        Returns what ended the run: `steps`, `stop_at` or `callback`. After a signal it is None.
+        """
         settings, progress = self.run.settings, self.run.progress
-        log = settings.log
-        periods = (log.every, log.diagnostics_every, settings.eval.every, settings.checkpoint.every)
+        log, options = settings.log, settings.eval
+        periods = (log.every, log.diagnostics_every, options.every, settings.checkpoint.every)
         with self.console.progress(progress.step, settings.steps):
             while True:
                 done = progress.step >= settings.steps
                 with progress.timing("train"):
                     if self._due(progress.logged_at, log.every, done):
                         self._log()
-                    if log.diagnostics_every and self._due(
-                        progress.diagnosed_at, log.diagnostics_every, done
-                    ):
-                        progress.diagnosed_at = progress.step
-                        self.run.diagnostics.log(
-                            self.run.memories.named, self.run.board, progress.step
-                        )
-                if self._due(progress.evaluated_at, settings.eval.every, done):
-                    self._evaluate(stop)
-                leaving = done or stop.signal is not None
+                    self._diagnose(done)
+                reason = "steps" if done else None
+                if options.episodes and self._due(progress.evaluated_at, options.every, done):
+                    if not self._evaluate(stop):
+                        reason = None
+                    elif callback is not None and self._ask(callback):
+                        reason = "callback"
+                if settings.eval.is_enough(progress.score):
+                    reason = "stop_at"
+                leaving = reason is not None or stop.signal is not None
                 if leaving or self._due(self.saved_at or 0, settings.checkpoint.every, False):
                     self.save()
                 if leaving:
-                    return
+                    return reason
                 pauses = [(progress.step // every + 1) * every for every in periods if every]
                 self._train(min(settings.steps, *pauses), stop)
 
@@ -97,8 +115,27 @@ class Supervisor:
             self._recent_return = f"{means['train/return']:.4g}"
         self.console.show(progress.step, f"return {self._recent_return}  {speed:,.0f} steps/s")
 
-    def _evaluate(self, stop: Stop) -> None:
+    def _diagnose(self, done: bool) -> None:
+        run, progress, every = self.run, self.run.progress, self.run.settings.log.diagnostics_every
+        if every and self._due(progress.diagnosed_at, every, done):
+            progress.diagnosed_at = progress.step
+            run.diagnostics.log(run.memories.named, run.board, progress.step)
+
+    def _ask(self, callback: Callback) -> bool:
+        """Whether the caller wants to stop. The run is saved if the caller's code raises."""
+        run, step, score = self.run, self.run.progress.step, self.run.progress.eval_curve[-1]
+        policy = TrainedPolicy(policy_state(run.agent.policy, run.raw_space, step, score))
+        try:
+            with own_global_generators():
+                return bool(callback(Evaluation(step, score, policy)))
+        except BaseException:
+            self.save()
+            raise
+
+    def _evaluate(self, stop: Stop) -> bool:
+        """Returns False if a signal cut it short. It is then still due when the run resumes."""
         run, progress, options = self.run, self.run.progress, self.run.settings.eval
+        periodic = self._due(progress.evaluated_at, options.every, False)
 
         def watch() -> None:
             if stop.signal is not None:
@@ -115,13 +152,19 @@ class Supervisor:
                     for name, env in run.eval_envs.items()
                 }
         except _InterruptedError:
-            return  # It is still due when the run resumes.
+            return False
         except RunError:
             raise
         except (Exception, SystemExit):
             self.save()
             raise
         self._record(played)
+        # Not after the extra one at a run's end, so that an extended run equals a longer one.
+        if options.share_env and periodic:
+            run.memory.end_episode(0)
+            run.agent.end_episode(0)
+            run.episodes.cut()
+        return True
 
     def _record(self, played: dict[str, list[Played]]) -> None:
         run, progress = self.run, self.run.progress

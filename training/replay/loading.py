@@ -17,14 +17,12 @@ from .datasets import minari_files, npz
 
 def load_buffer(run: Run, source: str, timeout: float, console: Console) -> None:
     path = Path(source)
-    if minari_files.is_dataset(source):
-        offered = _load_outside(run, source, console)
-    else:
+    if not (is_minari := minari_files.is_dataset(source)):
         _wait_for(path, timeout, console)
-        if path.is_file():
-            offered = _load_outside(run, source, console)
-        else:
-            offered = read_memories(path, lambda saved: _pour(run, saved, path), console.say)
+    if is_minari or path.is_file():
+        offered = _load_outside(run, source, is_minari, console)
+    else:
+        offered = read_memories(path, lambda saved: _pour(run, saved, path), console.say)
     run.diagnostics.ignore_the_past(run.memories.named)
     run.progress.preloaded = kept = len(run.memory)
     left, share = max(0, run.settings.warmup - kept), run.settings.load_buffer_share
@@ -57,10 +55,10 @@ def _pour(run: Run, saved: dict[str, State], path: Path) -> int:
     return sum(pour_states([state], own[name], path) for name, state in real.items())
 
 
-def _load_outside(run: Run, source: str, console: Console) -> int:
+def _load_outside(run: Run, source: str, is_minari: bool, console: Console) -> int:
     env = next(iter(run.eval_envs.values()))
     with blaming(f"load_buffer={source}"):
-        if minari_files.is_dataset(source):
+        if is_minari:
             steps = minari_files.read(source, env.observe, env.env.action_space)
         else:
             spaces = env.observe.space, env.env.action_space

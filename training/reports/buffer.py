@@ -27,7 +27,7 @@ _Description = tuple[dict[str, Any], dict[str, np.ndarray]]
 _QUANTILES = {"min": 0, "median": 0.5, "max": 1}
 
 
-def describe_buffer(path: Path, name: str | None, console: Console) -> None:
+def describe_buffer(path: Path, name: str | None, console: Console) -> dict[str, Any]:
     def read(saved: dict[str, State]) -> dict[str, _Description]:
         chosen = saved if name is None else {name: choose(saved, name, path)}
         return {member: _describe(state) for member, state in chosen.items()}
@@ -39,11 +39,13 @@ def describe_buffer(path: Path, name: str | None, console: Console) -> None:
     # A saved memory's folder may hold nothing else, or it could not be saved to again.
     whole_run = run_folder.is_run(path) or run_folder.is_checkpoint(path)
     stem = path / "buffer" if whole_run else Path(f"{path.resolve()}_buffer")
-    run_folder.write_json(Path(f"{stem}.json"), {member: x for member, (x, _) in found.items()})
+    report = {member: figures for member, (figures, _) in found.items()}
+    run_folder.write_json(Path(f"{stem}.json"), report)
     if drawn := {member: values for member, (_, values) in found.items() if values}:
         with writing():
             draw_histograms(drawn, stem)
     console.say(f"Wrote {stem}.json{', .png and .pdf' if drawn else ''}")
+    return report
 
 
 def _describe(state: State) -> _Description:

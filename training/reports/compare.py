@@ -23,7 +23,9 @@ from .rows import MEASURES, Row, make_rows
 _HEIGHT = {"better": "higher", "worse": "lower"}
 
 
-def compare(folder: Path, baseline: str | None, target: float | None, console: Console) -> None:
+def compare(
+    folder: Path, baseline: str | None, target: float | None, console: Console
+) -> dict[str, Any]:
     results, left_out = read_results(folder)
     listed = "".join(f"\n  {name}: {reason}" for name, reason in left_out.items())
     if not results:
@@ -42,16 +44,22 @@ def compare(folder: Path, baseline: str | None, target: float | None, console: C
     )
     if min(len(row.seeds) for row in rows) < 4:
         console.say("With fewer than 4 seeds no difference can be shown. 10 is a good number.")
+    if early := {run.name: run.stopped_at for run in results if run.stopped_at is not None}:
+        console.say(
+            f"{len(early)} of {len(results)} runs stopped early. Each one's last score is carried "
+            "forward to its planned end."
+        )
     if left_out:
         console.say(f"Left out, {len(left_out)} of {len(left_out) + len(results)} runs:{listed}")
 
     groups = [_plain(dataclasses.asdict(row)) for row in rows]
-    report = {"target": target, "groups": groups, "left_out": left_out}
+    report = {"target": target, "groups": groups, "left_out": left_out, "stopped_early": early}
     run_folder.write_json(folder / "comparison.json", report)
     with writing():
         write_file(folder / "comparison.csv", _csv(rows, left_out))
         draw_curves(panels, folder / "comparison")
     console.say(f"Wrote comparison.json, .csv, .png and .pdf in {folder}")
+    return report
 
 
 def _in_words(row: Row) -> str:

@@ -6,6 +6,7 @@ from pathlib import Path
 
 from ..config import catalog
 from ..config.compose import implied_by, load_choices
+from ..config.request import SOURCES
 from ..config.settings import flatten
 
 Flat = dict[str, str]
@@ -47,7 +48,7 @@ def words(settings: Flat, keys: list[str]) -> dict[str, str]:
     implied, found = _preset_parts(settings["choices.memory"]), {}
     for key in keys:
         if (value := settings.get(key)) is not None and value != implied.get(key):
-            if key == "load_buffer":
+            if key in SOURCES:
                 with contextlib.suppress(ValueError):
                     value = str(Path(value).relative_to(Path.cwd()))
             found[key.removeprefix("choices.")] = _AS_TYPED.get(value, value.replace(", ", ","))

@@ -1,5 +1,6 @@
 """Reading what the runs in a folder achieved. Nothing that they name is imported."""
 
+import math
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
@@ -35,6 +36,8 @@ class Result:
     """The mean returns at `steps`, by domain. The name "" has the run as a whole."""
     seconds: float
     memory_bytes: int
+    stopped_at: int | None
+    """The step at which it stopped early. Its curves go on from there at their last score."""
 
 
 def find_runs(folder: Path) -> list[Path]:
@@ -50,11 +53,15 @@ def read_results(folder: Path) -> tuple[list[Result], dict[str, str]]:
     for path in find_runs(folder):
         name = path.relative_to(folder).as_posix()
         try:
-            settings = yaml.safe_load((path / run_folder.CONFIG).read_bytes())
+            settings = run_folder.read_config(path)
             if not run_folder.finished_steps(path):
                 left_out[name] = _why_unfinished(path, settings["steps"])
                 continue
-            result = _read(name, settings, run_folder.read_summary(path))
+            summary = run_folder.read_summary(path)
+            if summary["eval_steps"][-1:] != [summary["steps"]]:
+                left_out[name] = "not evaluated at its end (eval.episodes=0)"
+                continue
+            result = _read(name, settings, summary)
         except (OSError, yaml.YAMLError, ValueError, LookupError, TypeError) as error:
             left_out[name] = f"unreadable: {' '.join(str(error).split())}"
             continue
@@ -66,9 +73,11 @@ def read_results(folder: Path) -> tuple[list[Result], dict[str, str]]:
 
 def _read(name: str, settings: dict[str, Any], summary: dict[str, Any]) -> Result:
     relevant = {key: value for key, value in settings.items() if key not in _IRRELEVANT}
+    carried = _steps_not_taken(settings, summary)
     # What really ran: config.yaml may say auto, or ask for an extension that has not begun.
     relevant |= {
-        "steps": summary["steps"],
+        "steps": max([summary["steps"], *carried]),
+        "eval": {"stop_at": settings["eval"]["stop_at"]},
         "agent": {**settings["agent"], "engine": summary["engine"]},
     }
     curves = {"": summary["eval_curve"], **summary["domain_curves"]}
@@ -76,11 +85,25 @@ def _read(name: str, settings: dict[str, Any], summary: dict[str, Any]) -> Resul
         name,
         int(settings["seed"]),
         {key: str(value) for key, value in flatten(relevant)},
-        np.array(summary["eval_steps"], np.int64),
-        {domain: np.array(curve, float) for domain, curve in curves.items()},
+        np.array(summary["eval_steps"] + carried, np.int64),
+        {
+            domain: np.array(curve + curve[-1:] * len(carried), float)
+            for domain, curve in curves.items()
+        },
         sum(float(summary[f"{part}_seconds"]) for part in ("train", "eval", "checkpoint")),
         int(summary["memory_bytes"]),
+        summary["steps"] if carried else None,
     )
+
+
+def _steps_not_taken(settings: dict[str, Any], summary: dict[str, Any]) -> list[int]:
+    """When a run that stopped early would have been evaluated, had it gone on."""
+    step, end = summary["steps"], summary.get("planned_steps", 0)
+    every, copies = settings["eval"]["every"] or end, settings["num_envs"]
+    if step >= end:
+        return []
+    due = [*range((step // every + 1) * every, end, every), end]
+    return sorted({math.ceil(due_at / copies) * copies for due_at in due})
 
 
 def _why_unfinished(path: Path, steps: int) -> str:

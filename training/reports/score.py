@@ -10,6 +10,7 @@ from rich.progress import track
 
 from ...common.errors import UsageError
 from ...common.spaces import describe_space
+from ..config.compose import choose_env
 from ..config.seeds import Use, derive
 from ..config.settings import EnvSettings, EvaluateSettings
 from ..envs.adapter import Adapter
@@ -21,8 +22,13 @@ from ..saving import run_folder
 from ..saving.policy_file import TrainedPolicy, load_policy
 
 
-def score(path: Path, options: EvaluateSettings, console: Console) -> None:
+def score(
+    path: Path, options: EvaluateSettings, console: Console, other_env: dict[str, Any] | None
+) -> dict[str, Any]:
     settings = run_folder.read_settings(path)
+    if other_env is not None:
+        update = other_env | {"id": choose_env(other_env["id"])[1]}
+        settings = settings.model_copy(update={"env": settings.env.model_copy(update=update)})
     limit_threads(1)
     trained = load_policy(path, options.checkpoint, console.say)
     console.say(f"Evaluating {path} at step {trained.step:,} on {settings.env.id}.")
@@ -33,17 +39,17 @@ def score(path: Path, options: EvaluateSettings, console: Console) -> None:
 
     played: dict[str, list[Played]] = {}
     for name, variant in settings.environments().items():
+        if options.video:  # Before the other is opened, in case there can be only one.
+            video = path / f"evaluation{name and '_'}{name}.mp4"
+            with (
+                _fitting(variant, "rgb_array", trained) as camera,
+                _filming(camera, video) as shoot,
+            ):
+                list(play(trained.policy, camera, seeds(1), limit, shoot))
+            console.say(f"Wrote the first episode to {video}")
         with _fitting(variant, "human" if options.render else None, trained) as env:
-            if options.video:
-                video = path / f"evaluation{name and '_'}{name}.mp4"
-                with (
-                    _fitting(variant, "rgb_array", trained) as camera,
-                    _filming(camera, video) as shoot,
-                ):
-                    list(play(trained.policy, camera, seeds(1), limit, shoot))
-                console.say(f"Wrote the first episode to {video}")
             episodes = play(trained.policy, env, seeds(options.episodes), limit)
-            quiet = not console.screen.is_terminal
+            quiet = console.screen.quiet or not console.screen.is_terminal
             played[name] = [*track(episodes, name, options.episodes, transient=True, disable=quiet)]
 
     domains = {name: _summarize(episodes) for name, episodes in played.items() if name}
@@ -58,8 +64,10 @@ def score(path: Path, options: EvaluateSettings, console: Console) -> None:
     for name, found in domains.items():
         console.say(f"  {name}: {found['mean']:.5g} ± {found['std']:.3g}")
     about = {"checkpoint": options.checkpoint, "step": trained.step, "seed": options.seed}
-    run_folder.write_json(path / "evaluation.json", {**about, **result, "domains": domains})
+    report = {"env": settings.env.id, **about, **result, "domains": domains}
+    run_folder.write_json(path / "evaluation.json", report)
     console.say(f"Wrote {path / 'evaluation.json'}")
+    return report
 
 
 def _summarize(played: list[Played]) -> dict[str, Any]:

@@ -15,6 +15,7 @@ from ...common.state_file import load_tensors, save_tensors
 from ...common.state_folder import MANIFEST, load_state, read_arrays, save_state
 from ...memory.toolkit import KIND, folder_of, list_checkpoints, read_memories
 from ..config.settings import LOADED, check_settings, fixed_differences
+from ..config.upgrade import upgrade
 from ..run import Run
 from .policy_file import POLICY, save_policy
 
@@ -55,7 +56,7 @@ def load_checkpoint(run: Run, checkpoint: Path) -> Path:
     """Give `run` the checkpoint's state, apart from its environments'. Returns `checkpoint`."""
     with reading(checkpoint):
         state = read_arrays(load_state(checkpoint, "checkpoint"))
-        if changed := fixed_differences(check_settings(state["settings"]), run.settings):
+        if changed := fixed_differences(check_settings(upgrade(state["settings"])), run.settings):
             raise RefusedError(
                 f"config.yaml has been edited since {checkpoint} was saved: {', '.join(changed)}. "
                 "Undo that, or start a new run with load_buffer="

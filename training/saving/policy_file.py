@@ -1,5 +1,6 @@
 """Trained policies on disk: enough to act, with no settings and no code."""
 
+import contextlib
 import os
 import warnings
 from collections.abc import Callable
@@ -15,6 +16,7 @@ from ...common.checks import whole
 from ...common.disk import reading
 from ...common.errors import RefusedError, writing
 from ...common.spaces import build_space, describe_space
+from ...common.state import State
 from ...common.state_file import load_tensors, save_tensors
 from ...memory.toolkit import list_checkpoints, read_newest
 from ..envs.adapter import Observer
@@ -25,9 +27,9 @@ POLICY, BEST = "policy.safetensors", "best.safetensors"
 class TrainedPolicy:
     """Call it with one raw observation, and it returns the environment's action."""
 
-    def __init__(self, path: Path) -> None:
-        state = load_tensors(path, "policy")
-        with reading(path):
+    def __init__(self, source: Path | State) -> None:
+        state = load_tensors(source, "policy") if isinstance(source, Path) else source
+        with reading(source) if isinstance(source, Path) else contextlib.nullcontext():
             self.policy = Policy.from_state(state)
             self.observe = Observer(build_space(state["raw_observation_space"]))
             self.step = whole("step", state["step"], 0)
@@ -73,5 +75,9 @@ def checkpoint_folder(run: Path, checkpoint: str | int, also: str = "") -> Path:
 def save_policy(
     path: Path, policy: Policy, raw_space: Space[Any], step: int, score: float | None = None
 ) -> None:
+    save_tensors(path, "policy", policy_state(policy, raw_space, step, score))
+
+
+def policy_state(policy: Policy, raw_space: Space[Any], step: int, score: float | None) -> State:
     about = {"raw_observation_space": describe_space(raw_space), "step": step, "score": score}
-    save_tensors(path, "policy", {**policy.state(), **about})
+    return {**policy.state(), **about}

@@ -5,7 +5,7 @@ import itertools
 import json
 import re
 import time
-from collections.abc import Iterator
+from collections.abc import Collection, Iterator
 from pathlib import Path
 from typing import Any
 
@@ -18,10 +18,11 @@ from ...common.state_folder import MANIFEST, load_state
 from ...memory.toolkit import list_checkpoints
 from ..config.overrides import as_path
 from ..config.settings import Settings, check_settings
+from ..config.upgrade import upgrade
 
 OUTPUTS = Path("outputs")
 CONFIG, LOG, SUMMARY, LOCK = "config.yaml", "train.log", "summary.json", ".lock"
-FAILURE = "failure.txt"
+FAILURE, GIVEN, LAUNCHER = "failure.txt", "given.txt", ".launcher"
 
 
 def find_run(key: str, name: str) -> Path:
@@ -33,7 +34,7 @@ def find_run(key: str, name: str) -> Path:
         return max(runs, key=lambda run: (run / LOG).stat().st_mtime_ns)
     path = as_path(name)
     if not (is_run(path) or is_checkpoint(path)):
-        if key == "resume" and (path / ".launcher").is_dir():
+        if key == "resume" and (path / LAUNCHER).is_dir():
             raise UsageError(f"{name} is a sweep: to resume it, repeat its command with out={name}")
         problem = "is not a run folder or a checkpoint" if path.exists() else "does not exist"
         known = {str(folder) for run in runs for folder in (run, run.parent)}
@@ -52,7 +53,7 @@ def is_checkpoint(path: Path) -> bool:
 
 @writing()
 def check_unused(folder: Path) -> None:
-    ours = (LOCK, CONFIG + PARTIAL)
+    ours = (LOCK, GIVEN, GIVEN + PARTIAL, CONFIG + PARTIAL)
     if folder.is_file() or any(path.name not in ours for path in folder.glob("*")):
         raise UsageError(f"out={folder} already holds something else. Choose a new folder")
 
@@ -92,9 +93,9 @@ def read_settings(path: Path) -> Settings:
     """The settings of a run folder or a checkpoint."""
     if not is_run(path):
         with reading(path / MANIFEST):
-            return check_settings(load_state(path, "checkpoint")["settings"])
+            return check_settings(upgrade(load_state(path, "checkpoint")["settings"]))
     try:
-        return check_settings(yaml.safe_load((path / CONFIG).read_bytes()))
+        return check_settings(read_config(path))
     except (yaml.YAMLError, UsageError) as error:
         raise UsageError(
             f"{path / CONFIG}: {' '.join(str(error).split())}. Mend it, or name one of the run's "
@@ -102,9 +103,25 @@ def read_settings(path: Path) -> Settings:
         ) from error
 
 
-def write_settings(folder: Path, settings: Settings) -> None:
-    text = yaml.safe_dump(settings.model_dump(), sort_keys=False, allow_unicode=True)
-    write_file(folder / CONFIG, text.encode())
+def read_config(folder: Path) -> Any:
+    """A run's settings as plain data, unchecked, so that nothing they name is imported."""
+    return upgrade(yaml.safe_load((folder / CONFIG).read_bytes()))
+
+
+def settings_text(settings: Settings) -> str:
+    return yaml.safe_dump(settings.model_dump(), sort_keys=False, allow_unicode=True)
+
+
+def write_settings(folder: Path, settings: Settings, given: Collection[str] | None) -> None:
+    """`given` has the keys that a new run's user named. It is None for a run that goes on."""
+    if given is not None:
+        write_file(folder / GIVEN, "".join(f"{key}\n" for key in sorted(given)).encode())
+    write_file(folder / CONFIG, settings_text(settings).encode())
+
+
+def read_given(folder: Path) -> set[str] | None:
+    path = folder / GIVEN
+    return set(path.read_text("utf-8", "replace").splitlines()) if path.is_file() else None
 
 
 @writing()
@@ -124,6 +141,14 @@ def read_summary(folder: Path) -> Any:
 
 def saved_step(folder: Path) -> int:
     return max((int(p.name.removeprefix("step_")) for p in list_checkpoints(folder)), default=0)
+
+
+def is_finished(folder: Path, settings: Settings) -> bool:
+    """Whether the run has taken all its steps, or reached the score at which it is to stop."""
+    if not (steps := finished_steps(folder)):
+        return False
+    score = read_summary(folder).get("eval_return")
+    return steps >= settings.steps or settings.eval.is_enough(score)
 
 
 def finished_steps(folder: Path) -> int:

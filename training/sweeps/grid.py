@@ -1,9 +1,12 @@
 """From a sweep's arguments to its runs: each one's settings, and the name of its folder."""
 
+import functools
 import itertools
 import math
 import re
-from collections.abc import Sequence
+from collections.abc import Callable, Collection, Sequence
+from pathlib import Path
+from typing import NamedTuple
 
 import xxhash
 from hydra.core.override_parser.types import Glob, Override, Transformer
@@ -11,40 +14,87 @@ from hydra.core.override_parser.types import Glob, Override, Transformer
 from ...common.errors import UsageError
 from ..config import catalog
 from ..config.compose import compose
-from ..config.overrides import as_path, parse
-from ..config.plan import read_request
+from ..config.overrides import as_path, is_hydras, parse
+from ..config.plan import fill_in, settings_for
+from ..config.repeating import named_keys
+from ..config.request import OUT_KEYS, SOURCES, Request, key_of, read_request
 from ..config.settings import Settings, flatten, is_changeable
+from ..saving import run_folder
+from .finding import EarlierRuns
 
 MAX_RUNS = 10_000
 _MAX_NAME = 160
 
 
-def expand(arguments: Sequence[str]) -> dict[str, Settings]:
-    """Every combination of the arguments' values, by name. Two spellings of a run count once."""
+class Member(NamedTuple):
+    """One run of a sweep."""
+
+    home: Path | None
+    """Its `out=`, which holds its folder."""
+    name: str
+    settings: Settings
+    given: Collection[str] | None
+    """The keys that the user named, or None if its folder is there already."""
+
+
+def first_request(arguments: Sequence[str]) -> Request:
+    """That of the first run, for what all have in common."""
+    return read_request([_alternatives(argument)[0] for argument in arguments], sweeping=True)
+
+
+def expand(arguments: Sequence[str]) -> dict[str, Member]:
+    """Every combination of the arguments' values, by path. Two spellings of a run count once."""
     axes = [_alternatives(argument) for argument in arguments]
     if math.prod(map(len, axes)) > MAX_RUNS:
         raise UsageError(f"a sweep may have at most {MAX_RUNS:,} runs")
-    swept = {_key(axis[0]) for axis in axes if len(axis) > 1}
-    runs: dict[str, Settings] = {}
+    varied = {key_of(axis[0]) for axis in axes if len(axis) > 1}
+    earlier = functools.cache(EarlierRuns)
+    runs: dict[str, Member] = {}
     for words in itertools.product(*axes):
-        request = read_request(words)
-        if request.resume is not None:
+        request = read_request(words, sweeping=True)
+        if request.places.get("resume") is not None:
             raise UsageError("to resume a sweep, repeat its command with the same out=")
-        if request.load_buffer == "latest":
-            raise UsageError("load_buffer=latest would change as the sweep runs: name the folder")
-        settings = compose(request.groups, request.overrides, request.buffer_path())
-        preset = compose({**request.groups, "agent": settings.choices["agent"]}, [], None)
-        named = [key for key in map(_key, words) if key in swept or not is_changeable(key)]
-        name = _name(settings, preset, sorted(request.groups), named)
-        if runs.setdefault(name, settings) != settings:
-            raise UsageError(f"two different runs would both be called {name}: sweep them apart")
+        for key in SOURCES:
+            if request.places.get(key) == "latest":
+                raise UsageError(f"{key}=latest would change as the sweep runs: name the folder")
+        member = _place(request, request.keys() if "config" in varied else varied, earlier)
+        path = str(Path(member.home or "", member.name))
+        if runs.setdefault(path, member).settings != member.settings:
+            raise UsageError(f"two different runs would both be called {path}: sweep them apart")
     return runs
+
+
+def _place(request: Request, swept: set[str], earlier: Callable[[Path], EarlierRuns]) -> Member:
+    """The earlier run that a request repeats, or else a new one with a name that is free."""
+    out = request.places.get("out")
+    try:
+        settings = settings_for(request)
+    except UsageError:  # Its keys may belong to an agent or a memory that was the default then.
+        if out is None or not (found := earlier(as_path(out)).find(request, swept, None, None)):
+            raise
+        return Member(as_path(out), *found, None)
+    name = _name(request, settings, swept)
+    if out is None:
+        return Member(None, name, settings, named_keys(request))
+    home = fill_in(out, settings)
+    if home.is_file() or run_folder.is_run(home):
+        raise UsageError(f"out={home} already holds something else. Choose a new folder")
+    if found := earlier(home).find(request, swept, name, settings):
+        return Member(home, *found, None)
+    names = (name if n == 1 else f"{name}_{n}" for n in itertools.count(1))
+    name = next(free for free in names if free not in earlier(home).saved)
+    if run_folder.is_run(home / name):
+        run_folder.read_settings(home / name)  # Raises, and says what is wrong with them.
+    run_folder.check_unused(home / name)
+    return Member(home, name, settings, named_keys(request))
 
 
 def _alternatives(argument: str) -> list[str]:
     """`key=a,b` as `key=a` and `key=b`."""
     key, _, value = argument.partition("=")
-    if key.lower() == "load_buffer":  # Paths are taken as typed.
+    if is_hydras(key) or key.lstrip("+").lower() in (*OUT_KEYS, "load_buffer_timeout"):
+        return [argument]
+    if key.lower() in (*SOURCES, "config"):  # Paths are taken as typed.
         whole = as_path(value).exists() or value.startswith(("'", '"'))
         return [argument] if whole else [f"{key}={path}" for path in value.split(",")]
     if key.lower() in catalog.GROUPS and "(" not in value:
@@ -68,16 +118,13 @@ def _values(override: Override) -> list[str]:
     return [str(value) for value in itertools.islice(values, MAX_RUNS + 1)]
 
 
-def _key(argument: str) -> str:
-    return argument.partition("=")[0].lstrip("+~")
-
-
-def _name(settings: Settings, preset: Settings, groups: list[str], keys: list[str]) -> str:
-    """What was chosen, and which of `keys` differ from the preset, whatever else is in the sweep.
-
-    So a sweep that is repeated with more seeds, memories or steps finds its runs again.
-    """
-    main = ("env", "agent", "memory")
+def _name(request: Request, settings: Settings, swept: set[str]) -> str:
+    """What was chosen, and which of the named keys differ from the preset."""
+    main, groups = ("env", "agent", "memory"), sorted(request.groups)
+    preset = compose(
+        {**request.groups, "agent": settings.choices["agent"]}, [], None, request.whole
+    )
+    keys = [key for key in request.keys() if key in swept or not is_changeable(key)]  # noqa: SIM118
     usual, chosen = dict(flatten(preset.model_dump())), dict(flatten(settings.model_dump()))
     words = [settings.choices[group] for group in main]
     words += [f"{g.rpartition('/')[2]}={settings.choices[g]}" for g in groups if g not in main]

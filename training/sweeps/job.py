@@ -13,6 +13,7 @@ from omegaconf import DictConfig
 
 from ...common.errors import FAILURES, MISTAKES
 from ..config.plan import make_plan
+from ..config.request import read_request
 from ..monitor.console import Console
 from ..monitor.lifecycle import carry_out
 from ..monitor.signals import Stop
@@ -52,9 +53,9 @@ class Job:
         report = Console()
         try:
             with contextlib.ExitStack() as stack:
-                plan = make_plan([f"resume={folder}", *self.options], stack)
+                plan = make_plan(read_request([f"resume={folder}", *self.options]), stack)
                 console = Console(quiet=not self.on_cluster)
-                stopped = carry_out(plan, self.command, console, stop) != 0
+                stopped = carry_out(plan, self.command, console, stop).signal is not None
         except Exception as error:
             reason = str(error)
             if not isinstance(error, MISTAKES + FAILURES):
@@ -67,7 +68,9 @@ class Job:
             report.say(f"  saved     {folder.name}")
         else:
             score = run_folder.read_summary(folder)["eval_return"]
-            report.say(f"  {score:<9.4g} {folder.name}")
+            report.say(
+                f"  {'finished' if score is None else format(score, '.4g'):<9} {folder.name}"
+            )
         return stopped
 
 

@@ -6,14 +6,12 @@ import os
 import re
 import shutil
 import signal
-from collections.abc import Iterator, Sequence
+from collections.abc import Sequence
 from pathlib import Path
-from typing import Any
 
 import hydra
 import psutil
 from hydra._internal.callbacks import Callbacks
-from hydra.core.global_hydra import GlobalHydra
 from hydra.core.override_parser.types import Quote, QuotedString
 from hydra.core.plugins import Plugins
 from hydra.errors import HydraException
@@ -21,7 +19,10 @@ from hydra.types import HydraContext, RunMode
 
 from ...common.errors import RunError, UsageError
 from ..config import catalog
+from ..config.compose import own_hydra
+from ..envs.making import not_installed
 from ..monitor.signals import Stop
+from ..saving.run_folder import LAUNCHER
 from .job import Job
 
 _LAUNCHERS = ("basic", "joblib", "submitit_local", "submitit_slurm")
@@ -35,10 +36,9 @@ class Launcher:
         chosen = [a.partition("=")[2] for a in arguments if a.startswith("hydra/launcher=")]
         wanted = chosen[-1] if chosen else "basic"
         if re.match("slurm|submitit", wanted) and not importlib.util.find_spec("submitit"):
-            advice = 'In the folder of Relive, run: pip install ".[slurm]"'
-            raise UsageError(f"submitit is not installed. {advice}")
+            raise not_installed("submitit", "slurm")
         try:
-            with _hydra():
+            with own_hydra():
                 config = hydra.compose("sweep", list(arguments), return_hydra_config=True)
         except HydraException as error:
             choices = ", ".join([*_LAUNCHERS, *catalog.names("hydra/launcher")])
@@ -56,8 +56,11 @@ class Launcher:
         """Returns when every run has ended. A signal makes local runs save and end early."""
         stop = Stop(_tell_workers if "joblib" in self.target else lambda: None)
         job = Job(sweep, command, options, self.on_cluster, stop, os.getpid())
-        folder = f"hydra.sweep.dir={_quoted(str(sweep / '.launcher'))}"
-        with _hydra() as engine, contextlib.nullcontext() if self.on_cluster else stop.listening():
+        folder = f"hydra.sweep.dir={_quoted(str(sweep / LAUNCHER))}"
+        with (
+            own_hydra() as engine,
+            contextlib.nullcontext() if self.on_cluster else stop.listening(),
+        ):
             # Not through Hydra's sweeper, which would first compose every job again, on one core.
             config = engine.compose_config("sweep", [folder, *self.arguments], RunMode.MULTIRUN)
             context = HydraContext(engine.config_loader, Callbacks(config))
@@ -69,12 +72,6 @@ class Launcher:
                 if stop.signal is None:
                     raise RunError(f"the launcher gave up: {str(error).strip()}") from error
         return stop
-
-
-@contextlib.contextmanager
-def _hydra() -> Iterator[Any]:
-    with hydra.initialize_config_dir(str(catalog.CONFIGS), "relive", version_base="1.3"):
-        yield GlobalHydra.instance().hydra
 
 
 def _quoted(text: str) -> str:

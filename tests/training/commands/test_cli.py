@@ -12,9 +12,9 @@ import yaml
 from helpers import CHILD_ENV, ROOT, SMALL, curves, summary
 
 from relive.training.config import catalog
-from relive.training.config import compose as composing
 from relive.training.config.compose import compose
 from relive.training.config.plan import make_plan
+from relive.training.config.request import read_request
 
 SPACES = "env=toy_envs:Spaces +env.kwargs"
 
@@ -29,6 +29,10 @@ SPACES = "env=toy_envs:Spaces +env.kwargs"
         ("env=nowhere:Maze", "no module nowhere"),
         ("env=toy_envs.py:Walk", "module:Class"),
         ("env=toy_envs:Wolk-v0", "Walk-v0"),
+        ("env=os:getcwd", "makes no environment"),
+        ("env=toy_envs:make_pendulum env.kwargs.g=1", "unexpected keyword"),
+        ("env=toy_envs:make_pendulum env.time_limit=300", "at 200 steps"),
+        ("env=CartPole eval.stop_at=true", "eval.stop_at"),
         ("env=pathlib:Path", "not a subclass of Env"),
         ("env=CartPole memory=pre", "per, prioritized-forgetting, ring, vanilla"),
         ("env=CartPole agent=ppo", "ddpg, dqn, td3"),
@@ -109,11 +113,11 @@ def test_help_lists_the_choices_and_keys(relive):
     text = relive.train("--help")
     for word in ("Pendulum", "td3", "prioritized-forgetting", "reservoir", "resume", "capacity"):
         assert word in text
-    assert "episodes" in relive.evaluate("-h")
+    assert len(text.splitlines()) <= 24 and "episodes" in relive.evaluate("-h")
 
 
 def settings(line):
-    return make_plan(line.split(), None).settings
+    return make_plan(read_request(line.split())).settings
 
 
 def test_names_are_forgiving_and_the_command_line_beats_presets():
@@ -174,7 +178,6 @@ def test_config_files_saved_on_windows_mean_the_same(tmp_path, monkeypatch):
     groups = {"env": "Pendulum", "memory/sampler": "lap", "domains": "gravities", "model": "dyna"}
     clean = compose(groups, [], None)
     monkeypatch.setattr(catalog, "CONFIGS", shutil.copytree(catalog.CONFIGS, tmp_path / "configs"))
-    monkeypatch.setattr(composing, "_compose_files", composing._compose_files.__wrapped__)
     for path in catalog.CONFIGS.rglob("*.yaml"):
         path.write_text(path.read_text() + "# é\n", "utf-8-sig", newline="\r\n")
     assert compose(groups, [], None) == clean and clean.agent["gamma"] == 0.98

@@ -33,7 +33,7 @@ def test_kills_cost_nothing(relive):
     assert_one_curve("rough", "calm")
 
 
-@pytest.mark.parametrize("allowed", [1, 5, 20, 27, 33, 39, 43, 47])
+@pytest.mark.parametrize("allowed", [3, 7, 22, 29, 35, 41, 45, 49])
 def test_a_full_disk_costs_only_the_steps_since_the_last_checkpoint(relive, monkeypatch, allowed):
     relive.train(f"{RUN} steps=300 out=calm")
     budget = iter(range(allowed))

@@ -1,0 +1,116 @@
+"""Environments that a Python caller hands over: a class, a function, or an instance."""
+
+import contextlib
+import functools
+import inspect
+import re
+import sys
+from collections.abc import Callable, Iterator
+from contextvars import ContextVar
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+import gymnasium as gym
+
+from ...common.errors import UsageError
+
+Env = gym.Env[Any, Any]
+Source = str | Env | Callable[..., Env]
+FROM_PYTHON = " (from Python)"
+"""Ends the id of an environment that cannot be imported by name."""
+
+
+@dataclass
+class Supply:
+    """Where one call of `train` or `evaluate` gets environments that it does not make by name."""
+
+    source: Source | None
+    spare: tuple[object, Env] | None = None
+    """One that was opened to see its actions, with its settings. The run takes it over."""
+
+    def take_spare(self, settings: object) -> Env | None:
+        """The spare if it has these settings. If not it is closed: there may be room for one."""
+        spare, self.spare = self.spare, None
+        if spare is None:
+            return None
+        if spare[0] == settings:
+            return spare[1]
+        spare[1].close()
+        return None
+
+
+SUPPLY: ContextVar[Supply | None] = ContextVar("supply", default=None)
+
+
+@contextlib.contextmanager
+def supplying(source: Source | None) -> Iterator[None]:
+    token = SUPPLY.set(supply := Supply(source))
+    try:
+        yield
+    finally:
+        SUPPLY.reset(token)
+        supply.take_spare(None)
+
+
+def supplied(env_id: str) -> Env | Callable[..., Env]:
+    supply = SUPPLY.get()
+    if supply is None or supply.source is None or isinstance(supply.source, str):
+        raise UsageError(
+            f"{env_id.removesuffix(FROM_PYTHON)} cannot be imported by name, so pass it again "
+            'from Python: train(env, {"resume": folder}) or evaluate(folder, env=env)'
+        )
+    return supply.source
+
+
+def name_of(source: Source) -> str:
+    """What `env=` would be for it: `module:name` where another process could import that."""
+    if isinstance(source, str):
+        return source
+    if isinstance(source, gym.Env):
+        name = source.spec.id if source.spec else type(source.unwrapped).__name__
+        return re.sub(r"[^\w-]", "-", name) + FROM_PYTHON
+    if not callable(source):
+        raise UsageError(
+            "the environment must be a preset, an id, a gymnasium.Env, its class, or a function "
+            f"that makes one, not {source!r:.80}"
+        )
+    if module_folder(source) is not None:
+        return f"{source.__module__}:{source.__name__}"
+    function = source.func if isinstance(source, functools.partial) else source
+    name = getattr(function, "__name__", type(function).__name__)
+    if name == "<lambda>" and not inspect.signature(source).parameters:
+        with contextlib.closing(checked(source(), "the function")) as env:
+            return name_of(env)  # So that two lambdas are not taken for the same environment.
+    return str(name).strip("<>") + FROM_PYTHON
+
+
+def module_folder(source: Source) -> Path | None:
+    """The folder from which its module is imported, or None if it cannot be found by name."""
+    module = sys.modules.get(getattr(source, "__module__", ""))
+    file = getattr(module, "__file__", None)
+    if module is None or file is None or module.__name__ in ("__main__", "__mp_main__"):
+        return None
+    if getattr(module, getattr(source, "__name__", ""), None) is not source:
+        return None
+    return Path(file).absolute().parents[module.__name__.count(".") + hasattr(module, "__path__")]
+
+
+def checked(made: object, maker: str) -> Env:
+    if not isinstance(made, gym.Env):
+        raise UsageError(f"env: {maker} returned {made!r:.80}, which is not a gymnasium.Env")
+    return made
+
+
+class Borrowed(gym.Wrapper[Any, Any, Any, Any]):
+    """A caller's instance. Closing this leaves it open, and with the methods that it came with."""
+
+    def __init__(self, env: Env) -> None:
+        super().__init__(env)
+        self._own = {k: v for k, v in vars(env.unwrapped).items() if k in ("reset", "step")}
+
+    def close(self) -> None:
+        attributes = vars(self.env.unwrapped)
+        for name in ("reset", "step"):
+            attributes.pop(name, None)
+        attributes.update(self._own)

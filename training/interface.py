@@ -1,0 +1,128 @@
+"""Training and evaluating from Python."""
+
+import contextlib
+import inspect
+import os
+import signal
+import sys
+import threading
+from collections.abc import Iterator, Mapping
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+import gymnasium as gym
+import torch
+from threadpoolctl import threadpool_limits
+
+from ..common.errors import RunError, UsageError
+from .config.overrides import Change
+from .config.plan import make_plan
+from .config.request import Request, python_request
+from .envs.adapter import own_global_generators
+from .envs.supplied import Source, module_folder, name_of, supplying
+from .monitor.console import Console
+from .monitor.lifecycle import Ending, carry_out
+from .monitor.signals import Stop
+from .monitor.supervisor import Callback
+from .reports.choosing import LITERAL, report
+from .saving import run_folder
+from .saving.policy_file import TrainedPolicy, load_policy
+
+_TURN = threading.RLock()
+"""Runs share the process's generators and thread counts, so they take turns."""
+
+
+@dataclass(frozen=True)
+class Result:
+    folder: Path
+    summary: dict[str, Any]
+    """As in `summary.json`."""
+    policy: TrainedPolicy
+    """The last one."""
+
+
+def train(
+    env: Source | None = None,
+    settings: Mapping[str, Any] | None = None,
+    *,
+    callback: Callback | None = None,
+    quiet: bool = False,
+) -> Result:
+    """Train on a preset, an id, a class, a function that makes an environment, or an instance.
+
+    `settings` has the command's keys, dotted or nested. `callback` gets each `Evaluation`, and
+    returns true to stop. Ctrl-C saves the run before it raises KeyboardInterrupt.
+    """
+    settings = settings or {}
+    with _as_a_guest():
+        request = python_request(settings)
+        if env is not None:
+            if isinstance(settings.get("env"), str):
+                raise UsageError("the environment is given twice: leave env out of the settings")
+            _add_env(request, env)
+        typed = f"train({request.groups.get('env')!r}, {dict(settings)!r})"
+        ending = fulfil(request, typed, Console(quiet), env, callback)
+    if ending.signal == signal.SIGINT:
+        raise KeyboardInterrupt
+    if ending.signal is not None:
+        signal.raise_signal(ending.signal)  # The run is saved, and the caller's handler is back.
+        raise RunError(f"stopped by {ending.signal.name}, and saved in {ending.folder}")
+    return Result(ending.folder, run_folder.read_summary(ending.folder), load_policy(ending.folder))
+
+
+def evaluate(
+    run: str | os.PathLike[str] = "latest",
+    *,
+    env: Source | None = None,
+    quiet: bool = False,
+    **options: Any,
+) -> dict[str, Any]:
+    """Do what the evaluate command does with these keys, and return the JSON that it writes.
+
+    `env` takes the place of the run's environment, and gets its `env.kwargs` and wrappers.
+    """
+    given = {
+        k: str(v) for k, v in {"run": run, **options}.items() if k in LITERAL and v is not None
+    }
+    changes = [Change((key,), value) for key, value in options.items() if key not in LITERAL]
+    with _as_a_guest(), supplying(env):
+        if env is None:
+            return report(given, changes, Console(quiet))
+        built = not isinstance(env, str) and (
+            isinstance(env, gym.Env) or not inspect.signature(env).parameters
+        )
+        other = {"id": name_of(env), **({"kwargs": {}} if built else {})}
+        return report(given, changes, Console(quiet), other)
+
+
+def fulfil(
+    request: Request,
+    typed: str,
+    console: Console,
+    env: Source | None = None,
+    callback: Callback | None = None,
+) -> Ending:
+    """What `train` and the train command have in common. `typed` is the call, for the log."""
+    with supplying(env), contextlib.ExitStack() as stack:
+        return carry_out(make_plan(request, stack), typed, console, Stop(), callback)
+
+
+def _add_env(request: Request, env: Source) -> None:
+    request.groups["env"] = name_of(env)
+    if isinstance(env, gym.Env):
+        request.changes.insert(0, Change(("eval", "share_env"), True))
+    elif (folder := module_folder(env)) and not folder.is_relative_to(sys.prefix):
+        request.launch_folder = str(folder)
+
+
+@contextlib.contextmanager
+def _as_a_guest() -> Iterator[None]:
+    """Leave the process's thread counts and global generators as they were."""
+    with _TURN, own_global_generators(), torch.random.fork_rng(devices=[]), torch.enable_grad():
+        count = torch.get_num_threads()
+        with threadpool_limits(None):
+            try:
+                yield
+            finally:
+                torch.set_num_threads(count)

@@ -1,0 +1,69 @@
+"""Choosing a report: score a policy, compare runs, or describe or export a buffer."""
+
+from collections.abc import Sequence
+from pathlib import Path
+from typing import Any
+
+from ...common.errors import UsageError
+from ...common.state_folder import MANIFEST
+from ..config.compose import load_config
+from ..config.overrides import Change, apply, as_path
+from ..config.settings import EvaluateSettings, check
+from ..monitor.console import Console
+from ..replay.datasets.export import export
+from ..saving import run_folder
+from ..saving.policy_file import checkpoint_folder
+from .results import find_runs
+from .score import score
+
+LITERAL = ("run", "checkpoint", "baseline", "export", "memory")
+"""The keys whose values are taken as typed."""
+_USES = {
+    "score a policy": {"checkpoint", "episodes", "max_steps", "seed", "render", "video", "env"},
+    "compare runs": {"baseline", "target"},
+    "read a buffer": {"buffer", "export", "memory", "checkpoint"},
+}
+
+
+def report(
+    literal: dict[str, str],
+    changes: Sequence[Change],
+    console: Console,
+    env: dict[str, Any] | None = None,
+) -> dict[str, Any]:
+    """Returns what it wrote as JSON. `env` replaces some of the run's settings of that section."""
+    defaults = load_config("evaluate")
+    apply(config := defaults | literal, changes)
+    options = check(EvaluateSettings, config)
+    changed = {key for key in defaults if config[key] != defaults[key]} - {"run"}
+    changed |= {"env"} if env else set()
+    path, use = _choose(options)
+    if unused := sorted(changed - _USES[use]):
+        purpose = next(purpose for purpose, keys in _USES.items() if unused[0] in keys)
+        raise UsageError(f"{unused[0]}= is to {purpose}, but this command would {use} in {path}")
+
+    if use == "score a policy":
+        return score(path, options, console, env)
+    if use == "compare runs":
+        from .compare import compare  # Late, since matplotlib takes a while.
+
+        return compare(path, options.baseline, options.target, console)
+    path = checkpoint_folder(path, options.checkpoint)
+    if options.export is not None:
+        export(path, options.memory, options.export, console)
+        if not options.buffer:
+            return {}
+    from .buffer import describe_buffer
+
+    return describe_buffer(path, options.memory, console)
+
+
+def _choose(options: EvaluateSettings) -> tuple[Path, str]:
+    path = as_path(options.run)
+    if options.run != "latest" and not (run_folder.is_run(path) or run_folder.is_checkpoint(path)):
+        if (path / MANIFEST).is_file():
+            return path, "read a buffer"
+        if path.is_dir() and [run for run in find_runs(path) if run != path]:
+            return path, "compare runs"
+    path = run_folder.find_run("run", options.run)
+    return path, "read a buffer" if options.buffer or options.export else "score a policy"

@@ -1,0 +1,65 @@
+"""`load_agent=`: starting a new run from what another has learned."""
+
+from collections.abc import Callable
+from pathlib import Path
+
+from ...common.errors import UsageError
+from ...common.spaces import describe_space
+from ...common.state_file import load_tensors
+from ...memory.toolkit import list_checkpoints, read_newest
+from ..config.settings import Settings, agent_settings
+from ..run import Run
+from . import run_folder
+from .checkpoints import AGENT
+from .policy_file import POLICY, TrainedPolicy
+
+_SHAPING = ("hidden", "dueling", "twin", "scale_obs")
+"""The agent's keys that decide what its weights mean."""
+
+
+def load_agent(run: Run, source: str, say: Callable[[str], object]) -> None:
+    path = run_folder.find_run("load_agent", source)
+    if run_folder.is_run(path) and not list_checkpoints(path):
+        raise UsageError(f"load_agent={path} has no checkpoint yet")
+    other_agent = _other_agent(run_folder.read_settings(path), run.settings)
+
+    def adopt(checkpoint: Path) -> Path:
+        trained = TrainedPolicy(checkpoint / POLICY)
+        _check_fit(path, _other_spaces(trained, run) + other_agent)
+        state = load_tensors(checkpoint / AGENT, "agent")
+        try:
+            run.agent.adopt(state)
+        except (KeyError, ValueError) as error:
+            _check_fit(path, [f"its networks are not this agent's ({error})"])
+        return checkpoint
+
+    found = read_newest(path, adopt, say) if run_folder.is_run(path) else adopt(path)
+    say(f"Starting from the agent in {found}.")
+
+
+def _other_agent(theirs: Settings, ours: Settings) -> list[str]:
+    old, new = (agent_settings(settings)[0] for settings in (theirs, ours))
+    if not (issubclass(old, new) or issubclass(new, old)):
+        return [f"it has agent={theirs.choices['agent']}, not {ours.choices['agent']}"]
+    return [
+        f"it has agent.{key}={theirs.agent.get(key)}, not {ours.agent.get(key)}"
+        for key in _SHAPING
+        if theirs.agent.get(key) != ours.agent.get(key)
+    ]
+
+
+def _other_spaces(trained: TrainedPolicy, run: Run) -> list[str]:
+    spaces = {
+        "observation": (trained.observe.raw_space, run.raw_space),
+        "action": (trained.policy.action_space, run.agent.policy.action_space),
+    }
+    return [
+        f"its {kind} space is {theirs}, not {ours}"
+        for kind, (theirs, ours) in spaces.items()
+        if describe_space(theirs) != describe_space(ours)
+    ]
+
+
+def _check_fit(path: Path, faults: list[str]) -> None:
+    if faults:
+        raise UsageError(f"load_agent={path} does not fit this run: {'; '.join(faults)}")
