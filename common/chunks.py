@@ -99,6 +99,21 @@ class SavedArray:
             taken[chunk == index] = mapped[offset[chunk == index]]
         return taken
 
+    def span(self, start: int, stop: int) -> np.ndarray:
+        """`array[start:stop]`, touching nothing else. Call `verify` first."""
+        row_size, stop = math.prod(self._row_shape), min(stop, self._rows)
+        if not 0 <= start < stop:
+            raise ValueError("an index points outside its array")
+        parts = []
+        while start < stop:
+            index, offset = divmod(start, self._step)
+            rows, skipped = min(stop - start, self._step - offset), offset * row_size
+            with self._paths[index].open("rb", buffering=0) as file:
+                file.seek(skipped * self.dtype.itemsize)
+                parts.append(file.read(rows * row_size * self.dtype.itemsize))
+            start += rows
+        return np.frombuffer(b"".join(parts), self.dtype).reshape(-1, *self._row_shape)
+
     def _layout(self) -> Iterator[tuple[int, Path, tuple[int, ...]]]:
         for index, path in enumerate(self._paths):
             start = index * self._step

@@ -1,6 +1,6 @@
 """Several named memories, replayed together in chosen shares."""
 
-from collections.abc import Iterator, Mapping
+from collections.abc import Callable, Iterator, Mapping
 from operator import itemgetter
 from typing import Any
 
@@ -14,6 +14,7 @@ from .batch import Batch, Transitions, concatenate, map_columns
 from .field import TD_ERRORS, check_ids
 from .links import NONE
 from .memory import Memory
+from .wrapper import Wrapper, unwrap
 
 
 class MemoryBank:
@@ -25,11 +26,11 @@ class MemoryBank:
 
     def __init__(
         self,
-        members: Mapping[str, "Memory | MemoryBank"],
+        members: Mapping[str, "Memory | MemoryBank | Wrapper"],
         shares: Mapping[str, float] | None = None,
     ) -> None:
         self.members = dict(members)
-        if not members or not all(isinstance(m, Memory | MemoryBank) for m in members.values()):
+        if not members or not all(isinstance(m, Memory | MemoryBank) for m in self._bare()):
             raise ValueError("a bank needs one or more members, each a Memory or a MemoryBank")
         (first_name, first), *others = self.members.items()
         self.observation_space: Any = first.observation_space
@@ -82,9 +83,13 @@ class MemoryBank:
         reward_clip: float | None = None,
     ) -> Batch:
         """Each member's part, in their order. Its share of the weights is that of the rows."""
+        return self.mix(batch_size, lambda member, n: member.sample(n, gamma, n_step, reward_clip))
+
+    def mix(self, batch_size: int, draw: Callable[[Any, int], Batch]) -> Batch:
+        """As `sample`, with each member's part coming from `draw(member, count)`."""
         parts = []
         for index, member, count in self._divide(batch_size):
-            part = member.sample(count, gamma, n_step, reward_clip)
+            part = draw(member, count)
             if len(part.ids) < count < batch_size:  # All that it has, repeated to fill its share.
                 part = map_columns(itemgetter(np.arange(count) % len(part.ids)), part)
             part.ids[:] = self._own_ids(part.ids, index)
@@ -120,16 +125,19 @@ class MemoryBank:
             parts.append(data._replace(ids=self._own_ids(data.ids, index), next_ids=links))
         return map_columns(concatenate, *parts)
 
+    def _bare(self) -> list[Any]:
+        return [*map(unwrap, self.members.values())]
+
     def _can_sample(self) -> bool:
         return any(self._live_shares())
 
     def _live_shares(self) -> list[float]:
         return [
             share if (m._can_sample() if isinstance(m, MemoryBank) else len(m)) else 0.0
-            for m, share in zip(self.members.values(), self._shares.values(), strict=True)
+            for m, share in zip(self._bare(), self._shares.values(), strict=True)
         ]
 
-    def _divide(self, count: int) -> Iterator[tuple[int, "Memory | MemoryBank", int]]:
+    def _divide(self, count: int) -> Iterator[tuple[int, Any, int]]:
         """Each member's count is its exact share, rounded at random to be right on average."""
         count, shares = whole("the number to sample", count), self._live_shares()
         if not (total := sum(shares)):
@@ -149,7 +157,7 @@ class MemoryBank:
         self, ids: np.ndarray, errors: np.ndarray
     ) -> Iterator[tuple[Memory, np.ndarray, np.ndarray]]:
         inner, owner = np.divmod(ids, len(self.members))
-        for index, member in enumerate(self.members.values()):
+        for index, member in enumerate(self._bare()):
             theirs = owner == index
             if isinstance(member, MemoryBank):
                 yield from member._route(inner[theirs], errors[theirs])

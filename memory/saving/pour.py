@@ -18,6 +18,7 @@ from ..memory import Memory
 from ..packed import field_for
 from ..rows import pieces
 from ..storage.base import Storage
+from ..wrapper import unwrap
 from .converting import Convert, find_conversion
 from .finding import read_memories
 from .rebuilding import build_part, describe_part, read_spaces, read_table
@@ -40,7 +41,7 @@ def pour(
     """
     if len(memory):
         raise ValueError("can only pour into an empty memory")
-    source = Path(path)
+    source, memory = Path(path), unwrap(memory)
 
     def read(saved: dict[str, State]) -> int:
         return pour_states(real_ones(saved, source).values(), memory, source, storage=storage)

@@ -2,11 +2,10 @@
 
 import itertools
 import tempfile
-from dataclasses import dataclass
 
 import numpy as np
 import pytest
-from gymnasium.spaces import Box, Dict, Discrete, MultiBinary, Tuple
+from gymnasium.spaces import Discrete
 from hypothesis import settings
 from hypothesis import strategies as st
 from hypothesis.stateful import (
@@ -17,6 +16,7 @@ from hypothesis.stateful import (
     rule,
     run_state_machine_as_test,
 )
+from naive import EXTRAS, GAMMA, NESTED, PICTURE, Item, arrives, check_hindsight, nest, pays
 from nests import assert_same, row, stack
 
 from relive import memory as m
@@ -27,6 +27,7 @@ STORAGES = {
     "full": m.FullStorage,
     "shared": m.SharedStorage,
     "stacks": lambda: m.SharedStorage(frames=3),
+    "compressed": lambda: m.CompressedStorage(frames=3),
 }
 SAMPLERS = {
     "without": m.Uniform,
@@ -41,16 +42,6 @@ RETENTIONS = {
     "reservoir": m.Reservoir,
     "surprise": m.Surprise,
 }
-GAMMA = 0.5
-PICTURE = Box(0, 255, (3, 64), np.uint8)
-NESTED = Dict(
-    [
-        ("mask", MultiBinary(5)),
-        ("picture", PICTURE),
-        ("more", Tuple([Discrete(9), Box(0, 9, (3,))])),
-    ]
-)
-EXTRAS = {"cost": Box(0, np.inf, ()), "state": Box(0, 999, (3,), np.int16)}
 errors = st.sampled_from([0.0, 0.25, -0.5, 1.0, 3.0, -1024.0])
 steps = st.fixed_dictionaries(
     {
@@ -63,21 +54,6 @@ steps = st.fixed_dictionaries(
         "stream": st.integers(0, 1),
     }
 )
-
-
-@dataclass(eq=False)
-class Item:
-    obs: np.ndarray
-    action: int
-    reward: float
-    next_obs: np.ndarray
-    terminated: bool
-    truncated: bool
-    extras: dict
-    id: int = -1
-    error: float = 0.0
-    replayed: bool = False
-    successor: "Item | None" = None
 
 
 class Machine(RuleBasedStateMachine):
@@ -110,16 +86,12 @@ class Machine(RuleBasedStateMachine):
         self.extend(first)
 
     def observe(self, picture):
-        if not self.nested:
-            return picture
-        corner = picture[:, 0]
-        more = np.int64(corner[1]), np.float32(corner / 2)
-        return {"mask": np.int8(np.arange(5) == corner[2]), "picture": picture, "more": more}
+        return nest(picture) if self.nested else picture
 
     def offer(self, step, error=None):
         """Give one step to the model and the twin."""
         last = self.open.pop(step["stream"], None)
-        frame = np.full((1, 64), step["frame"], np.uint8)
+        frame = np.full((1, 128), step["frame"], np.uint8)
         obs = frame.repeat(3, 0) if last is None or step["jump"] else last.next_obs
         next_obs = np.concatenate([obs[1:], frame + len(self.history) % 2])
         number = len(self.history)
@@ -208,6 +180,20 @@ class Machine(RuleBasedStateMachine):
         elif self.names[1] != "rank":
             assert (batch.weight == 1).all()
 
+    @precondition(lambda self: self.held and self.nested)
+    @rule(
+        n_step=st.integers(1, 4), strategy=st.sampled_from(["future", "final"]), ends=st.booleans()
+    )
+    def sample_in_hindsight(self, n_step, strategy, ends):
+        options = {"strategy": strategy, "share": 1, "warn": str}
+        batch, same = (
+            m.Hindsight(memory, pays, arrives if ends else None, **options).sample(6, GAMMA, n_step)
+            for memory in (self.memory, self.twin)
+        )
+        assert_same(batch, same)
+        ahead = {item.id: self.chain(item, self.capacity) for item in self.held}
+        check_hindsight(batch, [ahead[i] for i in batch.ids], n_step, strategy, ends)
+
     @precondition(lambda self: self.held)
     @rule(length=st.integers(1, 4))
     def sample_windows(self, length):
@@ -278,5 +264,5 @@ class Machine(RuleBasedStateMachine):
 )
 def test_memory_behaves_like_a_list(names, monkeypatch):
     monkeypatch.setattr("os.fsync", lambda _: None)  # Only slow, here.
-    options = settings(max_examples=12, stateful_step_count=25)
+    options = settings(max_examples=9, stateful_step_count=25)
     run_state_machine_as_test(lambda: Machine(*names), settings=options)

@@ -23,7 +23,7 @@ from relive.common.flat import flatten_batch, unflatten_batch
 from relive.common.nested import map_parts
 from relive.memory.toolkit import pour_states, read_memories, read_spaces
 
-STORAGES = [m.FullStorage, m.SharedStorage]
+STORAGES = [m.FullStorage, m.SharedStorage, m.CompressedStorage]
 ACTIONS = Discrete(2)
 DEEP = Dict(
     [
@@ -31,7 +31,7 @@ DEEP = Dict(
             "z",
             Tuple([Discrete(3, start=5), Dict({1: Box(0, 1, ()), 0: Box(0, 1, (2,), np.bool_)})]),
         ),
-        ("image", Box(0, 255, (3, 5), np.uint8)),
+        ("image", Box(0, 3, (3, 50), np.uint8)),
         ("half", Box(-1, 1, (3,), np.float16)),
         ("wide", Box(-1, 1, (2, 2), np.float64)),
         ("knobs", MultiDiscrete([[2, 3], [4, 5]], start=[[1, -1], [0, 7]])),
