@@ -1,8 +1,10 @@
 """All that `training` uses of this package beyond its public names. It may change with them."""
 
 from .field import FLOAT32_MAX, Field, check_outcomes
+from .hindsight.goals import has_goals
 from .links import NONE, run_lengths
 from .packed import field_for
+from .saving.converting import find_conversion
 from .saving.finding import (
     KIND,
     MAIN,
@@ -15,13 +17,16 @@ from .saving.finding import (
 )
 from .saving.pour import pour_states, real_ones
 from .saving.rebuilding import build_part, read_spaces, read_table
+from .steps import StepFields
 from .storage.base import Storage
 from .table import Table
 from .tally import TOTALS
 
 __all__ = [  # noqa: RUF022
     # Checking values as a memory would, and following episodes
-    "FLOAT32_MAX", "Field", "field_for", "check_outcomes", "NONE", "run_lengths",
+    "FLOAT32_MAX", "Field", "StepFields", "field_for", "check_outcomes", "NONE", "run_lengths",
+    # What observations hold, and turning them into others
+    "has_goals", "find_conversion",
     # What a memory is made of
     "Storage", "Table", "TOTALS",
     # Saved memories

@@ -20,6 +20,7 @@ if TYPE_CHECKING:
 _EXTRAS = {
     "box2d": "box2d", "mujoco": "mujoco", "ale_py": "atari", "cv2": "atari", "opencv": "atari",
     "pygame": "video", "imageio": "video", "minari": "minari", "h5py": "minari", "'pil'": "minari",
+    "pyarrow": "minari",
 }  # fmt: skip
 
 

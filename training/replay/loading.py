@@ -7,12 +7,20 @@ from ...common.errors import RefusedError, UsageError, blaming
 from ...common.state import State
 from ...common.state_folder import MANIFEST
 from ...memory import Memory
-from ...memory.toolkit import MAIN, list_checkpoints, pour_states, read_memories, real_ones
+from ...memory.toolkit import (
+    MAIN,
+    find_conversion,
+    list_checkpoints,
+    pour_states,
+    read_memories,
+    real_ones,
+)
 from ..config.settings import LOADED
 from ..envs.making import time_limit
 from ..monitor.console import Console
 from ..run import Run
-from .datasets import minari_files, npz
+from .datasets import minari_files, tables
+from .datasets.steps import Spaces
 
 
 def load_buffer(run: Run, source: str, timeout: float, console: Console) -> None:
@@ -57,14 +65,17 @@ def _pour(run: Run, saved: dict[str, State], path: Path) -> int:
 
 def _load_outside(run: Run, source: str, is_minari: bool, console: Console) -> int:
     env = next(iter(run.eval_envs.values()))
+    like = next(iter(run.memories.own.values()))
+    spaces = Spaces(env.observe.raw_space, like.action_space, like.extras)
+    convert = find_conversion(spaces.observation, like.observation_space)
+    assert convert is not None
     with blaming(f"load_buffer={source}"):
         if is_minari:
-            steps = minari_files.read(source, env.observe, env.env.action_space)
+            steps = minari_files.read(source, spaces)
         else:
-            spaces = env.observe.space, env.env.action_space
-            steps = npz.read(Path(source), *spaces, time_limit(env.env), console.say)
-        steps.check_units(env.observe.space, env.env.action_space, console.say)
-        _target(run, len(steps.reward)).extend(*steps)
+            steps = tables.read(Path(source), spaces, time_limit(env.env), console.say)
+        spaces.check_units(steps, console.say)
+        spaces.add(steps, _target(run, len(steps.reward)), convert)
     return len(steps.reward)
 
 

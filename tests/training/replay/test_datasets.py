@@ -8,21 +8,15 @@ import minari
 import numpy as np
 import pytest
 from helpers import SMALL, counting_memory
+from outside_data import PENDULUM, loaded, save, theirs
 from toy_envs import ACTIONS, OBSERVATIONS
 
 from relive.memory import Memory, Reservoir
-
-PENDULUM = f"env=Pendulum {SMALL} env.time_limit=10"
 
 
 @pytest.fixture(autouse=True)
 def minari_folder(tmp_path, monkeypatch):
     monkeypatch.setenv("MINARI_DATASETS_PATH", str(tmp_path / "minari"))
-
-
-def loaded(relive, command, source):
-    relive.train(f"{command} load_buffer={source} load_buffer_share=0.5 steps=1 out=loaded")
-    return Memory.load("loaded", "loaded").dataset()
 
 
 def rows(data):
@@ -75,26 +69,7 @@ def test_an_episode_with_forgotten_steps_is_exported_in_truncated_pieces(relive)
         assert (np.diff(episode.observations[:, 0]) == 1).all() and episode.truncations[-1]
 
 
-def theirs():
-    """Episodes of 10 (cut off), 4 (terminated) and 6 (unfinished) steps."""
-    rng = np.random.default_rng(0)
-    seen = [rng.uniform(-1, 1, (length + 1, 3)) for length in (10, 4, 6)]
-    return {
-        "observations": np.concatenate([obs[:-1] for obs in seen]),
-        "next_observations": np.concatenate([obs[1:] for obs in seen]),
-        "actions": rng.uniform(-2, 2, (20, 1)),
-        "rewards": np.arange(20.0),
-        "terminals": np.arange(20) == 13,
-        "timeouts": np.arange(20) == 9,
-    }
-
-
 SHIFTED = np.roll(theirs()["observations"], -1, axis=0)
-
-
-def save(without=(), **changes):
-    arrays = {key: x for key, x in theirs().items() if key not in without}
-    np.savez_compressed("data.npz", **arrays | changes)
 
 
 @pytest.mark.parametrize(

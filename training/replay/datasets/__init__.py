@@ -1,1 +1,1 @@
-"""Experience in other tools' formats: Minari datasets, and .npz files with D4RL's keys."""
+"""Experience in other tools' formats: Minari datasets, and .npz or .hdf5 tables."""

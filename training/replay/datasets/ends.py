@@ -34,28 +34,25 @@ def check_ends(
 
 
 def shows_resets(steps: Steps) -> bool:
-    """Whether each timeout leads to the next episode's first observation, as in an autoreset."""
+    """Whether each timeout leads to the next episode's first observation, as in an autoreset.
+
+    Only among floats is that no chance.
+    """
     rows = np.flatnonzero(steps.truncated[:-1] & ~steps.terminated[:-1])
-    same = np.array_equal(steps.next_obs[rows], steps.obs[rows + 1])
-    return bool(len(rows)) and same and steps.obs.dtype.kind == "f"
+    return bool(len(rows)) and np.array_equal(steps.next_obs[rows], steps.obs[rows + 1])
 
 
-def from_next_rows(
-    seen: np.ndarray,
-    action: np.ndarray,
-    reward: np.ndarray,
-    terminated: np.ndarray,
-    truncated: np.ndarray,
-) -> Steps:
-    """Take each step's outcome from the next row.
+def from_next_rows(given: Steps) -> Steps:
+    """Take each step's outcome from the next row of `obs`, which may have one row more.
 
     After an episode's last step that row is a new start. A termination needs no outcome, but a
     step that was cut off does, so it is dropped.
     """
-    rows = np.arange(len(reward))
+    seen, terminated, truncated = given.obs, given.terminated, given.truncated
+    rows = np.arange(len(terminated))
     has_last = len(seen) > len(rows)
     known = np.append(~(terminated | truncated)[:-1], has_last)
     kept = known | terminated
     cut = truncated | ~np.append(kept[1:], False) & ~terminated
-    steps = Steps(seen[rows], action, reward, seen[rows + known], terminated, cut)
+    steps = given._replace(obs=seen[rows], next_obs=seen[rows + known], truncated=cut)
     return Steps(*(column[kept] for column in steps))

@@ -7,17 +7,15 @@ from typing import Any
 import gymnasium as gym
 
 from ....common.errors import UsageError, blaming, writing
-from ....common.spaces import build_space
 from ....common.state import State
 from ....memory import Memory
-from ....memory.toolkit import choose, pour_states, read_memories, real_ones
+from ....memory.toolkit import choose, pour_states, read_memories, read_spaces, real_ones
 from ...config.overrides import as_path
-from ...envs.adapter import Observer
 from ...monitor.console import Console
 from ...saving import run_folder
 from ...saving.policy_file import load_policy
-from . import minari_files, npz
-from .steps import by_episode
+from . import minari_files, tables
+from .steps import Spaces, by_episode
 
 
 def export(path: Path, name: str | None, target: str, console: Console) -> None:
@@ -31,33 +29,33 @@ def export(path: Path, name: str | None, target: str, console: Console) -> None:
     def gather(saved: dict[str, State]) -> Memory:
         real = real_ones(saved if name is None else {name: choose(saved, name, path)}, path)
         first, size = next(iter(real.values())), sum(s["table"]["size"] for s in real.values())
-        spaces = (build_space(first[kind]) for kind in ("observation_space", "action_space"))
-        memory = Memory(max(1, size), next(spaces), next(spaces))
+        memory = Memory(max(1, size), **read_spaces(first))
         pour_states(real.values(), memory, path)
         return memory
 
     memory = read_memories(path, gather, console.say)
     if not len(memory):
         raise UsageError(f"{path} holds no transitions")
-    steps = by_episode(memory.dataset())
+    spaces = Spaces(memory.observation_space, memory.action_space, memory.extras)
+    steps = by_episode(memory.dataset(), spaces)
     with writing(), blaming(f"export={target}"):
         if to_minari:
-            place = minari_files.write(target, steps, *_environment(path, memory))
+            place = minari_files.write(target, steps, spaces, *_environment(path, memory))
         else:
             place.parent.mkdir(parents=True, exist_ok=True)
-            npz.write(place, steps)
+            tables.write(place, steps, spaces)
     pieces = int((steps.terminated | steps.truncated).sum())
     console.say(f"Wrote {len(memory):,} transitions, in {pieces:,} episodes or pieces, to {place}")
 
 
-def _environment(path: Path, memory: Memory) -> tuple[Observer, Any, Any]:
-    """The spaces as the environment has them, and its spec if Gymnasium alone can make it."""
+def _environment(path: Path, memory: Memory) -> tuple[Any, Any]:
+    """The environment's own observation space, and its spec if Gymnasium alone can make it."""
     if not (run_folder.is_run(path) or run_folder.is_checkpoint(path)):
-        return Observer(memory.observation_space), memory.action_space, None
+        return memory.observation_space, None
     settings, spec = run_folder.read_settings(path), None
     env = settings.env
     if env.id in gym.registry and not (env.wrappers or settings.domains.variants):
         spec = gym.spec(env.id)
         limit = env.time_limit or spec.max_episode_steps
         spec = dataclasses.replace(spec, kwargs=spec.kwargs | env.kwargs, max_episode_steps=limit)
-    return load_policy(path).observe, memory.action_space, spec
+    return load_policy(path).observe.raw_space, spec

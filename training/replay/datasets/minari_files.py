@@ -9,14 +9,15 @@ from pathlib import Path
 from typing import Any
 
 import numpy as np
-from gymnasium import Space, spaces
+from gymnasium import Space
 from gymnasium.envs.registration import EnvSpec
-from gymnasium.vector.utils import batch_space, concatenate, create_empty_array, iterate
+from gymnasium.spaces import Box
 
-from ....memory.toolkit import Field, check_outcomes
-from ...envs.adapter import Observer
+from ....common.nested import list_parts, map_parts
+from ....common.spaces import integer_range
+from ....memory.toolkit import check_outcomes, find_conversion
 from ...envs.making import naming_extras
-from .steps import Steps
+from .steps import Spaces, Steps
 
 PREFIX = "minari:"
 _METADATA = "metadata.json"
@@ -28,26 +29,36 @@ def is_dataset(source: str) -> bool:
 
 
 def write(
-    name: str, steps: Steps, observe: Observer, action_space: Space[Any], spec: EnvSpec | None
+    name: str, steps: Steps, spaces: Spaces, raw_space: Space[Any], spec: EnvSpec | None
 ) -> Path:
-    """Returns the dataset's folder. `spec` lets Minari make the environment again."""
+    """Returns the dataset's folder. `raw_space` is that of the environment's own observations,
+    and `spec` lets Minari make the environment again.
+    """
+    convert = find_conversion(spaces.observation, raw_space)
+    assert convert is not None
+
+    def observations(episode: Steps) -> Any:
+        seen = spaces.fields.obs.unpack(np.concatenate([episode.obs, episode.next_obs[-1:]]))
+        return map_parts(lambda part, x: x.astype(part.dtype), raw_space, convert(seen))
+
     with _minari() as minari:
         if (folder := _locate(minari, name)).exists():
             raise ValueError(f"{folder} already exists. Choose another name or version")
         episodes = [
             minari.data_collector.EpisodeBuffer(
-                observations=_raw(np.concatenate([episode.obs, episode.next_obs[-1:]]), observe),
-                actions=episode.action.astype(action_space.dtype),
+                observations=observations(episode),
+                actions=episode.action.astype(spaces.action.dtype),
                 rewards=episode.reward.astype(float),
                 terminations=episode.terminated,
                 truncations=episode.truncated,
+                infos=spaces.unpack_extras(episode),
             )
             for episode in steps.episodes()
         ]
         try:
             minari.create_dataset_from_buffers(
                 name.removeprefix(PREFIX), episodes, spec, algorithm_name="Relive",
-                observation_space=observe.raw_space, action_space=action_space,
+                observation_space=raw_space, action_space=spaces.action,
                 jpeg_encoding=False,  # Or images would change.
             )  # fmt: skip
         except BaseException:
@@ -56,7 +67,7 @@ def write(
     return folder
 
 
-def read(source: str, observe: Observer, action_space: Space[Any]) -> Steps:
+def read(source: str, spaces: Spaces) -> Steps:
     with _minari() as minari:
         path = _locate(minari, source) if source.startswith(PREFIX) else Path(source)
         if (folder := _data_folder(path)) is None:
@@ -68,15 +79,20 @@ def read(source: str, observe: Observer, action_space: Space[Any]) -> Steps:
             # Without them, Minari would make whichever environment the file names.
             if not {"observation_space", "action_space"} <= about.keys():
                 raise ValueError(f"its {_METADATA} does not describe its spaces")
+            if about.get("data_format") in ("arrow", "parquet"):
+                import pyarrow  # noqa: F401  # As for h5py.
             dataset = minari.MinariDataset(folder)
-            _check_space("observation", dataset.observation_space, observe.raw_space)
-            _check_space("action", dataset.action_space, action_space)
-            episodes = [_steps(e, observe, action_space) for e in dataset.iterate_episodes()]
+            _check_space("observation", dataset.observation_space, spaces.observation)
+            _check_space("action", dataset.action_space, spaces.action)
+            episodes = [_steps(episode, spaces) for episode in dataset.iterate_episodes()]
         except (OSError, LookupError, AssertionError, TypeError, AttributeError) as error:
             raise ValueError(f"Minari cannot read it ({error!r})") from error
     if not episodes:
         raise ValueError("it holds no steps")
-    return Steps(*map(np.concatenate, zip(*episodes, strict=True)))
+    steps = Steps(*map(np.concatenate, zip(*episodes, strict=True)))
+    if len(steps.reward) != (stated := about.get("total_steps", len(steps.reward))):
+        raise ValueError(f"Minari reads {len(steps.reward):,} of its {stated:,} steps")
+    return steps
 
 
 @contextlib.contextmanager
@@ -105,41 +121,35 @@ def _data_folder(path: Path) -> Path | None:
 
 
 def _check_space(kind: str, theirs: Any, ours: Any) -> None:
-    """Observations' bounds and float widths vary between versions, and change no meaning."""
-    if isinstance(ours, spaces.Box) and isinstance(theirs, spaces.Box):
-        same = ours.shape == theirs.shape and (
-            kind == "observation" or np.allclose([ours.low, ours.high], [theirs.low, theirs.high])
-        )
-    elif isinstance(ours, spaces.Dict | spaces.Tuple):
-        same = type(ours) is type(theirs) and spaces.flatdim(ours) == spaces.flatdim(theirs)
-    else:
-        same = ours == theirs
-    if not same:
+    """Observations' bounds and the widths of numbers vary between versions, and mean the same."""
+
+    def same(a: Any, b: Any) -> bool:
+        if type(a) is not type(b) or a.shape != b.shape:
+            return False
+        if isinstance(a, Box):
+            return kind == "observation" or np.allclose([a.low, a.high], [b.low, b.high])
+        return np.array_equal(integer_range(a), integer_range(b))
+
+    found, wanted = dict(list_parts(theirs)), dict(list_parts(ours))
+    if found.keys() != wanted.keys() or not all(same(found[x], wanted[x]) for x in wanted):
         raise ValueError(f"its {kind} space is {theirs}, but here it is {ours}")
 
 
-def _steps(episode: Any, observe: Observer, action_space: Space[Any]) -> Steps:
+def _steps(episode: Any, spaces: Spaces) -> Steps:
     flat = (np.ravel(x) for x in (episode.rewards, episode.terminations, episode.truncations))
     reward, terminated, truncated = check_outcomes(*flat)
-    count, seen = len(reward), episode.observations
-    if observe.space is not observe.raw_space:
-        seen = [observe(raw) for raw in iterate(batch_space(observe.raw_space, count + 1), seen)]
-    if len(seen) != count + 1:
+    count, (_, part) = len(reward), next(list_parts(episode.observations))
+    if len(part) != count + 1:
         raise ValueError(
-            f"episode {episode.id} has {len(seen):,} observations for {count:,} steps, "
+            f"episode {episode.id} has {len(part):,} observations for {count:,} steps, "
             "and needs one more than it has steps"
         )
-    obs = observe.field.many(seen, (count + 1,))
-    action = Field("actions", action_space).many(episode.actions, (count,))
+    obs = spaces.fields.obs.many(episode.observations, (count + 1,))
+    action = spaces.fields.action.many(episode.actions, (count,))
+    if missing := sorted(spaces.extras.keys() - (episode.infos or {}).keys()):
+        raise ValueError(f"its infos have no {missing[0]}, which this run keeps with each step")
+    # Minari's own collector puts the info of the reset first.
+    infos = {name: map_parts(lambda x: x[-count:], episode.infos[name]) for name in spaces.extras}
     truncated[-1:] |= ~terminated[-1:]
-    return Steps(obs[:-1], action, reward, obs[1:], terminated, truncated)
-
-
-def _raw(obs: np.ndarray, observe: Observer) -> Any:
-    """Observations as the environment gave them, with any Dict or Tuple put together again."""
-    space = observe.raw_space
-    if observe.space is space:
-        return obs.astype(space.dtype)
-    each = [spaces.unflatten(space, flat) for flat in obs]
-    empty: Any = create_empty_array(space, len(obs))
-    return concatenate(space, each, empty)
+    extras = spaces.pack_extras(infos, count)
+    return Steps(obs[:-1], action, reward, obs[1:], terminated, truncated, extras)

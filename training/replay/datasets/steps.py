@@ -7,12 +7,16 @@ from typing import Any, NamedTuple
 import numpy as np
 from gymnasium.spaces import Box
 
-from ....memory import Transitions
-from ....memory.toolkit import NONE
+from ....common.nested import list_parts, part_at, part_name
+from ....memory import Memory, Transitions
+from ....memory.toolkit import NONE, StepFields
 
 
 class Steps(NamedTuple):
-    """The arguments of `Memory.extend`. Each episode's last step is terminated or truncated."""
+    """Each episode's last step is terminated or truncated.
+
+    Every column is one array: nested observations and the extras are packed, as a memory does it.
+    """
 
     obs: np.ndarray
     action: np.ndarray
@@ -20,6 +24,7 @@ class Steps(NamedTuple):
     next_obs: np.ndarray
     terminated: np.ndarray
     truncated: np.ndarray
+    extras: np.ndarray
 
     def episodes(self) -> list["Steps"]:
         ends = [0, *np.flatnonzero(self.terminated | self.truncated) + 1]
@@ -30,33 +35,58 @@ class Steps(NamedTuple):
         differs = (self.next_obs[:-1] != self.obs[1:]).any(axis=tuple(range(1, self.obs.ndim)))
         return self._replace(truncated=self.truncated | np.append(differs, True) & ~self.terminated)
 
-    def check_units(self, obs_space: Any, action_space: Any, say: Callable[[str], object]) -> None:
+
+class Spaces:
+    """What the columns of `Steps` mean."""
+
+    def __init__(self, observation: Any, action: Any, extras: dict[str, Any]) -> None:
+        self.observation, self.action, self.extras = observation, action, extras
+        self.fields = StepFields(observation, action, extras)
+        self.has_floats = any(part.dtype.kind == "f" for part in self.fields.obs.parts)
+
+    def pack_extras(self, extras: dict[str, Any], count: int) -> np.ndarray:
+        field = self.fields.extras
+        return field.many(extras, (count,)) if field else np.empty((count, 0), np.uint8)
+
+    def unpack_extras(self, steps: Steps) -> dict[str, Any]:
+        return self.fields.extras.unpack(steps.extras) if self.fields.extras else {}
+
+    def add(self, steps: Steps, memory: Memory, convert: Callable[[Any], Any]) -> None:
+        """`convert` turns a batch of these observations into the memory's."""
+        obs, next_obs = (convert(self.fields.obs.unpack(x)) for x in (steps.obs, steps.next_obs))
+        ends, extras = (steps.terminated, steps.truncated), self.unpack_extras(steps)
+        memory.extend(obs, steps.action, steps.reward, next_obs, *ends, extras=extras)
+
+    def check_units(self, steps: Steps, say: Callable[[str], object]) -> None:
         """Values out of range are a sign of other units, which no shape would show."""
-        # Only a warning, because many environments overstep their own bounds.
-        if isinstance(obs_space, Box) and self.obs.dtype.kind == "f":
-            strays = (self.obs < np.float32(obs_space.low)) | (
-                self.obs > np.float32(obs_space.high)
-            )
-            if (share := strays.reshape(len(strays), -1).any(axis=1).mean()) > 0.05:
-                say(f"Note: {share:.0%} of the observations are outside {obs_space}. Other units?")
-        if isinstance(action_space, Box):
-            low, high = action_space.low.astype(float), action_space.high.astype(float)
+        obs = self.fields.obs.unpack(steps.obs)
+        for route, space in list_parts(self.observation):
+            # Only a note, because many environments overstep their own bounds.
+            if (values := part_at(obs, route)).dtype.kind == "f":
+                strays = (values < np.float32(space.low)) | (values > np.float32(space.high))
+                if (share := strays.reshape(len(strays), -1).any(axis=1).mean()) > 0.05:
+                    name = part_name("observations", route)
+                    say(f"Note: {share:.0%} of the {name} are outside {space}. Other units?")
+        if isinstance(self.action, Box):
+            low, high = self.action.low.astype(float), self.action.high.astype(float)
             slack = 1e-3 * (high - low) + 1e-6
-            if (outside := (self.action < low - slack) | (self.action > high + slack)).any():
+            if (outside := (steps.action < low - slack) | (steps.action > high + slack)).any():
                 raise ValueError(
-                    f"the action {self.action[outside][0]:g} is outside {action_space}. "
+                    f"the action {steps.action[outside][0]:g} is outside {self.action}. "
                     "Save actions as the environment executed them"
                 )
 
 
-def by_episode(data: Transitions) -> Steps:
+def by_episode(data: Transitions, spaces: Spaces) -> Steps:
     """`data`, which is oldest first, with each unbroken run of steps brought together."""
     linked = np.flatnonzero(data.next_ids != NONE)
-    first = np.arange(len(data.ids))
+    first = np.arange(count := len(data.ids))
     for row, following in zip(
         linked, np.searchsorted(data.ids, data.next_ids[linked]), strict=True
     ):
         first[following] = first[row]
-    broken = (data.next_ids == NONE) & ~data.terminated
-    data, order = data._replace(truncated=data.truncated | broken), np.argsort(first, kind="stable")
-    return Steps(*(column[order] for column in data[:6])).cut_at_jumps()
+    cut = data.truncated | (data.next_ids == NONE) & ~data.terminated
+    obs, next_obs = (spaces.fields.obs.many(x, (count,)) for x in (data.obs, data.next_obs))
+    extras, order = spaces.pack_extras(data.extras, count), np.argsort(first, kind="stable")
+    columns = obs, data.action, data.reward, next_obs, data.terminated, cut, extras
+    return Steps(*(column[order] for column in columns)).cut_at_jumps()
