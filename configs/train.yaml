@@ -47,6 +47,6 @@ config: null # a YAML file of settings, which the command line beats
 out: null # the run's folder; by default a new one under outputs/
 resume: null # a run folder, latest, or a checkpoint to branch from
 load_agent: null # a run or checkpoint whose weights this run starts from
-load_buffer: null # a run, checkpoint, saved memory, .npz or minari:ID that starts this run off
+load_buffer: null # a run, checkpoint, saved memory, .npz, .hdf5 or minari:ID that starts this run off
 load_buffer_share: 0 # above 0, that data is kept apart for good, as this share of each batch
 load_buffer_timeout: 0 # seconds to wait for that run's first checkpoint

@@ -99,6 +99,7 @@ def test_the_page_of_settings_has_every_key_and_default_and_no_other():
         line = re.search(rf"^\| `{group}` .*", training, re.MULTILINE)[0]
         assert all(f"`{name}`" in line for name in catalog.names(group))
     parts = [{group: name} for group in ("agent", *catalog.PARTS) for name in catalog.names(group)]
+    parts.append({"memory": "her"})
     found = {}
     for config in [*map(load_choices, parts), {"model": load_choices({"model": "dyna"})["model"]}]:
         for key, value in flatten(config):

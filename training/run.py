@@ -47,7 +47,9 @@ class Run:
                     cls, *spaces, options, seed, engine, settings.device
                 )
             self.board, self.diagnostics, self.progress = Board(), Diagnostics(), Progress()
-            self.memories = Memories(settings, self.agent, self.episodes, self.board)
+            self.memories = Memories(
+                settings, self.agent, self.episodes, self.eval_envs, self.board
+            )
             self.memory = self.memories.replay
             self._opened = stack.pop_all()
 

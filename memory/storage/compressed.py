@@ -26,6 +26,11 @@ class CompressedStorage(SharedStorage):
     def pool_type(self, frame_bytes: int) -> type[Pool]:
         return CompressedPool if _SMALLEST <= frame_bytes <= _LARGEST else PlainPool
 
+    @property
+    def compresses(self) -> bool:
+        """False if all frames are too small, and are held as in `SharedStorage`."""
+        return any(isinstance(pool, CompressedPool) for _, pool in self.pools)
+
     def allocate(self, field: Field, rows: np.ndarray, start: int) -> None:
         super().allocate(field, rows, start)
         self._capacity, self._table_bytes, self._unchecked = len(rows), rows.nbytes, 0

@@ -135,6 +135,8 @@ def _hint(key: str, config: dict[str, Any], section: Any) -> str:
 
     if key.startswith("model.") and section is None:
         return " It needs model=dyna"
+    if key.startswith("memory.hindsight.") and section is None:
+        return " It needs memory=her, which takes any memory/sampler="
     known = [name for name in keys(config, "") if not name.startswith("choices")]
     if elsewhere := [name for name in known if name.endswith("." + key.rpartition(".")[2])]:
         return f" Did you mean {' or '.join(elsewhere)}?"

@@ -38,11 +38,18 @@ class EnvSettings(Checked):
     frames: Count
 
 
+class HindsightSettings(Checked):
+    strategy: Literal["future", "final"]
+    share: Share
+    info: Annotated[list[str], BeforeValidator(lambda x: [x] if isinstance(x, str) else x)]
+
+
 class MemorySettings(Checked):
     capacity: Count
     storage: Section
     sampler: Section
     retention: Section
+    hindsight: HindsightSettings | None = None
 
 
 class Variant(Checked):

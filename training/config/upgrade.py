@@ -19,6 +19,7 @@ ADDED = [
     Added("eval.share_env", False),
     Added("eval.stop_at", None),
     Added("load_agent", None),
+    Added("memory.hindsight", None),
 ]
 
 

@@ -10,7 +10,7 @@ from signal import Signals
 from typing import NamedTuple
 
 from ...common.errors import RunError, UsageError, writing
-from ...memory import Fifo
+from ...memory import CompressedStorage, Fifo
 from ...memory.toolkit import list_checkpoints, read_newest
 from ..commands.spelling import command
 from ..config.plan import Plan
@@ -143,6 +143,10 @@ def _introduce(run: Run, folder: Path, console: Console) -> None:
     parts = ", ".join(choices[f"memory/{part}"] for part in ("storage", "sampler", "retention"))
     sizes = [f"{m.capacity:,}{f' in {name}' * (len(named) > 1)}" for name, m in named.items()]
     ram = f"room for {', '.join(sizes)}; {format_bytes(run.memory.nbytes)} of RAM"
+    storage = next(iter(named.values())).storage
+    if isinstance(storage, CompressedStorage):
+        small = "; these observations are too small to compress"
+        ram += ", and the compressed frames as they come" if storage.compresses else small
     reason = f" ({run.why_not_fused})" if run.why_not_fused else ""
     console.say(f"environment  {settings.env.id}{copies}, seed {settings.seed}")
     if variants := ", ".join(settings.domains.variants):

@@ -110,6 +110,8 @@ class Supervisor:
         sampler = next(iter(run.memories.own.values())).sampler
         if (beta := getattr(sampler, "current_beta", None)) is not None:
             run.board.add({"schedule/beta": beta})
+        while run.memories.notes:
+            self.console.say_once(note := run.memories.notes.pop(0), note)
         means = run.board.flush(progress.step)
         if "train/return" in means:
             self._recent_return = f"{means['train/return']:.4g}"

@@ -3,6 +3,7 @@
 from typing import Any
 
 from ...agents import Agent
+from ...common.checks import check_fits
 from ...common.errors import UsageError, blaming
 from ...common.state import check_leaf, map_leaves
 from ...memory import Memory
@@ -10,12 +11,14 @@ from ...memory.toolkit import MAIN
 from ..config.imports import instantiate
 from ..config.seeds import Use, derive
 from ..config.settings import LOADED, MODEL, PART_BASES, Settings
+from ..envs.adapter import Adapter
 from ..envs.domains import DomainEpisodes
 from ..envs.episodes import Episodes
 from ..monitor.board import Board
 from .beside import Beside
 from .by_domain import ByDomain
 from .dyna import Dyna, check_vectors
+from .hindsight import in_hindsight
 from .protocol import Replay
 
 
@@ -23,20 +26,30 @@ class Memories:
     """`replay` is a plain `Memory`, wrapped once for each of domains, a model and fixed data."""
 
     def __init__(
-        self, settings: Settings, agent: Agent[Any], episodes: Episodes, board: Board
+        self,
+        settings: Settings,
+        agent: Agent[Any],
+        episodes: Episodes,
+        envs: dict[str, Adapter],
+        board: Board,
     ) -> None:
-        self._settings = settings
+        """`envs` has an instance of each domain, from which hindsight takes its rewards."""
+        self._settings, self._envs = settings, envs
         self._spaces = agent.policy.observation_space, agent.policy.action_space
         self.named: dict[str, Memory] = {}
+        self.notes: list[str] = []
+        """What the user should be told, until it has been said."""
         self.replay: Replay
         if isinstance(episodes, DomainEpisodes) and settings.domains.memory == "separate":
             if not (each := settings.memory.capacity // len(episodes.names)):
                 raise UsageError("memory.capacity is divided among the domains, and is too small")
             self.replay = ByDomain(
-                {name: self._make(name, each) for name in episodes.names}, episodes
+                {name: self._real(name, each) for name in episodes.names}, episodes
             )
+            with blaming("memory"):
+                check_fits("the domains' memories together", self.replay.nbytes)
         else:
-            self.replay = self._make(MAIN, settings.memory.capacity)
+            self.replay = self._real(MAIN, settings.memory.capacity)
         self.own = dict(self.named)
         """Those that hold what this run's environments did."""
 
@@ -48,15 +61,23 @@ class Memories:
                 self.dyna = Dyna(self.replay, imagined, model, agent, board, seed)
             self.replay = self.dyna
         if share := settings.load_buffer_share:
-            self.replay = Beside(self.replay, LOADED, self._make(LOADED, 1), share)
+            self.replay = Beside(self.replay, LOADED, self._real(LOADED, 1), share)
 
     def reserve_loaded(self, size: int) -> Memory:
         """Give the fixed memory room for its data, whose size only the file knows."""
         assert isinstance(self.replay, Beside)
-        self.replay.members[LOADED] = memory = self._make(LOADED, max(1, size))
+        self.replay.members[LOADED] = memory = self._real(LOADED, max(1, size))
         if self.dyna is not None:
             self.dyna.real = Beside(self.dyna.own, LOADED, memory, self._settings.load_buffer_share)
-        return memory
+        return self.named[LOADED]
+
+    def _real(self, name: str, capacity: int) -> Any:
+        """A new memory for real experience, as it is to be replayed."""
+        memory, options = self._make(name, capacity), self._settings.memory.hindsight
+        if options is None:
+            return memory
+        adapter = self._envs.get(name) or next(iter(self._envs.values()))
+        return in_hindsight(memory, adapter.env, options, self.notes.append)
 
     def _make(self, name: str, capacity: int) -> Memory:
         settings = self._settings

@@ -19,6 +19,7 @@ from ..config.plan import fill_in, settings_for
 from ..config.repeating import named_keys
 from ..config.request import OUT_KEYS, SOURCES, Request, key_of, read_request
 from ..config.settings import Settings, flatten, is_changeable
+from ..replay.hindsight import is_goal_environment
 from ..saving import run_folder
 from .finding import EarlierRuns
 
@@ -43,12 +44,17 @@ def first_request(arguments: Sequence[str]) -> Request:
 
 
 def expand(arguments: Sequence[str]) -> dict[str, Member]:
-    """Every combination of the arguments' values, by path. Two spellings of a run count once."""
+    """Every combination of the arguments' values, by path. Two spellings of a run count once.
+
+    `memory=glob(...)` leaves out the memories that a run's environment cannot take.
+    """
     axes = [_alternatives(argument) for argument in arguments]
     if math.prod(map(len, axes)) > MAX_RUNS:
         raise UsageError(f"a sweep may have at most {MAX_RUNS:,} runs")
     varied = {key_of(axis[0]) for axis in axes if len(axis) > 1}
     earlier = functools.cache(EarlierRuns)
+    globbed = any(key_of(word) == "choices.memory" and "glob(" in word for word in arguments)
+    has_goals: dict[str, bool] = {}
     runs: dict[str, Member] = {}
     for words in itertools.product(*axes):
         request = read_request(words, sweeping=True)
@@ -58,9 +64,17 @@ def expand(arguments: Sequence[str]) -> dict[str, Member]:
             if request.places.get(key) == "latest":
                 raise UsageError(f"{key}=latest would change as the sweep runs: name the folder")
         member = _place(request, request.keys() if "config" in varied else varied, earlier)
+        if globbed and member.settings.memory.hindsight is not None:
+            envs = [*member.settings.environments().values()]
+            if repr(envs) not in has_goals:
+                has_goals[repr(envs)] = all(map(is_goal_environment, envs))
+            if not has_goals[repr(envs)]:
+                continue
         path = str(Path(member.home or "", member.name))
         if runs.setdefault(path, member).settings != member.settings:
             raise UsageError(f"two different runs would both be called {path}: sweep them apart")
+    if not runs:
+        raise UsageError("memory=glob(...) finds only memories that need a goal environment")
     return runs
 
 

@@ -1,0 +1,2 @@
+defaults: [shared, _self_]
+_target_: relive.memory.CompressedStorage
