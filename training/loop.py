@@ -32,7 +32,9 @@ def train_until(run: Run, last_step: int, stop: Stop) -> None:
             memory.add(*step, stream, _own_error(run, step) if own_errors else None)
         for stream, episode in ended.items():
             agent.end_episode(stream)
-            run.board.add(episodes.describe(episode))
+            run.board.add_episode(
+                progress.step + episodes.count, episodes.describe(stream, episode)
+            )
 
         learned_to = max(progress.step, warmup)
         progress.step += episodes.count

@@ -13,6 +13,7 @@ from gymnasium import Space, spaces
 from ...common.errors import RunError, blaming
 from ...common.spaces import describe_space
 from ...memory.toolkit import FLOAT32_MAX, Field
+from .info import Info, read_info
 
 
 class Outcome(NamedTuple):
@@ -20,6 +21,8 @@ class Outcome(NamedTuple):
     reward: float
     terminated: bool
     truncated: bool
+    info: Info | None
+    """Only of an episode's last step."""
 
 
 class Observer:
@@ -51,6 +54,8 @@ class Observer:
 class Adapter:
     def __init__(self, env: gym.Env[Any, Any]) -> None:
         self.env = env
+        self.info: Any = None
+        """Of the last step, as the environment gave it."""
         with blaming("the environment's observation space"):
             self.observe = Observer(getattr(env, "observation_space", None))  # type: ignore[arg-type]
         self._discrete = isinstance(getattr(env, "action_space", None), spaces.Discrete)
@@ -67,20 +72,21 @@ class Adapter:
     def step(self, action: Any) -> Outcome:
         # A copy, because some environments clip or scale the action in place.
         result: Any = self.env.step(int(action) if self._discrete else np.array(action))
-        obs, reward, terminated, truncated, _ = result
+        obs, reward, terminated, truncated, self.info = result
         try:
             reward = float(reward if isinstance(reward, float | int) else np.asarray(reward).item())
         except (TypeError, ValueError) as error:
             raise RunError(f"the environment's reward {reward!r:.80} is not one number") from error
         if not abs(reward) <= FLOAT32_MAX:
             raise RunError(f"the environment's reward is {reward}")
-        return Outcome(self._checked(obs), reward, bool(terminated), bool(truncated))
+        info = read_info(self.info) if terminated or truncated else None
+        return Outcome(self._checked(obs), reward, bool(terminated), bool(truncated), info)
 
     def replay(self, seed: int, actions: np.ndarray) -> tuple[Any, float] | None:
         """The observation and return after these actions, or None if the episode ended early."""
         obs, total = self.reset(seed), 0.0
         for action in actions:
-            obs, reward, terminated, truncated = self.step(action)
+            obs, reward, terminated, truncated, _ = self.step(action)
             if terminated or truncated:
                 return None
             total += reward

@@ -31,11 +31,10 @@ class DomainEpisodes(Episodes):
             self.taken -= self.count
             raise
 
-    def describe(self, episode: Episode) -> dict[str, float]:
+    def describe(self, stream: int, episode: Episode) -> dict[str, Any]:
         if self.every and episode.domain != self._domain(0, 0):
             return {}  # It was cut short, and its return would mislead.
-        own = f"train/return/{self.names[episode.domain]}"
-        return {**super().describe(episode), own: episode.total}
+        return {"domain": self.names[episode.domain], **super().describe(stream, episode)}
 
     def state(self) -> State:
         return {**super().state(), "taken": self.taken}

@@ -15,6 +15,7 @@ from ...common.state import State
 from ..config.seeds import Use, derive
 from ..config.settings import Settings
 from .adapter import Outcome
+from .info import Info
 from .workers import LocalWorkers, ProcessWorkers
 
 MAX_REPLAY_STEPS = 100_000
@@ -37,6 +38,8 @@ class Episode:
     total: float = 0.0
     length: int = 0
     actions: list[Any] = field(default_factory=list)
+    terminated: bool = False
+    info: Info | None = None
 
 
 class Episodes:
@@ -66,7 +69,7 @@ class Episodes:
         self.unplayed = None
 
         steps = []
-        for i, (next_obs, reward, terminated, truncated) in enumerate(outcomes):
+        for i, (next_obs, reward, terminated, truncated, _) in enumerate(outcomes):
             episode, action = self.current[i], actions[i]
             steps.append(Step(episode.obs, action, reward, next_obs, terminated, truncated))
             episode.obs = next_obs
@@ -74,7 +77,8 @@ class Episodes:
             episode.length += 1
             if episode.length <= MAX_REPLAY_STEPS:
                 episode.actions.append(action)
-        for i in ended:
+        for i, episode in ended.items():
+            episode.terminated, episode.info = outcomes[i].terminated, outcomes[i].info
             self.current[i] = fresh.pop(0)
         return steps, ended
 
@@ -83,9 +87,16 @@ class Episodes:
         self.current = self._begin({i: old.number + 1 for i, old in enumerate(self.current)})
         self.unplayed = None
 
-    def describe(self, episode: Episode) -> dict[str, float]:
+    def describe(self, stream: int, episode: Episode) -> dict[str, Any]:
         """What is logged of one that has ended."""
-        return {"train/return": episode.total, "train/length": episode.length}
+        return {
+            "env": stream,
+            "episode": episode.number,
+            "return": episode.total,
+            "length": episode.length,
+            "terminated": int(episode.terminated),
+            **{f"info/{key}": value for key, value in (episode.info or {}).items()},
+        }
 
     def state(self) -> State:
         episodes = [

@@ -8,6 +8,7 @@ import numpy as np
 
 from ...agents import Agent, Policy
 from .adapter import Adapter, own_global_generators
+from .info import SUCCESS, read_info
 from .making import time_limit
 
 
@@ -18,6 +19,8 @@ class Played(NamedTuple):
     terminated: bool
     cut: bool
     """Whether it was stopped at `max_steps`, for want of a time limit."""
+    success: float | str | None
+    """The `is_success` of its last info."""
 
     @property
     def total(self) -> float:
@@ -40,9 +43,16 @@ def play(
             first = obs = env.reset(seed)
             while not (terminated or truncated) and len(rewards) != limit:
                 watch()
-                obs, reward, terminated, truncated = env.step(policy(np.array([obs]))[0])
+                obs, reward, terminated, truncated, _ = env.step(policy(np.array([obs]))[0])
                 rewards.append(reward)
-        yield Played(first, rewards, obs, terminated, not (terminated or truncated))
+        success = read_info(env.info).get(SUCCESS)
+        yield Played(first, rewards, obs, terminated, not (terminated or truncated), success)
+
+
+def success_rate(played: Sequence[Played]) -> float | None:
+    """None if no episode reports `is_success`. Otherwise one that is silent has failed."""
+    reported = [x.success for x in played if isinstance(x.success, int | float)]
+    return sum(success > 0 for success in reported) / len(played) if reported else None
 
 
 def check_q(agent: Agent[Any], played: Sequence[Played], clip: float | None) -> dict[str, float]:

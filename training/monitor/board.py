@@ -1,6 +1,7 @@
 """TensorBoard logs: means over a period, written so that a resumed run shows one curve."""
 
 import contextlib
+import math
 import os
 import time
 from pathlib import Path
@@ -15,8 +16,11 @@ from tensorboard.summary.writer.record_writer import RecordWriter
 from ...common.checks import whole
 from ...common.errors import writing
 from ...common.state import State
+from ..envs.info import SUCCESS
+from .episode_table import EpisodeTable, Row
 
 _PREFIX = "events.out.tfevents."
+_SUCCESS = f"info/{SUCCESS}"
 
 
 class Board:
@@ -36,6 +40,7 @@ class Board:
                 path.unlink()
             elif path.stat().st_size > self.lengths[path.name]:
                 os.truncate(path, self.lengths[path.name])
+        self.table = EpisodeTable(folder, step)
         self.path = folder / f"{_PREFIX}{time.time():.6f}.{step}"
         self.file = self.path.open("xb")
         self._write(Event(file_version="brain.Event:2"))
@@ -53,11 +58,27 @@ class Board:
                 entry[0] += value
                 entry[1] += 1
 
+    def add_episode(self, step: int, episode: Row) -> None:
+        """Log what `Episodes.describe` says of one that ended at `step`, if it says anything."""
+        if not episode:
+            return
+        row = self.table.add({"step": step, **episode})
+        values = {"train/return": row["return"], "train/length": row["length"]}
+        if "domain" in row:
+            values[f"train/return/{row['domain']}"] = row["return"]
+        for key, value in row.items():
+            if key.startswith("info/") and not isinstance(value, str) and math.isfinite(value):
+                values[key] = value
+        if _SUCCESS in self.table.columns:  # Some environments mention only successes.
+            values["train/success"] = values.get(_SUCCESS, 0) > 0
+        self.add(values)
+
     def flush(self, step: int) -> dict[str, float]:
         """Write the period's means, and return them."""
         means = {tag: total / count for tag, (total, count) in self.sums.items()}
         self.sums = {}
         self.write(step, means)
+        self.table.flush()
         return means
 
     def write(
@@ -72,11 +93,13 @@ class Board:
         self._write(event)
 
     def close(self) -> None:
+        self.table.close()
         with contextlib.suppress(OSError):  # A full disk has been reported already.
             self.file.close()
 
     def state(self) -> State:
         os.fsync(self.file.fileno())
+        self.table.flush(sync=True)
         return {"sums": self.sums, "lengths": {**self.lengths, self.path.name: self.file.tell()}}
 
     def restore(self, state: State) -> None:

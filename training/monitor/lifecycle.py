@@ -174,6 +174,7 @@ def _conclude(run: Run, folder: Path, reason: str, console: Console) -> None:
     settings, progress, returns = run.settings, run.progress, run.progress.eval_returns
     mean = progress.score
     std = None if mean is None else statistics.pstdev(returns)
+    success = None if mean is None else progress.eval_success
     summary = {
         "steps": progress.step,
         "planned_steps": settings.steps,
@@ -183,6 +184,7 @@ def _conclude(run: Run, folder: Path, reason: str, console: Console) -> None:
         "engine": run.agent.engine,
         "eval_return": mean,
         "eval_std": std,
+        **({} if success is None else {"eval_success": success}),
         "memory_bytes": run.memory.nbytes,
         "eval_steps": progress.eval_steps,
         "eval_curve": progress.eval_curve,
@@ -197,6 +199,8 @@ def _conclude(run: Run, folder: Path, reason: str, console: Console) -> None:
         console.say(f"Finished {effort}, with no evaluation.")
     else:
         console.say(f"Score {mean:.4g} ± {std:.3g} over {len(returns)} episodes, after {effort}.")
+        if success is not None:
+            console.say(f"  success   {success:.0%}")
         for name, curve in progress.domain_curves.items():
             console.say(f"  {name:<9} {curve[-1]:.4g}")
     console.say(f"  view      {command('tensorboard', '--logdir', str(folder))}")

@@ -9,12 +9,13 @@ from pathlib import Path
 from ...common.errors import DamagedError, RunError
 from ..config.seeds import Use, derive
 from ..envs.adapter import own_global_generators
-from ..envs.playing import Played, check_q, describe_cuts, play
+from ..envs.playing import Played, check_q, describe_cuts, play, success_rate
 from ..loop import diverged, train_until
 from ..run import Run
 from ..saving.checkpoints import save_checkpoint
 from ..saving.policy_file import BEST, TrainedPolicy, policy_state, save_policy
 from .console import Console
+from .episode_table import MAX_COLUMNS
 from .signals import Stop
 
 
@@ -113,6 +114,9 @@ class Supervisor:
         while run.memories.notes:
             self.console.say_once(note := run.memories.notes.pop(0), note)
         means = run.board.flush(progress.step)
+        if run.board.table.is_full:
+            note = f"Note: info has too many keys. Only {MAX_COLUMNS} columns are logged."
+            self.console.say_once("columns", note)
         if "train/return" in means:
             self._recent_return = f"{means['train/return']:.4g}"
         self.console.show(progress.step, f"return {self._recent_return}  {speed:,.0f} steps/s")
@@ -179,6 +183,9 @@ class Supervisor:
         progress.eval_steps.append(progress.step)
         progress.eval_curve.append(score)
         values = {"eval/return": score, **check_q(run.agent, episodes, run.settings.reward_clip)}
+        progress.eval_success = success_rate(episodes)
+        if progress.eval_success is not None:
+            values["eval/success"] = progress.eval_success
         for name in run.settings.domains.variants:
             values[f"eval/return/{name}"] = mean = statistics.fmean(x.total for x in played[name])
             progress.domain_curves.setdefault(name, []).append(mean)

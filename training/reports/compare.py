@@ -13,6 +13,7 @@ from rich.table import Table
 from ...common.disk import write_file
 from ...common.errors import UsageError, writing
 from ..monitor.console import Console, format_bytes
+from ..monitor.spreadsheet import ENCODING, inert
 from ..saving import run_folder
 from .estimates import Estimate
 from .figures import draw_curves
@@ -82,13 +83,16 @@ def _in_words(row: Row) -> str:
 def _table(rows: list[Row], target: float | None) -> Table:
     reach = [] if target is None else [f"steps to {target:g}"]
     table = Table(box=rich.box.SIMPLE_HEAD, pad_edge=False, show_edge=False, padding=(0, 1, 0, 0))
-    for title in ("", "seeds", "final", "area", "beats", *reach, "time", "RAM"):
+    success = ["success"] if any(row.success for row in rows) else []
+    for title in ("", "seeds", "final", "area", "beats", *success, *reach, "time", "RAM"):
         table.add_column(title, justify="right" if title else "left")
     for row in rows:
         steps = "never" if row.steps_to_target is None else f"{row.steps_to_target:,}"
         table.add_row(
             row.label, str(len(row.seeds)), _show(row.final.iqm), _show(row.area.iqm),
-            _show(row.final.beats_baseline, ".0%"), *([steps] if reach else []),
+            _show(row.final.beats_baseline, ".0%"),
+            *([_show(row.success.iqm if row.success else None, ".0%")] if success else []),
+            *([steps] if reach else []),
             f"{row.seconds:.1f} s", format_bytes(row.memory_bytes),
         )  # fmt: skip
     return table
@@ -124,16 +128,12 @@ def _csv(rows: list[Row], left_out: dict[str, str]) -> bytes:
             cells[f"{name}_verdict"] = measure.verdict
         cells |= {k: getattr(row, k) for k in ("steps_to_target", "seconds", "memory_bytes")}
         lines.append({**line, **cells, "runs": " ".join(row.runs), "left_out": None})
+        if any(other.success for other in rows):
+            ends = ("success", "success_low", "success_high")
+            lines[-1] |= zip(ends, row.success.iqm if row.success else [None] * 3, strict=True)
     lines += [{"runs": name, "left_out": reason} for name, reason in left_out.items()]
     text = io.StringIO()
     writer = csv.DictWriter(text, list(lines[0]))
     writer.writeheader()
-    writer.writerows({key: _inert(cell) for key, cell in line.items()} for line in lines)
-    return text.getvalue().encode("utf-8-sig", "backslashreplace")  # Excel needs the mark.
-
-
-def _inert(cell: Any) -> Any:
-    """A spreadsheet would run =A1 as a formula, and turn 1e5 or 2026-12-25 into a number."""
-    if isinstance(cell, str) and (not cell[:1].isalpha() or cell.upper() in ("TRUE", "FALSE")):
-        return f"'{cell}"
-    return cell
+    writer.writerows({key: inert(cell) for key, cell in line.items()} for line in lines)
+    return text.getvalue().encode(ENCODING, "backslashreplace")

@@ -38,6 +38,8 @@ class Result:
     memory_bytes: int
     stopped_at: int | None
     """The step at which it stopped early. Its curves go on from there at their last score."""
+    success: float | None = None
+    """The last evaluation's success rate, if the environment reports one."""
 
 
 def find_runs(folder: Path) -> list[Path]:
@@ -93,6 +95,7 @@ def _read(name: str, settings: dict[str, Any], summary: dict[str, Any]) -> Resul
         sum(float(summary[f"{part}_seconds"]) for part in ("train", "eval", "checkpoint")),
         int(summary["memory_bytes"]),
         summary["steps"] if carried else None,
+        float(summary["eval_success"]) if "eval_success" in summary else None,
     )
 
 

@@ -36,6 +36,8 @@ class Row:
     memory_bytes: int
     steps: list[int]
     curve: list[Estimate]
+    success: Measure | None
+    """Of the final success rates, if all its runs have one. A domain's row has None."""
 
 
 def make_rows(panel: Panel, target: float | None) -> list[Row]:
@@ -52,11 +54,11 @@ def _row(panel: Panel, label: str, domain: str, target: float | None) -> Row:
     runs = group.runs
     ours, theirs = (_measures(x, domain, _shared_steps(panel, x)) for x in (group, base))
     final, mean_height = (
-        Measure(x.tolist(), middle(x), None, None)
-        if group is base
-        else Measure(x.tolist(), middle(x), chance_to_beat(x, y), verdict(x, y))
-        for x, y in zip(ours, theirs, strict=True)
+        _measure(x, None if group is base else y) for x, y in zip(ours, theirs, strict=True)
     )
+    success = None
+    if not domain and (rates := _success_rates(group)) is not None:
+        success = _measure(rates, None if group is base else _success_rates(base))
     if runs[0].steps[-1] != base.runs[0].steps[-1]:
         mean_height = replace(mean_height, beats_baseline=None, verdict="unequal lengths")
     steps = _shared_steps(panel, group)
@@ -74,7 +76,20 @@ def _row(panel: Panel, label: str, domain: str, target: float | None) -> Row:
         statistics.median_high(run.memory_bytes for run in runs),
         steps,
         [middle(returns) for returns in curves.T],
+        success,
     )
+
+
+def _measure(ours: np.ndarray, baseline: np.ndarray | None) -> Measure:
+    if baseline is None:
+        return Measure(ours.tolist(), middle(ours), None, None)
+    beats = chance_to_beat(ours, baseline)
+    return Measure(ours.tolist(), middle(ours), beats, verdict(ours, baseline))
+
+
+def _success_rates(group: Group) -> np.ndarray | None:
+    rates = [run.success for run in group.runs]
+    return None if None in rates else np.array(rates)
 
 
 def _shared_steps(panel: Panel, group: Group) -> list[int]:

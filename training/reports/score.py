@@ -15,7 +15,7 @@ from ..config.seeds import Use, derive
 from ..config.settings import EnvSettings, EvaluateSettings
 from ..envs.adapter import Adapter
 from ..envs.making import make_env, naming_extras
-from ..envs.playing import Played, describe_cuts, play
+from ..envs.playing import Played, describe_cuts, play, success_rate
 from ..monitor.console import Console
 from ..run import limit_threads
 from ..saving import run_folder
@@ -61,6 +61,8 @@ def score(
         f"{result['episodes']} episodes, from {min(result['returns']):.5g} to "
         f"{max(result['returns']):.5g}."
     )
+    if "success" in result:
+        console.say(f"Success in {result['success']:.1%} of them.")
     for name, found in domains.items():
         console.say(f"  {name}: {found['mean']:.5g} ± {found['std']:.3g}")
     about = {"checkpoint": options.checkpoint, "step": trained.step, "seed": options.seed}
@@ -71,10 +73,11 @@ def score(
 
 
 def _summarize(played: list[Played]) -> dict[str, Any]:
-    returns = [episode.total for episode in played]
+    returns, success = [episode.total for episode in played], success_rate(played)
     return {
         "mean": statistics.fmean(returns),
         "std": statistics.pstdev(returns),
+        **({} if success is None else {"success": success}),
         "episodes": len(returns),
         "cut": sum(episode.cut for episode in played),
         "returns": returns,

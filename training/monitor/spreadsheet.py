@@ -1,0 +1,14 @@
+"""Writing CSV files that spreadsheets read as they were meant."""
+
+from typing import Any
+
+ENCODING = "utf-8-sig"
+"""Excel needs the byte-order mark."""
+
+
+def inert(cell: Any) -> Any:
+    """A spreadsheet would run =A1 as a formula, and turn 1e5 or 2026-12-25 into a number."""
+    is_text = isinstance(cell, str) and cell != ""
+    if is_text and (not cell[0].isalpha() or cell.upper() in ("TRUE", "FALSE")):
+        return f"'{cell}"
+    return cell
