@@ -1,4 +1,4 @@
-"""DQN, DDPG and TD3: defined in torch, and compiled for small networks."""
+"""DQN, Rainbow, DDPG, TD3 and SAC: each written once in torch, and recorded to run quickly."""
 
 from .agent import Agent, Inputs, Update
 from .ddpg import DDPG, DDPGOptions
@@ -6,16 +6,22 @@ from .dqn import DQN, DQNOptions
 from .engines import build_agent
 from .options import AgentOptions
 from .policy import Policy
+from .rainbow import Rainbow, RainbowOptions
+from .sac import SAC, SACOptions
 
 __all__ = [
     "DDPG",
     "DQN",
+    "SAC",
     "Agent",
     "AgentOptions",
     "DDPGOptions",
     "DQNOptions",
     "Inputs",
     "Policy",
+    "Rainbow",
+    "RainbowOptions",
+    "SACOptions",
     "Update",
     "build_agent",
 ]

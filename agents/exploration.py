@@ -1,6 +1,6 @@
 """Schedules, and the two ways to explore."""
 
-from typing import Protocol
+from typing import Any, Protocol
 
 import numpy as np
 
@@ -33,13 +33,20 @@ class EpsilonGreedy:
         self.held: dict[int, int] = {}
         """By environment, the action that its next step repeats."""
 
-    def explore(self, greedy: np.ndarray, epsilon: float) -> np.ndarray:
-        """`greedy`, with some of its actions replaced."""
+    def explore(
+        self, greedy: np.ndarray, epsilon: float, legal: np.ndarray | None = None
+    ) -> np.ndarray:
+        """`greedy`, with some of its actions replaced. `legal` has a row of truths for each."""
         start = epsilon / (epsilon + (1 - epsilon) * self.hold)  # Longer bursts start less often.
         for stream in range(len(greedy)):
             action = self.held.pop(stream, None)
+            if action is not None and legal is not None:
+                action = action if legal[stream, action - self.actions.start] else None
             if action is None and self.rng.random() < start:
-                action = self.actions[int(self.rng.random() * len(self.actions))]
+                allowed: Any = self.actions
+                if legal is not None:
+                    allowed = (np.flatnonzero(legal[stream]) + allowed.start).tolist()
+                action = allowed[int(self.rng.random() * len(allowed))]
             if action is not None:
                 greedy[stream] = action
                 if self.rng.random() * self.hold >= 1:

@@ -1,6 +1,7 @@
 """A network that is being trained: its weights, its target copy and its optimizer."""
 
 import copy
+import math
 from typing import Generic, TypeVar
 
 import numpy as np
@@ -17,10 +18,9 @@ N = TypeVar("N", bound=torch.nn.Module)
 
 
 class Learner(Generic[N]):
-    """All of its numbers are rows of one matrix, `data`, which the two modules merely view.
+    """Its weights and Adam's moments are rows of one matrix, `data`, which the two modules view.
 
-    So Adam and the target's update are a few operations on flat vectors, and compiled code can
-    train the same weights in place.
+    So Adam and the target's update are a few operations on flat vectors.
     """
 
     def __init__(self, network: N, device: torch.device) -> None:
@@ -28,30 +28,62 @@ class Learner(Generic[N]):
         self.data = torch.zeros(len(ROWS), len(weights), device=device)
         self.data[:2] = weights
         self._weights, self._target_weights, self._mean, self._square = self.data
-        self.online, self.target = network, copy.deepcopy(network).requires_grad_(False)
+        self.online, self.target = network, copy.deepcopy(network).requires_grad_(False).eval()
         for module, row in zip((self.online, self.target), self.data, strict=False):
             torch.nn.utils.vector_to_parameters(row, module.to(device).parameters())
         self.parameters = list(self.online.parameters())
-        self.steps = 0
+        self.buffers = list(zip(self.online.buffers(), self.target.buffers(), strict=True))
+        """What else the modules keep, such as batch normalization's statistics."""
+        self.decay: float | None = None
+        """Weight decay, as in AdamW. If it is left at None, an agent sets it to its option."""
+        self._steps = torch.zeros((), dtype=torch.int64)  # A tensor, so that a replay counts too.
 
-    def minimize(self, loss: Tensor, rate: float, max_norm: float) -> None:
+    @property
+    def steps(self) -> int:
+        return int(self._steps.item())
+
+    @steps.setter
+    def steps(self, count: int) -> None:
+        self._steps.fill_(count)
+
+    def minimize(self, loss: Tensor, rate: float | Tensor, max_norm: float) -> None:
         """One step of Adam (Kingma and Ba 2015), on a gradient no longer than `max_norm`."""
-        gradient = torch.cat([g.reshape(-1) for g in torch.autograd.grad(loss, self.parameters)])
+        trained = [p for p in self.parameters if p.requires_grad]
+        slopes = torch.autograd.grad(loss, trained, materialize_grads=True)
+        found = dict(zip(trained, slopes, strict=True))
+        frozen = [(p, p.detach().clone()) for p in self.parameters if not p.requires_grad]
+        found |= {p: torch.zeros_like(p) for p, _ in frozen}
+        gradient = torch.cat([found[p].reshape(-1) for p in self.parameters])
         if max_norm < float("inf"):
             gradient *= (max_norm / (torch.linalg.vector_norm(gradient) + 1e-6)).clamp(max=1)
-        self.steps += 1
+        steps = self._steps.add_(1).float()
+        # The moments start at 0, and so are too small by these factors, 1 - beta**steps.
+        first, second = (-torch.expm1(steps * math.log(beta or 1e-30)) for beta in (BETA1, BETA2))
         weights, mean, square = self._weights, self._mean, self._square
         mean.lerp_(gradient, 1 - BETA1)
         square.lerp_(gradient.square_(), 1 - BETA2)
-        spread = square.div(1 - BETA2**self.steps).sqrt_().add_(EPSILON)
-        weights.addcdiv_(mean, spread, value=-rate / (1 - BETA1**self.steps))
+        spread = square.sqrt().add_(EPSILON * second.sqrt())
+        if self.decay:
+            weights.mul_(1 - rate * self.decay)
+        weights.addcdiv_(mean * (rate * second.sqrt() / first), spread, value=-1)
+        for parameter, value in frozen:
+            parameter.detach().copy_(value)
 
     def follow(self, tau: float) -> None:
         """Move the target a share `tau` of the way to the online network."""
         self._target_weights.lerp_(self._weights, tau)
+        for online, target in self.buffers:
+            target.lerp_(online, tau) if target.is_floating_point() else target.copy_(online)
+
+    def is_whole(self) -> bool:
+        """Whether the module still views `data`. Assigning to a parameter's `.data` ends that."""
+        home = self.data.untyped_storage().data_ptr()
+        return all(p.untyped_storage().data_ptr() == home for p in self.online.parameters())
 
     def state(self) -> State:
-        return {"steps": self.steps, **dict(zip(ROWS, self.data.cpu().numpy(), strict=True))}
+        state = {"steps": self.steps, **dict(zip(ROWS, self.data.cpu().numpy(), strict=True))}
+        buffers = [[x.cpu().numpy() for x in pair] for pair in self.buffers]
+        return state | ({"buffers": buffers} if buffers else {})
 
     def restore(self, state: State) -> None:
         rows = torch.from_numpy(np.stack([state[name] for name in ROWS]))
@@ -59,3 +91,6 @@ class Learner(Generic[N]):
             raise ValueError(f"{rows.shape[1]} weights were saved, expected {self.data.shape[1]}")
         self.data.copy_(rows)
         self.steps = whole("steps", state["steps"], 0)
+        for pair, saved in zip(self.buffers, state.get("buffers", []), strict="buffers" in state):
+            for buffer, value in zip(pair, saved, strict=True):
+                buffer.copy_(torch.tensor(value).view(buffer.shape))

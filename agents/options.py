@@ -17,7 +17,8 @@ def _number(value: Any) -> Any:
 
 Whole = Annotated[int, BeforeValidator(_number), Field(ge=0, le=2**62)]
 Count = Annotated[Whole, Field(ge=1)]
-Amount = Annotated[float, BeforeValidator(_number), Field(ge=0)]
+Number = Annotated[float, BeforeValidator(_number)]
+Amount = Annotated[Number, Field(ge=0)]
 Positive = Annotated[Amount, Field(gt=0)]
 Share = Annotated[Amount, Field(le=1)]
 
@@ -29,6 +30,8 @@ class Checked(BaseModel):
 
 
 class AgentOptions(Checked):
+    """A default here is what older runs and code get. New runs take theirs from `configs/agent`."""
+
     hidden: Annotated[list[Count], Field(max_length=64)]
     scale_obs: bool
     gamma: Share
@@ -39,3 +42,9 @@ class AgentOptions(Checked):
     max_grad_norm: Positive | None
     tau: Annotated[Share, Field(gt=0)]
     target_every: Whole
+    layer_norm: bool = False
+    network: str | None = None
+    weight_decay: Amount = 0.0
+    normalize_obs: bool = False
+    normalize_reward: bool = False
+    convolve_stacks: bool = False

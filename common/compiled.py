@@ -1,56 +1,41 @@
-"""How this project calls Numba: the `kernel` decorator and two machine-level helpers."""
+"""How this project calls Numba: the kernels' decorators, and two machine-level helpers."""
 
 import functools
-import os
-import sys
 from collections.abc import Callable
-from pathlib import Path
 from typing import Any, TypeVar, cast
 
 import numba
-import platformdirs
-import xxhash
 from llvmlite import ir
 from numba.core import cgutils, types
 from numba.extending import intrinsic
 
+from .kernel_cache import KernelCache
+
 F = TypeVar("F", bound=Callable[..., Any])
+
+_jit = functools.partial(numba.njit, error_model="numpy")
+_REORDERING = {"reassoc", "contract", "nsz"}
 
 
 def kernel(function: F) -> F:
     """Compile `function`, with exact IEEE arithmetic, and keep the result on disk."""
-    return _compile(function, fastmath=False)
+    return _cached(_jit(function), function)
 
 
 def vector_kernel(function: F) -> F:
     """Like `kernel`, but sums may be reordered to vectorize. NaN and infinity still propagate."""
-    return _compile(function, fastmath={"reassoc", "contract", "nsz"})
+    return _cached(_jit(function, fastmath=_REORDERING), function)
 
 
-def _compile(function: F, fastmath: bool | set[str]) -> F:
-    jit = functools.partial(numba.njit, fastmath=fastmath, error_model="numpy")
-    package = ".".join(function.__module__.split(".")[:2])
-    usual, numba.config.CACHE_DIR = numba.config.CACHE_DIR, _cache_folder(package)
-    try:
-        return cast(F, jit(cache=True)(function))
-    except RuntimeError:  # Nowhere is writable: compile anew in each process.
-        return cast(F, jit()(function))
-    finally:
-        numba.config.CACHE_DIR = usual
+def inner_kernel(function: F) -> F:
+    """A part of a `vector_kernel`. Python cannot call it, which makes it quicker to compile."""
+    bare = {"no_cpython_wrapper": True, "no_cfunc_wrapper": True, "_nrt": False}
+    return cast(F, _jit(function, fastmath=_REORDERING, **bare))
 
 
-@functools.cache
-def _cache_folder(package: str) -> str:
-    """A folder named after all of a package's kernels.
-
-    Numba notices an edit to a kernel's own file only, and would keep running the old code of a
-    callee in another file.
-    """
-    files = sorted(Path(sys.modules[package].__path__[0]).rglob("*.py"))
-    sources = [text for file in files if b"kernel\ndef " in (text := file.read_bytes())]
-    digest = xxhash.xxh3_64_hexdigest(b"".join([Path(__file__).read_bytes(), *sources]))
-    root = os.environ.get("NUMBA_CACHE_DIR") or platformdirs.user_cache_dir("relive")
-    return str(Path(root, digest))
+def _cached(dispatcher: Any, function: F) -> F:
+    dispatcher._cache = KernelCache(function)
+    return cast(F, dispatcher)
 
 
 def _address(context: Any, builder: Any, array_type: Any, array: Any, row: Any) -> Any:

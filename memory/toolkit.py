@@ -1,5 +1,6 @@
 """All that `training` uses of this package beyond its public names. It may change with them."""
 
+from .batch import read_transitions
 from .field import FLOAT32_MAX, Field, check_outcomes
 from .hindsight.goals import has_goals
 from .links import NONE, run_lengths
@@ -28,7 +29,7 @@ __all__ = [  # noqa: RUF022
     # What observations hold, and turning them into others
     "has_goals", "find_conversion",
     # What a memory is made of
-    "Storage", "Table", "TOTALS",
+    "Storage", "Table", "TOTALS", "read_transitions",
     # Saved memories
     "KIND", "MAIN", "NAME", "choose", "folder_of", "list_checkpoints", "read_memories",
     "read_newest", "pour_states", "real_ones", "build_part", "read_spaces", "read_table",

@@ -68,7 +68,8 @@ def train(
     if ending.signal is not None:
         signal.raise_signal(ending.signal)  # The run is saved, and the caller's handler is back.
         raise RunError(f"stopped by {ending.signal.name}, and saved in {ending.folder}")
-    return Result(ending.folder, run_folder.read_summary(ending.folder), load_policy(ending.folder))
+    policy = load_policy(ending.folder, rebuild=True)
+    return Result(ending.folder, run_folder.read_summary(ending.folder), policy)
 
 
 def evaluate(

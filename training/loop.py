@@ -23,11 +23,12 @@ def train_until(run: Run, last_step: int, stop: Stop) -> None:
         if episodes.unplayed is not None:
             actions = episodes.unplayed
         elif progress.step < warmup:
-            actions = agent.act_randomly(episodes.count)
+            actions = agent.act_in_warmup(episodes.obs)
         else:
             actions = agent.act(episodes.obs)
 
         steps, ended = episodes.step(actions)
+        agent.update_statistics(episodes.obs, [step.reward for step in steps], settings.reward_clip)
         for stream, step in enumerate(steps):
             memory.add(*step, stream, _own_error(run, step) if own_errors else None)
         for stream, episode in ended.items():

@@ -3,14 +3,13 @@
 import contextlib
 from typing import Any
 
-import scipy.linalg  # noqa: F401  # Loads the kernels' BLAS, so that its threads can be limited.
 import torch
 from gymnasium import Env
 from gymnasium.spaces import Box, Discrete
 from threadpoolctl import threadpool_limits
 
 from ..agents import build_agent
-from ..agents.encoding import is_bounded
+from ..agents.units import is_bounded
 from ..common.errors import UsageError, blaming
 from .config.seeds import Use, derive
 from .config.settings import Settings, agent_settings
@@ -125,7 +124,7 @@ def _same_spaces(envs: dict[str, Adapter]) -> tuple[Any, Any]:
     return first.observe.space, getattr(first.env, "action_space", None)
 
 
-def _check_actions(space: object, wanted: type, agent: str) -> None:
+def _check_actions(space: object, wanted: Any, agent: str) -> None:
     if not isinstance(space, Discrete | Box):
         raise UsageError(
             f"actions must be Discrete or a bounded Box, not {type(space).__name__} ({space}). "
@@ -137,7 +136,9 @@ def _check_actions(space: object, wanted: type, agent: str) -> None:
             "environment or with a gymnasium.ActionWrapper in env.wrappers"
         )
     if not isinstance(space, wanted):
-        kind, others = ("continuous", "ddpg or td3") if wanted is Discrete else ("discrete", "dqn")
+        kind, others = ("discrete", "dqn or rainbow")
+        if isinstance(space, Box):
+            kind, others = "continuous", "ddpg, td3 or sac"
         raise UsageError(f"agent={agent} cannot take {kind} actions ({space}). Use agent={others}")
 
 

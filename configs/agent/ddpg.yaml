@@ -1,12 +1,19 @@
 _target_: relive.agents.DDPG
 engine: auto # auto, fused or torch
 hidden: [64, 64]
-scale_obs: false # map each bounded observation to -1..1
+layer_norm: false # LayerNorm in each hidden layer
+network: null # module:Class, made as Class(inputs, outputs), in place of those layers
+normalize_obs: false # by running statistics, so that units do not matter
+normalize_reward: false
+scale_obs: false # without normalize_obs: map each bounded observation to -1..1
+convolve_stacks: true # take a stack of colour frames, with four axes, for an image
 gamma: 0.99
 loss: mse # huber or mse
 lr: 0.001
+actor_lr: null # null: the same as the critics' lr
 lr_final: null # null: constant
 lr_steps: ${schedule_steps}
+weight_decay: 0.0 # as in AdamW
 max_grad_norm: null # null: no clipping
 tau: 0.005 # how far the target networks move towards the online ones each time
 target_every: 0 # steps between those moves; 0: after every update of the actor

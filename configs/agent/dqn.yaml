@@ -1,17 +1,24 @@
 _target_: relive.agents.DQN
 engine: auto # auto, fused or torch
 hidden: [64, 64]
-scale_obs: false # map each bounded observation to -1..1
+layer_norm: false # LayerNorm in each hidden layer
+network: null # module:Class, made as Class(inputs, outputs), in place of those layers
+normalize_obs: false # by running statistics, so that units do not matter
+normalize_reward: false
+scale_obs: false # without normalize_obs: map each bounded observation to -1..1
+convolve_stacks: true # take a stack of colour frames, with four axes, for an image
 gamma: 0.99
 loss: mse # or huber, which suits rewards of about 1 but mutes rare large ones, such as Taxi's
 lr: 0.001
 lr_final: 5.0e-5 # null: constant
 lr_steps: ${schedule_steps}
+weight_decay: 0.0 # as in AdamW
 max_grad_norm: 10 # null: no clipping
 tau: 1.0 # how far the target network moves towards the online one each time
 target_every: 100 # steps between those moves; 0: after every update
 double: true
 dueling: false
+dueling_streams: 2 # 1: the value shares the advantages' last hidden layer
 epsilon: 1.0
 epsilon_final: 0.1
 epsilon_steps: 50000

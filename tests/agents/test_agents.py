@@ -4,15 +4,10 @@ import numpy as np
 import pytest
 import torch
 from gymnasium.spaces import Box, Discrete
-from hypothesis import given, settings
-from hypothesis import strategies as st
 from toy_envs import ACTIONS, OBSERVATIONS
 
-from relive.agents import DDPG, DQN, Agent, build_agent
+from relive.agents import DDPG, DQN, build_agent
 from relive.agents.exploration import EpsilonGreedy, Noise
-from relive.agents.fused.product import product
-from relive.agents.learner import Learner
-from relive.agents.networks import Network
 from relive.memory import Batch
 from relive.training.config.compose import load_config
 
@@ -71,15 +66,6 @@ def test_engines_agree_update_by_update(cls, changes):
         assert ours.metrics == pytest.approx(theirs.metrics, abs=1e-4)
         for row, expected in zip(numbers(fused), numbers(reference), strict=True):
             assert np.linalg.norm(row - expected) <= 1e-4 * np.linalg.norm(expected)
-
-
-@settings(max_examples=60)
-@given(st.integers(1, 40), st.integers(1, 140), st.sampled_from([1, 15, 16, 48]), st.booleans())
-def test_product_equals_matmul(rows, depth, columns, transposed):
-    rng = np.random.default_rng(0)
-    a = rng.random((rows, depth), np.float32).copy("F" if transposed else "C")
-    b = rng.random((depth, columns), np.float32)
-    np.testing.assert_allclose(product(a, b), a @ b, rtol=1e-5)
 
 
 def test_the_optimizer_is_torchs_adam_with_clipping():
@@ -182,45 +168,6 @@ def test_epsilon_follows_its_schedule():
     for step, epsilon in [(0, 1), (50, 0.6), (900, 0.2)]:
         agent.advance(step)
         assert (agent.act(obs) != agent.policy(obs)).mean() == pytest.approx(epsilon * 2 / 3, 0.1)
-
-
-def test_dueling_runs_on_torch_and_centres_advantages():
-    agent = make(DQN, "auto", dueling=True, hidden=[])
-    assert agent.engine == "torch"
-    x = torch.ones(1, 3)
-    torch.testing.assert_close(agent.q.online(x).mean(), agent.q.online.layers[0](x)[0, 0])
-    with pytest.raises(ValueError, match="dueling"):
-        make(DQN, "fused", dueling=True)
-
-
-@pytest.mark.parametrize(
-    ("cls", "owner", "name", "edit"),
-    [
-        (DQN, Agent, "loss", lambda old: lambda *args: 2 * old(*args)),
-        (DDPG, Agent, "loss", lambda old: lambda self, errors, _: old(self, errors, 1)),
-        (DQN, DQN, "targets", lambda old: lambda *args: old(*args).clamp(-10, 10)),
-        (DDPG, DDPG, "targets", lambda old: lambda *args: old(*args) + 0.1),
-        (DDPG, Network, "forward", lambda old: lambda *args: 1.01 * old(*args)),
-        (DQN, Learner, "minimize", lambda old: lambda s, x, rate, n: old(s, x, rate / 2, n)),
-        (DDPG, Learner, "follow", lambda old: lambda self, tau: old(self, 2 * tau)),
-    ],
-)
-def test_an_edit_to_the_torch_agent_is_never_ignored(cls, owner, name, edit, monkeypatch):
-    monkeypatch.setattr(owner, name, edit(getattr(owner, name)))
-    assert make(cls, "auto").engine == "torch"
-    with pytest.raises(ValueError, match="no longer computes"):
-        make(cls, "fused")
-
-
-@pytest.mark.parametrize("cls", [DQN, DDPG])
-def test_kernels_never_hide_nan_or_read_a_misshapen_batch(cls):
-    agent = make(cls, "fused")
-    batch = random_batch(agent, 0)
-    for name in ("obs", "action", "reward", "next_obs", "weight"):
-        with pytest.raises(ValueError, match="does not fit"):
-            agent.update(batch._replace(**{name: getattr(batch, name)[:8]}))
-    batch.obs[3, 0] = np.nan
-    assert np.isnan(sum(agent.update(batch).metrics.values()))
 
 
 def test_an_agent_refuses_the_other_kind_of_action():

@@ -79,7 +79,7 @@ def test_every_ordinary_space_trains_resumes_and_loads(relive, obs, action):
     kwargs = f"+env.kwargs.obs={obs} +env.kwargs.action={action}"
     relive.train(f"env=toy_envs:Spaces {kwargs} {SMALL} priorities.newcomer=error steps=55 out=run")
     assert "could not be restored" not in relive.train("resume=run steps=60")
-    assert summary("run")["engine"] == ("torch" if obs in ("gray", "rgb") else "fused")
+    assert summary("run")["engine"] == "fused"
     env, policy = toy_envs.Spaces(obs, action), load_policy("run")
     assert env.action_space.contains(policy(env.reset(seed=0)[0]))
 

@@ -15,6 +15,7 @@ from hydra.errors import HydraException
 from omegaconf import OmegaConf
 from yaml import YAMLError
 
+from ...agents import Agent
 from ...common.errors import UsageError, blaming
 from ..envs.making import canonical_id, peek_at_actions
 from . import catalog
@@ -23,6 +24,7 @@ from .imports import find_class, search_in
 from .overrides import Change, apply, as_path, plain, read_change, resolve
 from .request import PLACES, SOURCES
 from .settings import PART_BASES, EnvSettings, Settings, check, check_settings, flatten
+from .users_agents import nearest_agent, release_defaults
 
 _GLOBAL = {group: f"{group}@_global_" for group in ("tuned", "domains", "model")}
 
@@ -124,8 +126,11 @@ def _assemble(groups: dict[str, str], changes: Sequence[Change]) -> dict[str, An
     for group in catalog.GROUPS[1:]:
         if group in groups and not is_users(groups[group]):
             chosen[group] = catalog.choose(group, groups[group])
+    targets = [groups["agent"]] if is_users(groups.get("agent", "")) else []
+    targets += [str(x.value) for x in changes if x.path == ("agent", "_target_")]
+    cls = find_class("agent", targets[-1], Agent) if targets else None
     if "agent" not in chosen:
-        chosen["agent"] = _default_agent(preset, env_id, changes)
+        chosen["agent"] = (cls and nearest_agent(cls)) or _default_agent(preset, env_id, changes)
 
     config = load_choices({**chosen, "tuned": _tuned(preset, env_id, chosen["agent"])})
     config["env"]["id"] = env_id
@@ -137,6 +142,9 @@ def _assemble(groups: dict[str, str], changes: Sequence[Change]) -> dict[str, An
                 config = plain(OmegaConf.merge(config, read_domains(as_path(name))))
         elif group != "env" and is_users(name):
             _use_class(config, group, name)
+    target = str(config["agent"].get("_target_"))
+    if cls is not None or not target.startswith("relive."):
+        release_defaults(config, cls or find_class("agent", target, Agent))
     return config
 
 

@@ -5,6 +5,7 @@ from pathlib import Path
 from typing import Annotated, Any, Literal, TypeVar
 
 from pydantic import BaseModel, BeforeValidator, Field, ValidationError
+from torch.nn import Module
 
 from ...agents import Agent, AgentOptions
 from ...agents.options import Checked, Count, Positive, Share, Whole
@@ -13,6 +14,7 @@ from ...common.state import check_leaf, map_leaves
 from ...memory import Retention, Sampler
 from ...memory.toolkit import MAIN, NAME, Storage
 from .imports import find_class, search_in
+from .upgrade import ADDED
 
 Section = dict[str, Any]
 Number = Annotated[float, BeforeValidator(lambda x: str(x) if isinstance(x, bool) else x)]
@@ -213,6 +215,8 @@ def check_settings(data: Any) -> Settings:
     if settings.eval.stop_at is not None and not settings.eval.episodes:
         raise UsageError("eval.stop_at needs evaluations, but eval.episodes is 0")
     _, engine, options = agent_settings(settings)
+    if options.network is not None:
+        find_class("agent.network", options.network, Module)
     agent = {"_target_": settings.agent["_target_"], "engine": engine, **options.model_dump()}
     return settings.model_copy(update={"agent": agent})
 
@@ -221,6 +225,10 @@ def agent_settings(settings: Settings) -> tuple[type[Agent[Any]], str, AgentOpti
     """The agent's class, engine and options."""
     options = dict(settings.agent)
     cls = find_class("agent", str(options.pop("_target_", "")), Agent)
+    for key, value, _ in ADDED:  # An upgrade cannot know which keys a user's own class has.
+        name = key.removeprefix("agent.")
+        if name != key and name not in cls.Options.model_fields and options.get(name) == value:
+            options.pop(name, None)
     engine = check(_Engine, {"engine": options.pop("engine", None)}, "agent.").engine
     return cls, engine, check(cls.Options, options, "agent.")
 

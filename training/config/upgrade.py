@@ -16,6 +16,14 @@ class Added(NamedTuple):
 
 
 ADDED = [
+    Added("agent.layer_norm", False),
+    Added("agent.network", None),
+    Added("agent.weight_decay", 0.0),
+    Added("agent.normalize_obs", False),
+    Added("agent.normalize_reward", False),
+    Added("agent.convolve_stacks", False),
+    Added("agent.dueling_streams", 1, beside="dueling"),
+    Added("agent.actor_lr", None, beside="actor_delay"),
     Added("eval.share_env", False),
     Added("eval.stop_at", None),
     Added("load_agent", None),

@@ -21,6 +21,7 @@ from ..run import Run
 from ..saving import run_folder
 from ..saving.checkpoints import load_checkpoint, tidy
 from ..saving.loading_agent import load_agent
+from .agent_notes import agent_notes
 from .console import Console, format_bytes
 from .signals import Stop
 from .supervisor import Callback, Supervisor
@@ -152,10 +153,18 @@ def _introduce(run: Run, folder: Path, console: Console) -> None:
     if variants := ", ".join(settings.domains.variants):
         every = settings.domains.every
         console.say(f"domains      {variants}; {f'{every:,} steps each' if every else 'together'}")
-    console.say(f"agent        {choices['agent']}, layers {run.agent.options.hidden}")
+    options, layers = run.agent.options, f"layers {run.agent.options.hidden}"
+    if options.network:
+        layers = f"network {options.network} (in place of agent.hidden and agent.layer_norm)"
+    console.say(f"agent        {choices['agent']}, {layers}")
     console.say(f"memory       {choices['memory']} ({parts}): {ram}")
     console.say(f"engine       {run.agent.engine} on {settings.device}{reason}")
     console.say(f"folder       {folder}")
+    for note in agent_notes(run):
+        console.say(f"Note: {note}")
+    run.agent.torch_engine.on_fallback = lambda why: console.say_once(
+        "engine", f"From step {run.progress.step:,}, some of the work runs on torch: {why}."
+    )
     if settings.env.id.endswith(FROM_PYTHON):
         console.say(
             "Note: this environment cannot be imported by name. To resume or evaluate the run, "

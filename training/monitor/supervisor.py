@@ -13,7 +13,7 @@ from ..envs.playing import Played, check_q, describe_cuts, play, success_rate
 from ..loop import diverged, train_until
 from ..run import Run
 from ..saving.checkpoints import save_checkpoint
-from ..saving.policy_file import BEST, TrainedPolicy, policy_state, save_policy
+from ..saving.policy_file import BEST, PolicyFile, TrainedPolicy, policy_state, save_policy
 from .console import Console
 from .episode_table import MAX_COLUMNS
 from .signals import Stop
@@ -42,7 +42,7 @@ class Supervisor:
         """The step of the newest checkpoint in `folder`."""
         self.best = -float("inf")
         with contextlib.suppress(DamagedError):  # The next evaluation writes a new one.
-            score = TrainedPolicy(folder / BEST).score
+            score = PolicyFile(folder / BEST).score
             self.best = self.best if score is None else score
         self._recent_return = "-"
         self._clock = run.progress.step, run.progress.seconds["train"]
@@ -130,7 +130,8 @@ class Supervisor:
     def _ask(self, callback: Callback) -> bool:
         """Whether the caller wants to stop. The run is saved if the caller's code raises."""
         run, step, score = self.run, self.run.progress.step, self.run.progress.eval_curve[-1]
-        policy = TrainedPolicy(policy_state(run.agent.policy, run.raw_space, step, score))
+        state = policy_state(run.agent.policy, run.raw_space, step, score)
+        policy = TrainedPolicy(state, lambda _: run.agent.policy.frozen())
         try:
             with own_global_generators():
                 return bool(callback(Evaluation(step, score, policy)))
@@ -197,3 +198,8 @@ class Supervisor:
     def _check_weights(self) -> None:
         if not self.run.agent.is_finite():
             raise diverged("the weights are not finite")
+        if not all(learner.is_whole() for learner in self.run.agent.learners.values()):
+            raise RunError(
+                "a network's parameter has been replaced, and is no longer trained. Change "
+                "parameters in place, as p.data.copy_(value) does"
+            )

@@ -3,6 +3,8 @@
 import time
 from pathlib import Path
 
+import numpy as np
+
 from ...common.errors import RefusedError, UsageError, blaming
 from ...common.state import State
 from ...common.state_folder import MANIFEST
@@ -13,6 +15,7 @@ from ...memory.toolkit import (
     list_checkpoints,
     pour_states,
     read_memories,
+    read_transitions,
     real_ones,
 )
 from ..config.settings import LOADED
@@ -21,6 +24,8 @@ from ..monitor.console import Console
 from ..run import Run
 from .datasets import minari_files, tables
 from .datasets.steps import Spaces
+
+_CHUNK = 1024
 
 
 def load_buffer(run: Run, source: str, timeout: float, console: Console) -> None:
@@ -31,6 +36,7 @@ def load_buffer(run: Run, source: str, timeout: float, console: Console) -> None
         offered = _load_outside(run, source, is_minari, console)
     else:
         offered = read_memories(path, lambda saved: _pour(run, saved, path), console.say)
+    _start_statistics(run)
     run.diagnostics.ignore_the_past(run.memories.named)
     run.progress.preloaded = kept = len(run.memory)
     left, share = max(0, run.settings.warmup - kept), run.settings.load_buffer_share
@@ -39,6 +45,15 @@ def load_buffer(run: Run, source: str, timeout: float, console: Console) -> None
         f"Kept {kept:,} of the {offered:,} transitions in {source}{fixed}; "
         f"{left:,} warm-up steps remain."
     )
+
+
+def _start_statistics(run: Run) -> None:
+    """Normalization begins as if the agent had collected the loaded transitions itself."""
+    for memory in run.memories.named.values():
+        for start in range(0, len(memory), _CHUNK):
+            slots = np.arange(start, min(start + _CHUNK, len(memory)))
+            part = read_transitions(memory.table, memory.storage, slots)
+            run.agent.update_statistics(part.obs, part.reward.tolist(), run.settings.reward_clip)
 
 
 def _wait_for(path: Path, timeout: float, console: Console) -> None:

@@ -76,11 +76,12 @@ def read_results(folder: Path) -> tuple[list[Result], dict[str, str]]:
 def _read(name: str, settings: dict[str, Any], summary: dict[str, Any]) -> Result:
     relevant = {key: value for key, value in settings.items() if key not in _IRRELEVANT}
     carried = _steps_not_taken(settings, summary)
-    # What really ran: config.yaml may say auto, or ask for an extension that has not begun.
+    engine = "torch" if settings["agent"]["engine"] == "torch" else "fused"  # As auto tries to be.
+    # What really ran: config.yaml may ask for an extension that has not begun.
     relevant |= {
         "steps": max([summary["steps"], *carried]),
         "eval": {"stop_at": settings["eval"]["stop_at"]},
-        "agent": {**settings["agent"], "engine": summary["engine"]},
+        "agent": {**settings["agent"], "engine": engine},
     }
     curves = {"": summary["eval_curve"], **summary["domain_curves"]}
     return Result(

@@ -30,7 +30,7 @@ def score(
         update = other_env | {"id": choose_env(other_env["id"])[1]}
         settings = settings.model_copy(update={"env": settings.env.model_copy(update=update)})
     limit_threads(1)
-    trained = load_policy(path, options.checkpoint, console.say)
+    trained = load_policy(path, options.checkpoint, console.say, rebuild=True)
     console.say(f"Evaluating {path} at step {trained.step:,} on {settings.env.id}.")
     limit = options.max_steps or settings.eval.max_steps
 

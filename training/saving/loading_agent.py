@@ -11,9 +11,12 @@ from ..config.settings import Settings, agent_settings
 from ..run import Run
 from . import run_folder
 from .checkpoints import AGENT
-from .policy_file import POLICY, TrainedPolicy
+from .policy_file import POLICY, PolicyFile
 
-_SHAPING = ("hidden", "dueling", "twin", "scale_obs")
+_SHAPING = (
+    "hidden", "network", "layer_norm", "dueling", "noisy", "quantiles", "twin", "scale_obs",
+    "normalize_obs", "normalize_reward",
+)  # fmt: skip
 """The agent's keys that decide what its weights mean."""
 
 
@@ -24,7 +27,7 @@ def load_agent(run: Run, source: str, say: Callable[[str], object]) -> None:
     other_agent = _other_agent(run_folder.read_settings(path), run.settings)
 
     def adopt(checkpoint: Path) -> Path:
-        trained = TrainedPolicy(checkpoint / POLICY)
+        trained = PolicyFile(checkpoint / POLICY)
         _check_fit(path, _other_spaces(trained, run) + other_agent)
         state = load_tensors(checkpoint / AGENT, "agent")
         try:
@@ -43,15 +46,15 @@ def _other_agent(theirs: Settings, ours: Settings) -> list[str]:
         return [f"it has agent={theirs.choices['agent']}, not {ours.choices['agent']}"]
     return [
         f"it has agent.{key}={theirs.agent.get(key)}, not {ours.agent.get(key)}"
-        for key in _SHAPING
+        for key in (*_SHAPING, *["dueling_streams"] * bool(ours.agent.get("dueling")))
         if theirs.agent.get(key) != ours.agent.get(key)
     ]
 
 
-def _other_spaces(trained: TrainedPolicy, run: Run) -> list[str]:
+def _other_spaces(trained: PolicyFile, run: Run) -> list[str]:
     spaces = {
         "observation": (trained.observe.raw_space, run.raw_space),
-        "action": (trained.policy.action_space, run.agent.policy.action_space),
+        "action": (trained.action_space, run.agent.policy.action_space),
     }
     return [
         f"its {kind} space is {theirs}, not {ours}"

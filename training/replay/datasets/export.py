@@ -1,6 +1,7 @@
 """`export=`: a saved buffer's real transitions, for other tools."""
 
 import dataclasses
+import warnings
 from pathlib import Path
 from typing import Any
 
@@ -13,7 +14,7 @@ from ....memory.toolkit import choose, pour_states, read_memories, read_spaces, 
 from ...config.overrides import as_path
 from ...monitor.console import Console
 from ...saving import run_folder
-from ...saving.policy_file import load_policy
+from ...saving.policy_file import PolicyFile, find_policy
 from . import minari_files, tables
 from .steps import Spaces, by_episode
 
@@ -58,4 +59,4 @@ def _environment(path: Path, memory: Memory) -> tuple[Any, Any]:
         spec = gym.spec(env.id)
         limit = env.time_limit or spec.max_episode_steps
         spec = dataclasses.replace(spec, kwargs=spec.kwargs | env.kwargs, max_episode_steps=limit)
-    return load_policy(path).observe.raw_space, spec
+    return find_policy(path, "last", warnings.warn, PolicyFile).observe.raw_space, spec

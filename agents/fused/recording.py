@@ -1,0 +1,111 @@
+"""Listing the operations that torch carries out, backward pass included."""
+
+from collections.abc import Iterator
+from typing import Any, NamedTuple
+
+import torch
+from torch import Tensor
+from torch.utils._python_dispatch import TorchDispatchMode
+
+aten = torch.ops.aten
+
+
+class UnrecordableError(Exception):
+    """A replay could not stand for this code. The message goes on from "it"."""
+
+
+class Call(NamedTuple):
+    operation: Any
+    args: Any
+    kwargs: dict[str, Any]
+    out: Any
+
+
+def home(tensor: Tensor) -> int:
+    """Names the storage that a tensor views, for as long as that is alive."""
+    return int(tensor.untyped_storage()._cdata)
+
+
+def tensors(tree: Any) -> Iterator[Tensor]:
+    if isinstance(tree, Tensor):
+        yield tree
+    elif isinstance(tree, list | tuple | dict):
+        for branch in tree.values() if isinstance(tree, dict) else tree:
+            yield from tensors(branch)
+
+
+def map_tensors(function: Any, tree: Any) -> Any:
+    if isinstance(tree, Tensor):
+        return function(tree)
+    if isinstance(tree, dict):
+        return {key: map_tensors(function, branch) for key, branch in tree.items()}
+    if isinstance(tree, list | tuple):
+        return (list if isinstance(tree, list) else tuple)(map_tensors(function, x) for x in tree)
+    return tree
+
+
+class Recorder(TorchDispatchMode):
+    """Inside it, each operation that computes something is run and added to `calls`."""
+
+    def __init__(self, temporaries: set[int], undoable: bool = False) -> None:
+        super().__init__()  # type: ignore[no-untyped-call]
+        self.calls: list[Call] = []
+        self.temporaries = temporaries
+        """It adds the homes of the tensors that operations create."""
+        self.busy = False
+        """Whether the code that is running is torch's or this class's, and not the function's."""
+        self.refusal: UnrecordableError | None = None
+        """Kept as well as raised, since the function might catch it."""
+        self._originals: dict[int, tuple[Any, Any]] | None = {} if undoable else None
+
+    @classmethod
+    def _should_skip_dynamo(cls) -> bool:
+        return False  # Or torch would import its compiler, which takes over a second.
+
+    def __torch_dispatch__(self, func: Any, types: Any, args: Any = (), kwargs: Any = None) -> Any:
+        self.busy = True
+        try:
+            return self._run(func, args, kwargs or {})
+        finally:
+            self.busy = False
+
+    def refuse(self, reason: str) -> None:
+        self.refusal = self.refusal or UnrecordableError(reason)
+        raise self.refusal
+
+    def undo(self) -> None:
+        """Give back their values to all tensors that existed before."""
+        for storage, original in (self._originals or {}).values():
+            storage.copy_(original)
+
+    def _run(self, func: Any, args: Any, kwargs: dict[str, Any]) -> Any:
+        if func is aten.lift_fresh.default and args[0].untyped_storage().resizable():
+            func = aten.clone.default  # What torch.tensor() makes is new at each call.
+        if func.is_view:
+            return func(*args, **kwargs)
+        self._check(func, args)
+        given = {home(x): x for x in tensors((args, kwargs))}
+        # Even those that it only seems to read: batch normalisation writes without saying so.
+        for key in given.keys() - self.temporaries if self._originals is not None else ():
+            if self._originals is not None and key not in self._originals:
+                storage = given[key].untyped_storage()
+                self._originals[key] = storage, storage.clone()  # type: ignore[no-untyped-call]
+        out = func(*args, **kwargs)
+        if any(x.layout != torch.strided or x.is_complex() for x in tensors(out)):
+            self.refuse("uses a sparse or complex tensor")
+        made = {home(x) for x in tensors(out)} - given.keys()
+        self.temporaries |= made
+        if made or (func._schema.is_mutable and torch.Tag.inplace_view not in func.tags):
+            # New views, since the function may go on to change the shapes of its own in place.
+            self.calls.append(Call(func, *map_tensors(aten.alias.default, (args, kwargs, out))))
+        return out
+
+    def _check(self, func: Any, args: Any) -> None:
+        name = func.overloadpacket.__name__
+        if torch.Tag.data_dependent_output in func.tags:
+            self.refuse("takes a number out of a tensor, as .item(), float() and `if` do")
+        masked = name != "index" or any(x.dtype != torch.int64 for x in tensors(args[1]))
+        if torch.Tag.dynamic_output_shape in func.tags and masked:
+            self.refuse(f"calls {name}, whose result's shape depends on the data")
+        if name in ("set_", "resize_", "resize_as_"):
+            self.refuse(f"calls {name}")

@@ -1,0 +1,96 @@
+"""A recording that can be replayed: instructions with their buffers, and calls to torch between."""
+
+import functools
+from collections import defaultdict
+from collections.abc import Callable, Sequence
+from itertools import groupby
+from typing import Any
+
+import numpy as np
+import torch
+from torch import Tensor
+
+from .kernels.instruction import WIDTH
+from .kernels.play import play
+from .lowering import lower
+from .program import Instruction, Program
+from .recording import Call, home, map_tensors, tensors
+
+
+class Tape:
+    """Calling it does what `calls` did, on the same tensors. The outcome is in `results`."""
+
+    def __init__(self, calls: Sequence[Call], temporaries: set[int], results: Any) -> None:
+        program = Program(temporaries)
+        with torch.no_grad():
+            for call in calls:
+                lower(program, call)
+            steps, self.results = _share_buffers(program, results)
+        self.through_torch = [step.operation for step in steps if isinstance(step, Call)]
+        self.draws = any(torch.Tag.nondeterministic_seeded in op.tags for op in self.through_torch)
+        """Whether it draws from torch's generator."""
+        self._steps = steps  # They keep alive all that the instructions point to.
+        self._link()
+
+    def __call__(self) -> None:
+        for stretch in self._stretches:
+            stretch()
+
+    def _link(self) -> None:
+        rows = [_encode(step) for step in self._steps if isinstance(step, Instruction)]
+        self._rows = np.array(rows, np.int64)
+        self._stretches: list[Callable[[], object]] = []
+        address = self._rows.ctypes.data
+        for kind, steps in groupby(self._steps, type):
+            if kind is Call:
+                self._stretches.append(functools.partial(_through_torch, [*steps]))
+            else:
+                start, address = address, address + 8 * WIDTH * len([*steps])
+                self._stretches.append(functools.partial(play, start, address))
+
+
+def _encode(step: Instruction) -> list[int]:
+    row = [step.code, step.variant, *step.shape, step.depth]
+    for x in step.operands:
+        sheet, down, across = x.stride()
+        row += [x.data_ptr(), sheet * x.element_size(), down, across]
+    return row + [0] * (WIDTH - len(row))
+
+
+@torch.no_grad()
+def _through_torch(calls: list[Any]) -> None:
+    for operation, args, kwargs, out in calls:
+        found = operation(*args, **kwargs)
+        if isinstance(out, Tensor):
+            out.copy_(found)
+        else:
+            for place, value in zip(tensors(out), tensors(found), strict=True):
+                place.copy_(value)
+
+
+def _share_buffers(program: Program, results: Any) -> tuple[list[Instruction | Call], Any]:
+    """Put each temporary where an earlier one has just been, which is still in the CPU's cache."""
+    used = [{home(x): x for x in tensors(step[1:])} for step in program.steps]
+    last = {key: n for n, keys in enumerate(used) for key in keys}
+    for x in tensors(results):
+        last[home(x)] = len(used)
+    free: dict[int, list[Any]] = defaultdict(list)
+    given: dict[int, Any] = {}
+
+    def moved(x: Tensor) -> Tensor:
+        if (storage := given.get(home(x))) is None:
+            return x
+        return x.new_empty(0).set_(storage, x.storage_offset(), x.shape, x.stride())
+
+    steps: list[Instruction | Call] = []
+    for n, (step, keys) in enumerate(zip(program.steps, used, strict=True)):
+        for key, x in keys.items():
+            if key in program.temporaries and key not in given:
+                # Never the recorded one, which the function might have kept.
+                size = x.untyped_storage().nbytes()
+                given[key] = free[size].pop() if free[size] else torch.UntypedStorage(size)  # type: ignore[no-untyped-call]
+        steps.append(type(step)(*map_tensors(moved, step)))
+        for key in keys:
+            if last[key] == n and key in given:
+                free[given[key].nbytes()].append(given[key])
+    return steps, map_tensors(moved, results)

@@ -1,0 +1,71 @@
+"""Following a function's Python code as it is recorded, to find what a replay would leave out."""
+
+import contextlib
+import sys
+from collections.abc import Iterator
+from types import FrameType
+from typing import Any
+
+import torch
+
+from .footprint import Footprint, is_library
+from .recording import Recorder
+
+_OUTSIDE_WORLD = {"time", "posix", "nt", "io", "_io", "_socket", "datetime", "_random"}
+_EFFECTS = {"print", "input", "open", "next", "breakpoint"}
+_LEAVING_TORCH = {"numpy", "tolist", "data_ptr"}
+_SEEDING = {"default_rng", "manual_seed", "Generator"}
+
+
+@contextlib.contextmanager
+def watching(recorder: Recorder, footprint: Footprint) -> Iterator[None]:
+    """Grow `footprint` before each function runs, and refuse calls that cannot be undone."""
+    importing: list[FrameType] = []
+
+    def watch(frame: FrameType, event: str, called: Any) -> None:
+        if importing:
+            if event == "return" and frame is importing[0]:
+                importing.clear()
+        elif recorder.busy or (module := frame.f_globals.get("__name__")) == __name__:
+            return
+        elif event == "call" and str(module).startswith("importlib"):
+            importing.append(frame)
+        elif event == "call" and frame.f_globals.get("__package__") != __package__:
+            _enter(frame, is_library(module), recorder, footprint)
+        elif event == "c_call" and frame.f_globals.get("__package__") != __package__:
+            _check(called, is_library(module), recorder)
+
+    profiler: Any = sys.getprofile()
+    sys.setprofile(watch)
+    try:
+        yield
+    finally:
+        if profiler is None or callable(profiler):
+            sys.setprofile(profiler)
+        else:
+            profiler.enable()  # cProfile's.
+
+
+def _enter(frame: FrameType, library: bool, recorder: Recorder, footprint: Footprint) -> None:
+    code = frame.f_code
+    if code is torch.autograd.backward.__code__:
+        recorder.refuse("calls backward(), which keeps gradients, and not Learner.minimize")
+    if code is torch.Tensor.__array__.__code__:
+        recorder.refuse("gives a tensor to NumPy")
+    if not library:
+        footprint.learn([*code.co_names, *(x for x in code.co_consts if isinstance(x, str))])
+        footprint.visit_globals(frame.f_globals)
+        if seeding := _SEEDING.intersection(code.co_names):
+            recorder.refuse(f"makes or seeds a generator ({min(seeding)})")
+    elif code.co_name == "forward":
+        footprint.learn(code.co_names)
+
+
+def _check(called: Any, library: bool, recorder: Recorder) -> None:
+    name, owner = called.__name__, getattr(called, "__self__", None)
+    kind = owner if isinstance(owner, type) else type(owner)
+    module = getattr(called, "__module__", None) or kind.__module__
+    if isinstance(owner, torch.Tensor) and name in _LEAVING_TORCH:
+        recorder.refuse(f"takes numbers out of a tensor with .{name}()")
+    if module in _OUTSIDE_WORLD or (module == "builtins" and name in _EFFECTS and not library):
+        recorder.refuse(f"calls {name}(), which a replay would not repeat")

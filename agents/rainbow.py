@@ -1,0 +1,85 @@
+"""Rainbow (Hessel et al. 2018): DQN with noisy layers, that learns each return's distribution.
+
+The distribution is a set of quantiles (Dabney et al. 2018), which need no bounds on the return.
+Double Q and dueling are DQN's own switches, and n-step returns and priorities are the memory's.
+"""
+
+from typing import Annotated, Any
+
+import numpy as np
+import torch
+from gymnasium import Space
+from pydantic import Field
+from torch import Tensor
+
+from .agent import Inputs, Metrics
+from .dqn import DQN, DQNOptions
+from .encoding import Encoded
+from .networks import Design, Network, evaluating
+from .noisy import noise_sizes, perturbed
+from .options import Count
+
+
+class RainbowOptions(DQNOptions):
+    quantiles: Annotated[Count, Field(le=1000)]
+    noisy: bool
+
+
+class Rainbow(DQN):
+    Options = RainbowOptions
+    options: RainbowOptions
+
+    def build(self, observation_space: Space[Any], action_space: Any) -> None:
+        super().build(observation_space, action_space)
+        count = self.options.quantiles
+        self.levels = (torch.arange(count, device=self.device)[:, None] + 0.5) / count
+        """The share of returns that should lie below each quantile."""
+        self.noise_size = sum(noise_sizes(self.q.online).values())
+
+    def design(self) -> Design:
+        return super().design()._replace(noisy=self.options.noisy, quantiles=self.options.quantiles)
+
+    def act(self, obs: Any) -> np.ndarray:
+        noise = self.rng.standard_normal(self.noise_size, np.float32)
+        q = self.compute(self.noisy_q, self.policy.encode(obs), noise)
+        return self.randomize(self.choices.best(q), self.epsilon, obs)
+
+    def noisy_q(self, obs: Encoded, noise: Tensor) -> Any:
+        with evaluating(self.q.online), perturbed(self.q.online, noise):
+            return self.q.online(obs)
+
+    def improve_extras(self, count: int) -> tuple[np.ndarray]:
+        return (self.rng.standard_normal((2, self.noise_size), np.float32),)
+
+    def improve(self, batch: Inputs[Tensor], *extras: Any) -> tuple[Tensor, Metrics]:
+        ours, theirs = extras[0]
+        with perturbed(self.q.online, ours), perturbed(self.q.target, theirs):
+            values, targets = self.values(batch), self.targets(batch)
+        gaps = values[:, :, None] - targets[:, None, :]
+        # A quantile at level τ is pulled up by a target with weight τ, and down with 1 - τ.
+        tilt = torch.addcmul(2 * self.levels, gaps.detach().sign().relu(), 2 - 4 * self.levels)
+        loss = self.loss(gaps, batch.weight[:, None, None] * tilt)
+        self.q.minimize(loss, self.lr_tensor, self.max_norm)
+        if self.update_tau:
+            self.q.follow(self.update_tau)
+        return (values - targets).mean(dim=1).abs(), {"loss/q": loss, "train/q": values.mean()}
+
+    def errors(self, batch: Inputs[Tensor]) -> Tensor:
+        return (self.values(batch) - self.targets(batch)).mean(dim=1).abs()
+
+    def values(self, batch: Inputs[Tensor]) -> Tensor:
+        """(n, quantiles), for the action that was taken."""
+        return self.quantiles(self.q.online, batch.obs, batch.action)
+
+    @torch.no_grad()
+    def targets(self, batch: Inputs[Tensor]) -> Tensor:
+        chooser = self.q.online if self.options.double else self.q.target
+        best = self.best(chooser(batch.next_obs))
+        later = self.quantiles(self.q.target, batch.next_obs, best)
+        return batch.reward[:, None] + batch.discount[:, None] * later
+
+    def quantiles(self, network: Network, obs: Encoded, action: Tensor) -> Tensor:
+        branches, count = self.choices.branches, self.options.quantiles
+        table = network.spread_out(obs).view(-1, self.choices.width, count)
+        picked = table.gather(1, action.view(-1, 1, 1).expand(-1, 1, count))
+        return picked.view(-1, branches, count).mean(dim=1)

@@ -1,0 +1,101 @@
+"""Soft actor-critic, with the learned temperature (Haarnoja et al. 2018)."""
+
+import math
+from typing import Any
+
+import numpy as np
+import torch
+from gymnasium import Space
+from torch import Tensor, nn
+
+from .actor_critic import ActorCritic, ActorCriticOptions, lowest
+from .agent import Inputs, Metrics
+from .encoding import Encoded, count_rows
+from .exploration import Noise
+from .learner import Learner
+from .networks import evaluating
+from .options import Number, Positive
+
+LOG_STD_RANGE = -10.0, 2.0
+
+
+class SACOptions(ActorCriticOptions):
+    temperature: Positive
+    learn_temperature: bool
+    target_entropy: Number
+
+
+class SAC(ActorCritic[SACOptions]):
+    """It maximizes reward plus the temperature times its policy's entropy."""
+
+    Options = SACOptions
+    explorer: Noise
+
+    def build(self, observation_space: Space[Any], action_space: Any) -> None:
+        self.build_learners(self.make_policy(observation_space, action_space, gaussian=True))
+        self.log_temperature = nn.Parameter(torch.tensor(math.log(self.options.temperature)))
+        self.thermostat = Learner(nn.ParameterList([self.log_temperature]), self.device)
+        self.thermostat.decay = 0.0
+        self.learners["temperature"] = self.thermostat
+        self.explorer = Noise(1.0, self.rng)
+
+    def act(self, obs: Any) -> np.ndarray:
+        inputs = self.policy.encode(obs)
+        noise = self.explorer.draw((count_rows(inputs), self.scale.size))
+        return self.scale.to_env(self.compute(self.explore, inputs, noise))
+
+    def explore(self, obs: Encoded, noise: Tensor) -> Tensor:
+        with evaluating(self.actor.online):
+            mean, log_std = self.gaussian(obs)
+            return mean.addcmul(log_std.exp(), noise).tanh()
+
+    def gaussian(self, obs: Encoded) -> tuple[Tensor, Tensor]:
+        """The mean and log standard deviation of the actions, before tanh squashes them."""
+        mean, log_std = self.actor.online(obs).chunk(2, dim=1)
+        return mean, log_std.clamp(*LOG_STD_RANGE)
+
+    def sample(self, obs: Encoded, noise: Tensor) -> tuple[Tensor, Tensor]:
+        """The actions that standard normal `noise` gives, and their log-probabilities."""
+        mean, log_std = self.gaussian(obs)
+        raw = mean.addcmul(log_std.exp(), noise)
+        density = -0.5 * noise.square() - log_std - 0.5 * math.log(2 * math.pi)
+        # log(1 - tanh²), written so that it stays finite where tanh rounds to 1.
+        squashing = 2 * (math.log(2) - raw - nn.functional.softplus(-2 * raw))
+        return raw.tanh(), (density - squashing).sum(dim=1)
+
+    def improve_extras(self, count: int) -> tuple[np.ndarray, bool]:
+        noise = self.rng.standard_normal((2, count, self.scale.size), np.float32)
+        return noise, self.is_actors_turn()
+
+    def improve(self, batch: Inputs[Tensor], *extras: Any) -> tuple[Tensor, Metrics]:
+        (next_noise, noise), is_actors_turn = extras
+        errors, metrics = self.fit_critics(batch, self.targets(batch, next_noise))
+        if self.update_tau:
+            for critic in self.critics:
+                critic.follow(self.update_tau)
+        if not is_actors_turn:
+            return errors, metrics
+
+        temperature = self.log_temperature.detach().exp()
+        action, log_prob = self.sample(batch.obs, noise)
+        values = lowest([critic.online for critic in self.critics], batch.obs, action)
+        loss = (batch.weight * (temperature * log_prob - values)).mean()
+        self.fit_actor(loss)
+        entropy = -(batch.weight * log_prob.detach()).sum() / batch.weight.sum()
+        if self.options.learn_temperature:
+            surplus = entropy - self.options.target_entropy * self.scale.size
+            self.thermostat.minimize(self.log_temperature * surplus, self.lr_tensor, math.inf)
+        more = {"loss/actor": loss, "train/entropy": entropy, "train/temperature": temperature}
+        return errors, metrics | more
+
+    def errors(self, batch: Inputs[Tensor]) -> Tensor:
+        return self.critics_errors(batch, self.targets(batch, torch.zeros_like(batch.action)))
+
+    def expect(self, obs: Encoded) -> Tensor:
+        return lowest([critic.online for critic in self.critics], obs, self.gaussian(obs)[0].tanh())
+
+    @torch.no_grad()
+    def targets(self, batch: Inputs[Tensor], noise: Tensor) -> Tensor:
+        action, log_prob = self.sample(batch.next_obs, noise)
+        later = lowest([critic.target for critic in self.critics], batch.next_obs, action)
+        return batch.reward + batch.discount * (later - self.log_temperature.exp() * log_prob)

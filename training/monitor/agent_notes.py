@@ -1,0 +1,36 @@
+"""What a run says about its agent before the first step."""
+
+from collections.abc import Iterator
+
+from ...agents import Policy
+from ...agents.policy import OtherNetworkError
+from ..config.users_agents import acts_in_its_own_way
+from ..run import Run
+
+
+def agent_notes(run: Run) -> Iterator[str]:
+    options, policy = run.agent.options, run.agent.policy
+    if options.scale_obs and options.normalize_obs:
+        yield "agent.scale_obs has no effect beside agent.normalize_obs=true."
+    elif options.scale_obs and not any(part.is_scaled for part in policy.encode.vectors):
+        yield "agent.scale_obs has no effect, because no observation is a float with finite bounds."
+    if acts_in_its_own_way(type(run.agent)) and not options.normalize_obs:
+        yield (
+            f"{type(run.agent).__name__} builds or acts in its own way, so it gets raw units. "
+            "If it reads observations only through its policy, add agent.normalize_obs=true "
+            "and agent.normalize_reward=true."
+        )
+    if not _can_be_rebuilt(policy):
+        yield (
+            "this agent makes its policy with code of its own. To load it from Python, use "
+            "load_policy(run, rebuild=True)."
+        )
+
+
+def _can_be_rebuilt(policy: Policy) -> bool:
+    """Whether the saved policy acts as the live one does."""
+    try:
+        Policy.from_state(policy.state(), policy.design.body)
+    except OtherNetworkError:
+        return False
+    return True
