@@ -1,4 +1,4 @@
-# What every ALE/... id gets: the preprocessing of Mnih et al. 2015, without sticky actions.
+# What every Atari id gets: the preprocessing of Mnih et al. 2015, without sticky actions.
 defaults: [any, _self_]
 kwargs: { frameskip: 1, repeat_action_probability: 0.0 }
 wrappers:

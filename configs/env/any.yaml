@@ -3,4 +3,5 @@ id: ??? # a Gymnasium id, module:Id-v0, module:Class or module:function
 kwargs: {} # for its constructor: +env.kwargs.size=9
 wrappers: [] # each a module:Class, or {_target_: module:Class, option: value}
 time_limit: null # steps in an episode; by default the registered limit
-frames: 1 # how many frames each observation stacks, for shared storage
+stack: 1 # show the agent this many of the last observations
+frames: 1 # how many frames each observation stacks, for shared storage; env.stack sets it

@@ -20,6 +20,7 @@ from ...common.errors import UsageError, blaming
 from ..envs.making import canonical_id, peek_at_actions
 from . import catalog
 from .files import read_domains
+from .frames import follow_stack, gets_atari_preset
 from .imports import find_class, search_in
 from .overrides import Change, apply, as_path, plain, read_change, resolve
 from .request import PLACES, SOURCES
@@ -52,6 +53,7 @@ def compose(
             given["launch_folder"] = earlier.launch_folder
         config = _reassemble(earlier, groups)
     apply(config, changes)
+    follow_stack(config, groups, changes)
     for key in (*PLACES, "config", "launch_folder"):
         config.pop(key, None)
     return check_settings(resolve(config) | given | dict(paths or {}))
@@ -96,7 +98,7 @@ def choose_env(name: str) -> tuple[str, str]:
         catalog.choose("env", name)
     env_id = canonical_id(name)
     presets = [preset for preset in ids if ids[preset] == env_id]
-    return (presets or ["Atari" if env_id.startswith("ALE/") else "any"])[0], env_id
+    return (presets or ["any"])[0], env_id
 
 
 def is_users(name: str) -> bool:
@@ -122,6 +124,8 @@ def _assemble(groups: dict[str, str], changes: Sequence[Change]) -> dict[str, An
         presets = ", ".join(catalog.names("env"))
         raise UsageError(f"name an environment, such as env=Pendulum. The presets are {presets}")
     preset, env_id = choose_env(groups["env"])
+    if preset == "any" and gets_atari_preset(env_id, changes):
+        preset = "Atari"
     chosen = {"env": preset}
     for group in catalog.GROUPS[1:]:
         if group in groups and not is_users(groups[group]):
@@ -206,6 +210,7 @@ def _default_agent(preset: str, env_id: str, changes: Sequence[Change]) -> str:
     config = load_choices({"env": preset})
     config["env"]["id"] = env_id
     apply(config, [change for change in changes if change.path[0] in ("env", "seed")])
+    follow_stack(config, {}, changes)
     actions = peek_at_actions(check(EnvSettings, resolve(config)["env"], "env."))
     return "dqn" if isinstance(actions, Discrete) else "ddpg"
 

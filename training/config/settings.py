@@ -37,6 +37,7 @@ class EnvSettings(Checked):
     kwargs: dict[str, Any]
     wrappers: list[str | Section]
     time_limit: Count | None
+    stack: Annotated[Count, Field(le=1024)]
     frames: Count
 
 

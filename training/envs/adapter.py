@@ -1,19 +1,19 @@
 """One environment, made predictable: flat checked observations, plain numbers, seeded episodes."""
 
 import contextlib
-import math
 import random
 from collections.abc import Iterator
 from typing import Any, NamedTuple
 
 import gymnasium as gym
 import numpy as np
-from gymnasium import Space, spaces
+from gymnasium import spaces
 
 from ...common.errors import RunError, blaming
-from ...common.spaces import describe_space
-from ...memory.toolkit import FLOAT32_MAX, Field
+from ...memory.toolkit import FLOAT32_MAX
 from .info import Info, read_info
+from .making import check_reset
+from .observer import Observer
 
 
 class Outcome(NamedTuple):
@@ -25,49 +25,20 @@ class Outcome(NamedTuple):
     """Only of an episode's last step."""
 
 
-class Observer:
-    """Turns raw observations into copies that lie in `space`, which is never a Dict or a Tuple."""
-
-    def __init__(self, raw_space: Space[Any]) -> None:
-        describe_space(raw_space)  # Refuses other kinds of space, however deep they lie.
-        self.raw_space = raw_space
-        nested = isinstance(raw_space, spaces.Dict | spaces.Tuple)
-        self.space = spaces.flatten_space(raw_space) if nested else raw_space
-        self.field = Field("the observation", self.space)
-
-    def __call__(self, raw: Any) -> Any:
-        if self.space is not self.raw_space:
-            try:
-                raw = spaces.flatten(self.raw_space, raw)
-            except (LookupError, TypeError) as error:
-                raise ValueError(f"the observation {raw!r:.80} is not in its space") from error
-        try:
-            checked = self.field.one(raw)
-        except ValueError:
-            if np.size(raw) != math.prod(self.field.shape) or np.squeeze(raw).ndim > 1:
-                raise
-            checked = self.field.one(np.reshape(raw, self.field.shape))  # Such as (n, 1) for (n,).
-        # A copy, because many environments hand out one array and keep changing it.
-        return checked if type(checked) is int else np.array(checked, self.field.dtype)
-
-
 class Adapter:
     def __init__(self, env: gym.Env[Any, Any]) -> None:
         self.env = env
         self.info: Any = None
         """Of the last step, as the environment gave it."""
         with blaming("the environment's observation space"):
-            self.observe = Observer(getattr(env, "observation_space", None))  # type: ignore[arg-type]
+            self.observe = Observer(getattr(env, "observation_space", None), True)  # type: ignore[arg-type]
         self._discrete = isinstance(getattr(env, "action_space", None), spaces.Discrete)
 
     def reset(self, seed: int) -> Any:
         # Home-made environments often draw from the global generators.
         random.seed(seed)
         np.random.seed(seed)  # noqa: NPY002
-        result: Any = self.env.reset(seed=seed)
-        if not (isinstance(result, tuple) and len(result) == 2 and isinstance(result[1], dict)):
-            raise RunError("the environment's reset must return (observation, info)")
-        return self._checked(result[0])
+        return self._checked(check_reset(self.env.reset(seed=seed))[0])
 
     def step(self, action: Any) -> Outcome:
         # A copy, because some environments clip or scale the action in place.

@@ -6,7 +6,7 @@ import gymnasium as gym
 import numpy as np
 from gymnasium.spaces import Box, Discrete, Tuple, flatten_space
 
-from .adapter import Observer
+from .observer import Observer
 
 
 class Labelled(gym.ObservationWrapper[np.ndarray, Any, Any]):
@@ -14,7 +14,7 @@ class Labelled(gym.ObservationWrapper[np.ndarray, Any, Any]):
 
     def __init__(self, env: gym.Env[Any, Any], index: int, count: int) -> None:
         super().__init__(env)
-        self._observe = Observer(env.observation_space)
+        self._observe = Observer(env.observation_space, flatten=True)
         flat: Any = flatten_space(Tuple([self._observe.space, Discrete(count)]))
         self.observation_space = Box(np.float32(flat.low), np.float32(flat.high))
         self._label = np.eye(count, dtype=np.float32)[index]

@@ -4,38 +4,35 @@ import contextlib
 import copy
 import inspect
 import sys
-from collections.abc import Iterator
 from typing import TYPE_CHECKING, Any
 
 import gymnasium as gym
 
-from ...common.errors import RunError, UsageError, suggest
+from ...common.errors import RunError, UsageError, blaming, suggest
 from ..config import catalog
-from ..config.imports import call, find_class, find_module, instantiate
+from ..config.imports import call, find_class, find_module
+from . import old_gym
+from .extras import naming_extras
+from .registry import find_id
+from .stacked import Stacked
 from .supplied import FROM_PYTHON, SUPPLY, Borrowed, checked, supplied
+from .wrapping import with_tuples, wrap
 
 if TYPE_CHECKING:
     from ..config.settings import EnvSettings
-
-_EXTRAS = {
-    "box2d": "box2d", "mujoco": "mujoco", "ale_py": "atari", "cv2": "atari", "opencv": "atari",
-    "pygame": "video", "imageio": "video", "minari": "minari", "h5py": "minari", "'pil'": "minari",
-    "pyarrow": "minari",
-}  # fmt: skip
 
 
 def canonical_id(name: str) -> str:
     """The registered id that `name` means: in any case, and the newest version if it has none."""
     if _is_users(name):
         return name
-    if name.upper().startswith("ALE/") or "NoFrameskip" in name:
-        _register_atari()
-    for env_id in sorted(gym.registry, key=lambda env_id: -(gym.registry[env_id].version or 0)):
-        if name.lower() in (env_id.lower(), env_id.rpartition("-v")[0].lower()):
-            return env_id
+    if found := find_id(name):
+        return found
+    old_gym.check_not_registered(name)
     raise UsageError(
-        f"env={name} is unknown.{suggest(name, [*gym.registry])} Give a Gymnasium id, your own "
-        f"module:Id-v0, module:Class or module:function, or a preset: "
+        f"env={name} is unknown.{suggest(name, [*gym.registry])} Give a Gymnasium id, "
+        f"package:Id-v0 if a package registers it, your own module:Class or module:function, or a "
+        f"preset: "
         f"{', '.join(catalog.names('env'))}"
     )
 
@@ -46,14 +43,18 @@ def make_env(settings: "EnvSettings", render_mode: str | None = None) -> gym.Env
     kwargs, wrappers = copy.deepcopy((settings.kwargs, settings.wrappers))  # It may change them.
     if render_mode:
         kwargs["render_mode"] = render_mode
-    with naming_extras(), contextlib.ExitStack() as on_failure:
+    with naming_extras(), old_gym.naming_old_gym(settings.id), contextlib.ExitStack() as on_failure:
         env = _construct(settings.id, kwargs, settings.time_limit)
         on_failure.callback(env.close)
         if _is_users(settings.id):
             _mend_habits(env.unwrapped)
         for wrapper in wrappers:
-            section: Any = {"_target_": wrapper} if isinstance(wrapper, str) else wrapper
-            env = instantiate("env.wrappers", section, gym.Wrapper, env)
+            env = wrap(env, wrapper)
+        for kind in ("observation_space", "action_space"):
+            old_gym.check_not_old(f"the {kind} of {settings.id}", getattr(env, kind, None))
+        if settings.stack > 1:
+            with blaming("env.stack"):
+                env = Stacked(env, settings.stack)
         if render_mode and render_mode not in env.metadata.get("render_modes", ()):
             raise UsageError(
                 f"{settings.id} cannot be shown: it has no {render_mode!r} render mode"
@@ -81,23 +82,10 @@ def time_limit(env: gym.Env[Any, Any]) -> int | None:
     return None
 
 
-@contextlib.contextmanager
-def naming_extras() -> Iterator[None]:
-    """Turn a missing optional package into the command that installs it."""
-    try:
-        yield
-    except (gym.error.DependencyNotInstalled, ModuleNotFoundError) as error:
-        for package, extra in _EXTRAS.items():
-            if package in str(error).lower():
-                raise not_installed(package, extra) from error
-        if isinstance(error, ModuleNotFoundError) and error.name not in ("jax", "flax"):
-            raise  # Most likely the user's own import, and its traceback says where.
-        raise UsageError(f"env: {error}") from error
-
-
-def not_installed(package: str, extra: str) -> UsageError:
-    advice = f'In the folder of Relive, run: pip install ".[{extra}]"'
-    return UsageError(f"{package} is not installed. {advice}")
+def check_reset(result: Any) -> tuple[Any, dict[str, Any]]:
+    if not (isinstance(result, tuple) and len(result) == 2 and isinstance(result[1], dict)):
+        raise RunError(f"the environment's reset must return (observation, info). {old_gym.ADVICE}")
+    return result
 
 
 def _is_users(env_id: str) -> bool:
@@ -111,6 +99,7 @@ def _own_source(env_id: str) -> Any:
     module_name, _, name = env_id.rpartition(":")
     found = getattr(find_module("env", module_name), name, None) if module_name else None
     if inspect.isclass(found):
+        old_gym.check_not_old(env_id, found)
         return find_class("env", env_id, gym.Env)
     if inspect.isroutine(found) and module_name.partition(".")[0] in sys.stdlib_module_names:
         raise UsageError(f"env: {env_id} is Python's own, and makes no environment")
@@ -130,7 +119,7 @@ def _construct(env_id: str, kwargs: dict[str, Any], limit: int | None) -> gym.En
         if isinstance(source, gym.Env):
             env = _borrow(source, kwargs)
         else:
-            env = checked(call("env.kwargs", source, **kwargs), env_id)
+            env = checked(call("env.kwargs", source, **with_tuples(source, kwargs)), env_id)
         if limit and (own := time_limit(env)) and own < limit:
             env.close()
             raise UsageError(f"env.time_limit={limit}: {env_id} ends its episodes at {own} steps")
@@ -161,7 +150,7 @@ def _mend_habits(env: gym.Env[Any, Any]) -> None:
 
     def seeded_reset(**kwargs: Any) -> Any:  # Gymnasium's checker looks for this very name.
         gym.Env.reset(env, seed=kwargs.get("seed"))  # Many forget to pass it on, or take none.
-        return reset(**{name: x for name, x in kwargs.items() if takes_all or name in accepted})
+        return check_reset(reset(**{k: x for k, x in kwargs.items() if takes_all or k in accepted}))
 
     def first_step(action: Any) -> Any:
         vars(env)["step"] = step
@@ -169,15 +158,8 @@ def _mend_habits(env: gym.Env[Any, Any]) -> None:
         if not isinstance(result, tuple) or len(result) != 5:
             raise RunError(
                 "the environment's step must return "
-                "(observation, reward, terminated, truncated, info)"
+                "(observation, reward, terminated, truncated, info). " + old_gym.ADVICE
             )
         return result
 
     vars(env).update(reset=seeded_reset, step=first_step)
-
-
-def _register_atari() -> None:
-    with naming_extras():
-        import ale_py
-
-    ale_py.ALEInterface.setLoggerMode(ale_py.LoggerMode.Error)

@@ -14,6 +14,7 @@ from typing import Any
 import gymnasium as gym
 
 from ...common.errors import UsageError
+from .old_gym import check_not_old
 
 Env = gym.Env[Any, Any]
 Source = str | Env | Callable[..., Env]
@@ -70,6 +71,7 @@ def name_of(source: Source) -> str:
     if isinstance(source, gym.Env):
         name = source.spec.id if source.spec else type(source.unwrapped).__name__
         return re.sub(r"[^\w-]", "-", name) + FROM_PYTHON
+    check_not_old(getattr(source, "__name__", type(source).__name__), source)
     if not callable(source):
         raise UsageError(
             "the environment must be a preset, an id, a gymnasium.Env, its class, or a function "
@@ -97,6 +99,7 @@ def module_folder(source: Source) -> Path | None:
 
 
 def checked(made: object, maker: str) -> Env:
+    check_not_old(f"what {maker} returned", made)
     if not isinstance(made, gym.Env):
         raise UsageError(f"env: {maker} returned {made!r:.80}, which is not a gymnasium.Env")
     return made

@@ -13,6 +13,7 @@ from ...common.errors import RunError, UsageError, writing
 from ...memory import CompressedStorage, Fifo
 from ...memory.toolkit import list_checkpoints, read_newest
 from ..commands.spelling import command
+from ..config.frames import idle_frames
 from ..config.plan import Plan
 from ..config.settings import Settings, flatten
 from ..envs.supplied import FROM_PYTHON
@@ -170,6 +171,8 @@ def _introduce(run: Run, folder: Path, console: Console) -> None:
             "Note: this environment cannot be imported by name. To resume or evaluate the run, "
             "pass it again from Python."
         )
+    for note in idle_frames(settings, run.raw_space):
+        console.say(f"Note: {note}")
     arrivals = settings.steps + (0 if settings.load_buffer_share else run.progress.preloaded)
     memory = next(iter(run.memories.own.values()))
     if type(memory.retention) is not Fifo and arrivals <= memory.capacity:

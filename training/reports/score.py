@@ -14,7 +14,8 @@ from ..config.compose import choose_env
 from ..config.seeds import Use, derive
 from ..config.settings import EnvSettings, EvaluateSettings
 from ..envs.adapter import Adapter
-from ..envs.making import make_env, naming_extras
+from ..envs.extras import naming_extras
+from ..envs.making import make_env
 from ..envs.playing import Played, describe_cuts, play, success_rate
 from ..monitor.console import Console
 from ..run import limit_threads

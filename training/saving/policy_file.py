@@ -23,7 +23,7 @@ from ...common.state import State
 from ...common.state_file import load_tensors, save_tensors
 from ...memory.toolkit import list_checkpoints, read_newest
 from ..config.settings import agent_settings
-from ..envs.adapter import Observer
+from ..envs.observer import Observer
 from .run_folder import read_settings
 
 POLICY, BEST = "policy.safetensors", "best.safetensors"
@@ -40,7 +40,7 @@ class PolicyFile:
         self._state = state = load_tensors(source, "policy") if isinstance(source, Path) else source
         with _reading(source):
             self.action_space = build_space(state["action_space"])
-            self.observe = Observer(build_space(state["raw_observation_space"]))
+            self.observe = Observer(build_space(state["raw_observation_space"]), True)
             self.step = whole("step", state["step"], 0)
             self.score: float | None = state["score"]
             """Its mean return in the evaluation that found it the best so far."""

@@ -20,7 +20,7 @@ from hydra.types import HydraContext, RunMode
 from ...common.errors import RunError, UsageError
 from ..config import catalog
 from ..config.compose import own_hydra
-from ..envs.making import not_installed
+from ..envs.extras import not_installed
 from ..monitor.signals import Stop
 from ..saving.run_folder import LAUNCHER
 from .job import Job

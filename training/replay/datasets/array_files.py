@@ -12,7 +12,7 @@ import numpy as np
 
 from ....common.checks import check_fits
 from ....common.disk import PARTIAL
-from ...envs.making import naming_extras
+from ...envs.extras import naming_extras
 
 _MARK = b"Written by Relive"
 

@@ -16,7 +16,7 @@ from gymnasium.spaces import Box
 from ....common.nested import list_parts, map_parts
 from ....common.spaces import integer_range
 from ....memory.toolkit import check_outcomes, find_conversion
-from ...envs.making import naming_extras
+from ...envs.extras import naming_extras
 from .steps import Spaces, Steps
 
 PREFIX = "minari:"

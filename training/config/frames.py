@@ -1,0 +1,70 @@
+"""The defaults that follow from stacked frames: Atari's preset, and what `env.stack` implies."""
+
+from collections.abc import Iterator, Mapping, Sequence
+from typing import Any
+
+from gymnasium import Space
+
+from ..envs.registry import is_atari
+from .overrides import Change
+from .settings import Settings
+
+_STORAGE = "memory/storage"
+_FULL, _SHARED = "relive.memory.FullStorage", "relive.memory.SharedStorage"
+
+
+def gets_atari_preset(env_id: str, changes: Sequence[Change]) -> bool:
+    """An ALE/ id always does. Other spellings do unless the user has preprocessing in mind."""
+    if env_id.startswith("ALE/"):
+        return True
+    own = _names(changes, "env", "wrappers") or "'ram'" in repr([x.value for x in changes])
+    return not own and is_atari(env_id)
+
+
+def follow_stack(
+    config: dict[str, Any], groups: Mapping[str, str], changes: Sequence[Change]
+) -> None:
+    """Where the user asks for a stack, it replaces the preset's, and its frames are held once."""
+    env, memory = config.get("env"), config.get("memory")
+    if not (_names(changes, "env", "stack") and isinstance(env, dict) and isinstance(memory, dict)):
+        return
+    if not _names(changes, "env", "wrappers"):
+        env["wrappers"] = [x for x in env["wrappers"] if "FrameStackObservation" not in str(x)]
+    elif env.get("stack") == 1:
+        return
+    if not _names(changes, "env", "frames"):
+        # A flattened Dict or Tuple has no first axis on which to find the frames.
+        env["frames"] = 1 if env.get("flatten") else "${env.stack}"
+    chosen = _STORAGE in groups or _names(changes, "memory", "storage", "_target_")
+    if env.get("stack") != 1 and not chosen and memory.get("storage") == {"_target_": _FULL}:
+        memory["storage"] = {"_target_": _SHARED, "frames": "${env.frames}"}
+        config["choices"][_STORAGE] = "shared"
+
+
+def idle_frames(settings: Settings, raw_space: Space[Any]) -> Iterator[str]:
+    """What to say if `env.frames` does nothing."""
+    env = settings.env
+    if env.frames == 1:
+        return
+    stacks = "It stacks nothing itself: env.stack does." * (env.stack == 1)
+    if "frames" not in settings.memory.storage:
+        yield (
+            f"env.frames={env.frames} has no effect with this storage, which holds every stack "
+            f"whole. memory/storage=shared holds each frame once. {stacks}".strip()
+        )
+    elif stacks and len(raw_space.shape or ()) == 1:
+        yield f"env.frames={env.frames} only tells the storage of an existing stack. {stacks}"
+
+
+def _names(changes: Sequence[Change], *path: str) -> bool:
+    """Whether a change sets this key, by itself or within its section."""
+
+    def reaches(change: Change) -> bool:
+        value = change.value
+        for key in path[len(change.path) :]:
+            if not (isinstance(value, dict) and key in value):
+                return False
+            value = value[key]
+        return all(a == b for a, b in zip(change.path, path, strict=False))
+
+    return any(map(reaches, changes))

@@ -1,0 +1,50 @@
+"""Recognizing an environment that was written for `gym`, the forerunner of Gymnasium."""
+
+import contextlib
+import sys
+from collections.abc import Iterator
+
+from ...common.errors import UsageError
+
+ADVICE = (
+    "To port it from the old gym, write `import gymnasium as gym`, let reset return "
+    "(observation, info), and let step return (observation, reward, terminated, truncated, info). "
+    "Or pip install shimmy, and give env= a function that returns "
+    "shimmy.GymV21CompatibilityV0(env=yours), or GymV26CompatibilityV0 for gym 0.26"
+)
+
+
+def refusal(name: str) -> UsageError:
+    return UsageError(f"env: {name} is written for the old gym, not for Gymnasium. {ADVICE}")
+
+
+def check_not_old(name: str, thing: object) -> None:
+    """`thing` is an environment, its class or a space."""
+    kinds = (thing if isinstance(thing, type) else type(thing)).__mro__
+    packages = {kind.__module__.partition(".")[0] for kind in kinds}
+    if "gym" in packages and "gymnasium" not in packages:
+        raise refusal(name)
+
+
+def check_not_registered(env_id: str) -> None:
+    """For an id that Gymnasium does not know."""
+    registry = getattr(sys.modules.get("gym.envs.registration"), "registry", {})
+    if env_id in getattr(registry, "env_specs", registry):
+        raise refusal(env_id)
+
+
+@contextlib.contextmanager
+def naming_old_gym(name: str) -> Iterator[None]:
+    """Around the import and the making of an environment."""
+    try:
+        yield
+    except ModuleNotFoundError as error:
+        if error.name == "gym":
+            raise refusal(name) from error
+        raise
+    except TypeError as error:
+        if "Gym is incompatible" in str(error) or "<class 'gym." in str(
+            error
+        ):  # Gymnasium's own refusal of a registered class.
+            raise refusal(name) from error
+        raise

@@ -1,0 +1,61 @@
+"""Finding a Gymnasium id, also one that its package registers only on request."""
+
+import importlib
+import importlib.util
+from importlib.metadata import entry_points
+
+import gymnasium as gym
+
+from ...common.errors import UsageError
+from .extras import naming_extras
+
+_REGISTER_ON_IMPORT = {"minigrid-": "minigrid", "babyai-": "minigrid"}
+"""The package behind the ids that begin like this."""
+_ATARI = "ale_py"
+
+
+def find_id(name: str) -> str | None:
+    """The registered id that `name` means: in any case, and the newest version if it has none."""
+    if name.upper().startswith("ALE/") or "noframeskip" in name.lower():
+        _register_atari()
+    if found := _look_up(name):
+        return found
+    _register_more(name.lower())
+    return _look_up(name)
+
+
+def is_atari(env_id: str) -> bool:
+    """Whether it is one of the Arcade Learning Environment's own ids, however it is spelled."""
+    module, _, name = env_id.rpartition(":")
+    found = find_id(name) if module.partition(".")[0] in ("", _ATARI) else None
+    return found is not None and str(gym.spec(found).entry_point).startswith(f"{_ATARI}.")
+
+
+def _look_up(name: str) -> str | None:
+    for env_id in sorted(gym.registry, key=lambda env_id: -(gym.registry[env_id].version or 0)):
+        if name.lower() in (env_id.lower(), env_id.rpartition("-v")[0].lower()):
+            return env_id
+    return None
+
+
+def _register_more(name: str) -> None:
+    # Such as MinAtar's. Gymnasium called these itself until version 1.0.
+    for plugin in entry_points(group="gymnasium.envs"):
+        if plugin.name.lower() == name.partition("/")[0]:
+            plugin.load()()
+            return
+    for start, package in _REGISTER_ON_IMPORT.items():
+        if name.startswith(start):
+            if importlib.util.find_spec(package) is None:
+                raise UsageError(f"{package} is not installed. Run: pip install {package}")
+            importlib.import_module(package)
+            return
+    if importlib.util.find_spec(_ATARI):  # Breakout-v4 does not show where it comes from.
+        _register_atari()
+
+
+def _register_atari() -> None:
+    with naming_extras():
+        import ale_py
+
+    ale_py.ALEInterface.setLoggerMode(ale_py.LoggerMode.Error)
