@@ -16,7 +16,6 @@ class Added(NamedTuple):
 
 
 ADDED = [
-<<<<<<< HEAD
     Added("agent.layer_norm", False),
     Added("agent.network", None),
     Added("agent.weight_decay", 0.0),
@@ -25,9 +24,7 @@ ADDED = [
     Added("agent.convolve_stacks", False),
     Added("agent.dueling_streams", 1, beside="dueling"),
     Added("agent.actor_lr", None, beside="actor_delay"),
-=======
     Added("env.stack", 1),
->>>>>>> f06b6af (Find ids registered on request, stack observations, and give every Atari id its preset)
     Added("eval.share_env", False),
     Added("eval.stop_at", None),
     Added("load_agent", None),
