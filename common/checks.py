@@ -4,9 +4,8 @@ import math
 from numbers import Real
 from typing import Any
 
-import psutil
-
 from .errors import RefusedError
+from .ram import ram_limit
 
 
 def real(name: str, value: Any, low: float, high: float = math.inf) -> float:
@@ -31,10 +30,10 @@ def whole(name: str, value: Any, low: int = 1, high: int = 2**62) -> int:
 
 def check_fits(what: str, nbytes: int) -> None:
     """Refuse early what the system would grant now, and kill the process for hours later."""
-    total = psutil.virtual_memory().total
+    total, whose = ram_limit()
     if nbytes > total:
         raise RefusedError(
-            f"{what} needs {nbytes / 1e9:,.1f} GB of RAM, but this machine has {total / 1e9:.1f} GB"
+            f"{what} needs {nbytes / 1e9:,.1f} GB of RAM, but {whose} has {total / 1e9:.1f} GB"
         )
 
 
