@@ -18,6 +18,7 @@ from ..saving import run_folder
 from .estimates import Estimate
 from .figures import draw_curves
 from .groups import arrange
+from .place import writable
 from .results import read_results
 from .rows import MEASURES, Row, make_rows
 
@@ -55,6 +56,7 @@ def compare(
 
     groups = [_plain(dataclasses.asdict(row)) for row in rows]
     report = {"target": target, "groups": groups, "left_out": left_out, "stopped_early": early}
+    folder = writable(folder, console)
     run_folder.write_json(folder / "comparison.json", report)
     with writing():
         write_file(folder / "comparison.csv", _csv(rows, left_out))
