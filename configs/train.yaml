@@ -38,6 +38,7 @@ eval:
 checkpoint:
   every: 50000 # 0: only at the end
   keep: 4
+  minutes: 10 # also save when this long has passed since the last checkpoint; 0: never
 
 device: cpu # where torch runs: cpu, cuda, cuda:1, mps
 threads: 1

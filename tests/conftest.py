@@ -1,6 +1,8 @@
+import os
 import sys
 
 import pytest
+from helpers import CHILD_ENV
 from hypothesis import HealthCheck, settings
 
 from relive.training.commands import main as cli
@@ -11,6 +13,7 @@ settings.register_profile(
 )
 settings.load_profile("seeded")
 limit_threads(1)
+os.environ.update(CHILD_ENV)  # So that a fork server imports this checkout, whatever is installed.
 
 
 class Commands:

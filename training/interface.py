@@ -62,7 +62,7 @@ def train(
                 raise UsageError("the environment is given twice: leave env out of the settings")
             _add_env(request, env)
         typed = f"train({request.groups.get('env')!r}, {dict(settings)!r})"
-        ending = fulfil(request, typed, Console(quiet), env, callback)
+        ending = fulfil(request, typed, Console(quiet), Stop(guest=True), env, callback)
     if ending.signal == signal.SIGINT:
         raise KeyboardInterrupt
     if ending.signal is not None:
@@ -101,12 +101,13 @@ def fulfil(
     request: Request,
     typed: str,
     console: Console,
+    stop: Stop,
     env: Source | None = None,
     callback: Callback | None = None,
 ) -> Ending:
     """What `train` and the train command have in common. `typed` is the call, for the log."""
     with supplying(env), contextlib.ExitStack() as stack:
-        return carry_out(make_plan(request, stack), typed, console, Stop(), callback)
+        return carry_out(make_plan(request, stack), typed, console, stop, callback)
 
 
 def _add_env(request: Request, env: Source) -> None:

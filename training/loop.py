@@ -1,6 +1,7 @@
 """The training loop: act, step, store, sample, update, report priorities."""
 
 import math
+import time
 
 import numpy as np
 
@@ -12,8 +13,8 @@ from .replay.diagnostics import effective_share
 from .run import Run
 
 
-def train_until(run: Run, last_step: int, stop: Stop) -> None:
-    """Take whole steps until `last_step` is reached or passed, or a signal asks to stop."""
+def train_until(run: Run, last_step: int, stop: Stop, deadline: float) -> None:
+    """Take whole steps until `last_step` is reached, a signal comes, or `deadline` has passed."""
     settings, progress, agent, memory = run.settings, run.progress, run.agent, run.memory
     episodes, dyna, every = run.episodes, run.memories.dyna, settings.train_every
     warmup = max(0, settings.warmup - progress.preloaded)
@@ -45,6 +46,8 @@ def train_until(run: Run, last_step: int, stop: Stop) -> None:
             dyna.plan(progress.step)
         for _ in range((progress.step // every - learned_to // every) * settings.updates_per_train):
             _learn(run)
+        if time.monotonic() > deadline:
+            return
 
 
 def _learn(run: Run) -> None:

@@ -21,6 +21,7 @@ from .envs.supplied import FROM_PYTHON, SUPPLY
 from .envs.workers import LocalWorkers
 from .monitor.board import Board
 from .monitor.progress import Progress
+from .monitor.signals import interruptible
 from .replay.diagnostics import Diagnostics
 from .replay.memories import Memories
 
@@ -28,6 +29,7 @@ from .replay.memories import Memories
 class Run:
     """Building one checks every setting and touches no file."""
 
+    @interruptible
     def __init__(self, settings: Settings) -> None:
         self.settings = settings
         limit_threads(settings.threads)
@@ -59,6 +61,7 @@ class Run:
         }
         return parts | ({"model": self.memories.dyna} if self.memories.dyna is not None else {})
 
+    @interruptible
     def close(self) -> None:
         self._opened.close()
 

@@ -2,8 +2,10 @@
 
 import gc
 import importlib
+import os
 import signal
 import sys
+import threading
 from collections.abc import Sequence
 
 from ...common.errors import FAILURES, MISTAKES
@@ -14,7 +16,11 @@ FAILED, MISUSED = 1, 2
 
 
 def train() -> None:
-    sys.exit(main("train", sys.argv[1:]))
+    code = main("train", sys.argv[1:])
+    if code > 128:  # Python would wait for ever for a thread that a frozen environment has left.
+        (timer := threading.Timer(3, os._exit, [code])).daemon = True
+        timer.start()
+    sys.exit(code)
 
 
 def evaluate() -> None:

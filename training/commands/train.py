@@ -10,6 +10,7 @@ from ..config.plan import make_plan
 from ..config.request import key_of, read_request
 from ..interface import fulfil
 from ..monitor.console import Console
+from ..monitor.signals import Stop
 from ..saving.run_folder import settings_text
 from .spelling import command
 
@@ -45,7 +46,7 @@ def train(arguments: Sequence[str]) -> int:
     if flags.cfg:
         print(settings_text(make_plan(request).settings), end="")
         return 0
-    stopped_by = fulfil(request, command("train", *arguments), Console()).signal
+    stopped_by = fulfil(request, command("train", *arguments), Console(), Stop()).signal
     return 0 if stopped_by is None else 128 + stopped_by
 
 

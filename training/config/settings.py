@@ -8,7 +8,7 @@ from pydantic import BaseModel, BeforeValidator, Field, ValidationError
 from torch.nn import Module
 
 from ...agents import Agent, AgentOptions
-from ...agents.options import Checked, Count, Positive, Share, Whole
+from ...agents.options import Amount, Checked, Count, Positive, Share, Whole
 from ...common.errors import UsageError, blaming
 from ...common.state import check_leaf, map_leaves
 from ...memory import Retention, Sampler
@@ -111,6 +111,7 @@ class EvalSettings(Checked):
 class CheckpointSettings(Checked):
     every: Whole
     keep: Count
+    minutes: Amount
 
 
 class Settings(Checked):

@@ -29,6 +29,7 @@ ADDED = [
     Added("eval.stop_at", None),
     Added("load_agent", None),
     Added("memory.hindsight", None),
+    Added("checkpoint.minutes", 0),
 ]
 
 

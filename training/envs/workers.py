@@ -2,7 +2,10 @@
 
 import contextlib
 import multiprocessing
+import os
 import signal
+import subprocess
+import time
 import traceback
 from collections.abc import Sequence
 from multiprocessing.connection import Connection
@@ -12,12 +15,14 @@ from typing import Any
 from threadpoolctl import threadpool_limits
 
 from ...common.errors import RunError, UsageError
-from ..monitor.signals import STOP_SIGNALS
+from ..monitor.signals import STOP_SIGNALS, interruptible
 from .adapter import Adapter
 from .making import make_env
 
 Call = tuple[int, tuple[Any, ...]]
 """Which environment, and the arguments."""
+_CLOSING_SECONDS = 2
+"""How long a process gets to close its environment, once the trainer has done with it."""
 
 
 class Switch:
@@ -44,6 +49,7 @@ class LocalWorkers:
             self.close()
             raise
 
+    @interruptible
     def call(self, method: str, calls: Sequence[Call]) -> list[Any]:
         return [getattr(self.switches[stream], method)(*args) for stream, args in calls]
 
@@ -58,7 +64,8 @@ class ProcessWorkers:
 
     def __init__(self, variants: Sequence[Any], render_modes: Sequence[str | None]) -> None:
         context = multiprocessing.get_context("spawn")  # A fork would inherit the run's lock.
-        self.pipes, self.processes = [], []
+        self.pipes: list[Connection] = []
+        self.processes: list[Any] = []
         plain = [SimpleNamespace(**env.model_dump()) for env in variants]  # These need no torch.
         for mode in render_modes:
             ours, theirs = context.Pipe()
@@ -67,6 +74,7 @@ class ProcessWorkers:
             self.processes[-1].start()
             theirs.close()
 
+    @interruptible
     def call(self, method: str, calls: Sequence[Call]) -> list[Any]:
         try:
             for stream, args in calls:
@@ -82,15 +90,22 @@ class ProcessWorkers:
     def close(self) -> None:
         for pipe in self.pipes:
             pipe.close()
-        for process in self.processes:
-            process.join(timeout=5)
-            process.kill()
+        deadline = time.monotonic() + _CLOSING_SECONDS
+        try:
+            for process in self.processes:
+                process.join(max(0, deadline - time.monotonic()))
+        finally:
+            for process in self.processes:
+                with contextlib.suppress(ProcessLookupError):  # It has no group until it starts.
+                    os.killpg(process.pid, signal.SIGKILL)
+                process.kill()
 
 
 def _serve(pipe: Connection, variants: Sequence[Any], render_mode: str | None) -> None:
     """Answer calls until the pipe closes, which it does however the trainer ends."""
-    for number in STOP_SIGNALS:  # They reach the whole group, and the trainer must save first.
+    for number in STOP_SIGNALS:  # Slurm sends them to every process, and the trainer saves first.
         signal.signal(number, signal.SIG_IGN)
+    _end_with_the_trainer()
     threadpool_limits(1)
     workers = None
     with contextlib.suppress(EOFError, ConnectionError):
@@ -106,3 +121,18 @@ def _serve(pipe: Connection, variants: Sequence[Any], render_mode: str | None) -
             pipe.send(result)
     if workers is not None:
         workers.close()
+
+
+def _end_with_the_trainer() -> None:
+    """Have this process, and any that its environment starts, killed when the trainer is gone.
+
+    A shell waits for that. A thread could not: a frozen environment may hold Python's lock.
+    """
+    trainer = multiprocessing.parent_process()
+    assert trainer is not None
+    os.setpgid(0, 0)
+    script = f"read line; sleep {_CLOSING_SECONDS}; kill -s KILL 0"
+    silent = subprocess.DEVNULL
+    subprocess.Popen(
+        ["/bin/sh", "-c", script], stdin=trainer.sentinel, stdout=silent, stderr=silent
+    )

@@ -30,24 +30,29 @@ class Board:
         self.lengths: dict[str, int] = {}
         """The event files, and how many bytes of each lead up to the present step."""
 
-    def open(self, folder: Path, step: int, hyperparameters: dict[str, Any]) -> None:
+    def open(self, folder: Path, step: int, hyperparameters: dict[str, Any]) -> list[str]:
         """Start a new file, and drop whatever a killed process wrote past the present step.
 
         TensorBoard's own way to do that, `purge_step`, is ignored by its default server.
+        Returns the names of the earlier files that are missing or cut short.
         """
+        sizes = {path.name: path.stat().st_size for path in folder.glob(f"{_PREFIX}*")}
+        lost = [name for name, length in self.lengths.items() if sizes.get(name, 0) < length]
         for path in folder.glob(f"{_PREFIX}*"):
             if path.name not in self.lengths:
                 path.unlink()
             elif path.stat().st_size > self.lengths[path.name]:
                 os.truncate(path, self.lengths[path.name])
         self.table = EpisodeTable(folder, step)
+        self.lengths = {k: min(x, sizes[k]) for k, x in self.lengths.items() if k in sizes}
         self.path = folder / f"{_PREFIX}{time.time():.6f}.{step}"
         self.file = self.path.open("xb")
         self._write(Event(file_version="brain.Event:2"))
-        if not self.lengths.keys() & {path.name for path in folder.iterdir()}:
+        if not self.lengths:
             simple = bool | int | float | str
             values = {k: v if isinstance(v, simple) else str(v) for k, v in hyperparameters.items()}
             self._write(Event(summary=hparams_pb(values)))
+        return lost
 
     def add(self, values: dict[str, float]) -> None:
         """Count values towards the period's means. Writing each would cost a third of a step."""

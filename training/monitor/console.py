@@ -16,8 +16,8 @@ from rich.table import Table
 
 from ...common.errors import DiskError, writing
 
-_PLAIN_SECONDS = 30
-"""Where there is no terminal, a line is printed each tenth of the run, and at least this often."""
+_PLAIN_SECONDS, _LONGEST_SILENCE = 5, 30
+"""Without a terminal, a line comes each tenth of the run, and this often: at first, and later."""
 
 
 class _Screen(rich.console.Console):
@@ -62,24 +62,32 @@ class Console:
             self._record(line)
 
     @contextlib.contextmanager
-    def progress(self, start: int, total: int) -> Iterator[None]:
-        self._total, self._shown = total, (start, time.monotonic())
+    def progress(self, start: int, total: int, unit: str = "steps") -> Iterator[None]:
+        self._began = time.monotonic()
+        self._total, self._shown, self._unit = total, (start, self._began), unit
         columns = BarColumn(24), TextColumn("{task.description}"), TimeRemainingColumn()
         # Drawn from `show`, because a drawing thread would compete with training for the GIL.
         hidden = self.screen.quiet or not self.screen.is_terminal
-        bar = Progress(*columns, console=self.screen, auto_refresh=False, disable=hidden)
+        bar = Progress(
+            *columns,
+            console=self.screen,
+            auto_refresh=False,
+            disable=hidden,
+            transient=unit != "steps",
+        )
         with bar as self._bar:
             self._task = self._bar.add_task("", total=total, completed=start)
             self._drawn = 0.0
             yield
 
     def show(self, step: int, status: str) -> None:
-        now, line = time.monotonic(), f"{step:,}/{self._total:,} steps  {status}"
+        now, line = time.monotonic(), f"{step:,}/{self._total:,} {self._unit}  {status}"
         if self._bar is not None and (now > self._drawn + 0.1 or step >= self._total):
             self._drawn = now
             self._bar.update(self._task, completed=step, description=line, refresh=True)
         last_step, last_time = self._shown
-        if step - last_step >= self._total / 10 or now - last_time > _PLAIN_SECONDS:
+        patience = max(_PLAIN_SECONDS, min(_LONGEST_SILENCE, (now - self._began) / 10))
+        if step - last_step >= self._total / 10 or now - last_time > patience:
             self._shown = step, now
             (self._record if self.screen.is_terminal else self.say)(line)
 

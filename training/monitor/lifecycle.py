@@ -24,8 +24,9 @@ from ..saving.checkpoints import load_checkpoint, tidy
 from ..saving.loading_agent import load_agent
 from .agent_notes import agent_notes
 from .console import Console, format_bytes
-from .signals import Stop
+from .signals import Interrupted, Stop, interruptible
 from .supervisor import Callback, Supervisor
+from .waiting import warn_of_ages
 
 _LIBRARIES = ("gymnasium", "torch", "numpy", "numba", "hydra-core")
 
@@ -51,14 +52,26 @@ def carry_out(
             console.say(f"{plan.folder} has already finished, {where}. To go on: {more}")
             return Ending(plan.folder)
         run = stack.enter_context(contextlib.closing(Run(plan.settings)))
+        warn_of_ages(run, console.say)
         resumed = _take_up(run, plan, console)
 
         stack.enter_context(stop.listening())
+        stack.callback(_close, run)  # While it listens, since a frozen environment may not close.
         folder = _open_folder(run, plan, typed, console, stack)
         _introduce(run, folder, console)
         saved_at = run.progress.step if list_checkpoints(folder) else None
         supervisor = Supervisor(run, folder, console, saved_at)
         resume = _to_go_on(run.settings, folder)
+
+        def save_and_leave() -> None:
+            supervisor.save()
+            assert stop.signal is not None
+            console.say(f"Stopped by {stop.signal.name} and saved at step {run.progress.step:,}.")
+            console.say(f"  resume    {resume}")
+            console.screen.show_cursor()
+            stop.rescue = None
+
+        stop.rescue = save_and_leave
         try:
             if resumed or run.progress.preloaded or run.settings.load_agent:
                 supervisor.save()  # From here on the run needs no other folder.
@@ -76,15 +89,21 @@ def carry_out(
             run_folder.note_failure(folder, repr(error))
             error.add_note(f"{_what_remains(supervisor)} To go on: {resume}".strip())
             raise
+        finally:
+            stop.rescue = None
         if reason is None:
-            assert stop.signal is not None
-            console.say(f"Stopped by {stop.signal.name} and saved at step {run.progress.step:,}.")
-            console.say(f"  resume    {resume}")
+            save_and_leave()
             return Ending(folder, stop.signal)
         _conclude(run, folder, reason, console)
     return Ending(folder)
 
 
+def _close(run: Run) -> None:
+    with contextlib.suppress(Interrupted):
+        run.close()
+
+
+@interruptible
 def _take_up(run: Run, plan: Plan, console: Console) -> bool:
     """Bring a new `run` to where it starts. Returns whether that is a checkpoint."""
     if plan.folder is not None and list_checkpoints(plan.folder):
@@ -134,7 +153,12 @@ def _open_folder(
         f"{time.strftime('%Y-%m-%d %H:%M:%S')}, Python {sys.version.split()[0]}, {versions}",
     )
     tidy(folder, run.progress.step, console.say)
-    run.board.open(folder, run.progress.step, dict(flatten(run.settings.model_dump())))
+    lost = run.board.open(folder, run.progress.step, dict(flatten(run.settings.model_dump())))
+    if lost and list_checkpoints(folder):  # A branch leaves its earlier curves in the other run.
+        console.say(
+            f"Warning: TensorBoard's curves will have a gap before step {run.progress.step:,}. "
+            f"Missing or cut short: {', '.join(lost)}"
+        )
     stack.callback(run.board.close)
     return folder
 

@@ -1,22 +1,25 @@
 """What happens between stretches of the loop: logging, evaluation and checkpoints."""
 
-import contextlib
+import math
 import statistics
-from collections.abc import Callable
+import time
+from collections.abc import Callable, Iterator
 from dataclasses import dataclass
 from pathlib import Path
 
-from ...common.errors import DamagedError, RunError
+from ...common.errors import RunError
 from ..config.seeds import Use, derive
 from ..envs.adapter import own_global_generators
 from ..envs.playing import Played, check_q, describe_cuts, play, success_rate
 from ..loop import diverged, train_until
 from ..run import Run
-from ..saving.checkpoints import save_checkpoint
-from ..saving.policy_file import BEST, PolicyFile, TrainedPolicy, policy_state, save_policy
+from ..saving.best import best_score
+from ..saving.checkpoints import amend_checkpoint, save_checkpoint
+from ..saving.policy_file import BEST, TrainedPolicy, policy_state, save_policy
 from .console import Console
 from .episode_table import MAX_COLUMNS
-from .signals import Stop
+from .signals import Interrupted, Stop, interruptible
+from .waiting import PAUSE_SECONDS, Playing
 
 
 @dataclass(frozen=True)
@@ -31,19 +34,13 @@ class Evaluation:
 Callback = Callable[[Evaluation], object]
 
 
-class _InterruptedError(Exception):
-    pass
-
-
 class Supervisor:
     def __init__(self, run: Run, folder: Path, console: Console, saved_at: int | None) -> None:
         self.run, self.folder, self.console = run, folder, console
         self.saved_at = saved_at
         """The step of the newest checkpoint in `folder`."""
-        self.best = -float("inf")
-        with contextlib.suppress(DamagedError):  # The next evaluation writes a new one.
-            score = PolicyFile(folder / BEST).score
-            self.best = self.best if score is None else score
+        self._saved_time = time.monotonic()
+        self.best = best_score(folder, run.progress, saved_at is not None, console.say)
         self._recent_return = "-"
         self._clock = run.progress.step, run.progress.seconds["train"]
 
@@ -52,6 +49,13 @@ class Supervisor:
 
         Returns what ended the run: `steps`, `stop_at` or `callback`. After a signal it is None.
         """
+        try:
+            return self._supervise(stop, callback)
+        except Interrupted:  # The step or the evaluation is still due when the run resumes.
+            self.save()
+            return None
+
+    def _supervise(self, stop: Stop, callback: Callback | None) -> str | None:
         settings, progress = self.run.settings, self.run.progress
         log, options = settings.log, settings.eval
         periods = (log.every, log.diagnostics_every, options.every, settings.checkpoint.every)
@@ -64,42 +68,53 @@ class Supervisor:
                     self._diagnose(done)
                 reason = "steps" if done else None
                 if options.episodes and self._due(progress.evaluated_at, options.every, done):
-                    if not self._evaluate(stop):
-                        reason = None
-                    elif callback is not None and self._ask(callback):
+                    self._evaluate(stop, done)
+                    if callback is not None and self._ask(callback):
                         reason = "callback"
+                else:
+                    self._save_if_due(stop, done)
                 if settings.eval.is_enough(progress.score):
                     reason = "stop_at"
-                leaving = reason is not None or stop.signal is not None
-                if leaving or self._due(self.saved_at or 0, settings.checkpoint.every, False):
+                if reason is not None or stop.signal is not None:
                     self.save()
-                if leaving:
                     return reason
                 pauses = [(progress.step // every + 1) * every for every in periods if every]
                 self._train(min(settings.steps, *pauses), stop)
 
-    def save(self) -> None:
+    def save(self, by_clock: bool = False) -> None:
         progress = self.run.progress
         if self.saved_at != progress.step:
             self._check_weights()
             with progress.timing("checkpoint"):
-                save_checkpoint(self.run, self.folder)
-            self.saved_at = progress.step
+                save_checkpoint(self.run, self.folder, by_clock)
+            self.saved_at, self._saved_time = progress.step, time.monotonic()
+
+    def _save_if_due(self, stop: Stop, done: bool) -> None:
+        if done or self._due(self.saved_at or 0, self.run.settings.checkpoint.every, False):
+            self.save()
+        elif time.monotonic() >= self._save_by() and stop.signal is None:
+            self.save(by_clock=True)
+
+    def _save_by(self) -> float:
+        return self._saved_time + (60 * self.run.settings.checkpoint.minutes or math.inf)
 
     def _due(self, last: int, every: int, done: bool) -> bool:
         step = self.run.progress.step
         return step > last and (done or (every > 0 and step // every > last // every))
 
     def _train(self, last_step: int, stop: Stop) -> None:
+        deadline = min(self._save_by(), time.monotonic() + PAUSE_SECONDS)
         try:
             with self.run.progress.timing("train"):
-                train_until(self.run, last_step, stop)
+                train_until(self.run, last_step, stop, deadline)
         except RunError:
             raise
         except (Exception, SystemExit):
             if self.run.episodes.unplayed is not None:  # The environment raised: all else is sound.
                 self.save()
             raise
+        if self.run.progress.step < last_step:  # A slow environment, far from its next log.
+            self.console.show(self.run.progress.step, f"return {self._recent_return}")
 
     def _log(self) -> None:
         run, progress = self.run, self.run.progress
@@ -139,39 +154,51 @@ class Supervisor:
             self.save()
             raise
 
-    def _evaluate(self, stop: Stop) -> bool:
-        """Returns False if a signal cut it short. It is then still due when the run resumes."""
+    def _evaluate(self, stop: Stop, done: bool) -> None:
+        """A checkpoint that is due comes first, since an evaluation may take long or never end."""
         run, progress, options = self.run, self.run.progress, self.run.settings.eval
-        periodic = self._due(progress.evaluated_at, options.every, False)
-
-        def watch() -> None:
-            if stop.signal is not None:
-                raise _InterruptedError
-
+        # Not for the extra one at a run's end, so that an extended run equals a longer one.
+        cutting = options.share_env and self._due(progress.evaluated_at, options.every, False)
+        outdated = cutting and self.saved_at == progress.step  # Its memory may lack the cut.
+        if cutting:
+            run.memory.end_episode(0)
+            run.agent.end_episode(0)
+        self._save_if_due(stop, done)
         self._check_weights()
-        seeds = [
-            derive(run.settings.seed, Use.VALIDATION_EPISODE, i) for i in range(options.episodes)
-        ]
         try:
             with progress.timing("eval"):
-                played = {
-                    name: list(play(run.agent.policy, env, seeds, options.max_steps, watch))
-                    for name, env in run.eval_envs.items()
-                }
-        except _InterruptedError:
-            return False
+                played = self._play(stop)
+            if cutting:
+                run.episodes.cut()
         except RunError:
             raise
         except (Exception, SystemExit):
             self.save()
             raise
         self._record(played)
-        # Not after the extra one at a run's end, so that an extended run equals a longer one.
-        if options.share_env and periodic:
-            run.memory.end_episode(0)
-            run.agent.end_episode(0)
-            run.episodes.cut()
-        return True
+        if self.saved_at == progress.step and not outdated:
+            with progress.timing("checkpoint"):
+                amend_checkpoint(run, self.folder)
+
+    @interruptible
+    def _play(self, stop: Stop) -> dict[str, list[Played]]:
+        run, options, step = self.run, self.run.settings.eval, self.run.progress.step
+        total = options.episodes * len(run.eval_envs)
+        playing = Playing(total, lambda status: self.console.show(step, status))
+
+        def watch() -> None:
+            if stop.signal is not None:
+                raise Interrupted
+            playing.step()
+
+        def seeds() -> Iterator[int]:
+            for i in playing.episodes(options.episodes):
+                yield derive(run.settings.seed, Use.VALIDATION_EPISODE, i)
+
+        return {
+            name: list(play(run.agent.policy, env, seeds(), options.max_steps, watch))
+            for name, env in run.eval_envs.items()
+        }
 
     def _record(self, played: dict[str, list[Played]]) -> None:
         run, progress = self.run, self.run.progress

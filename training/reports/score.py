@@ -1,14 +1,13 @@
 """Scoring a saved policy on episodes that training never saw."""
 
 import contextlib
+import functools
 import statistics
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from pathlib import Path
 from typing import Any
 
-from rich.progress import track
-
-from ...common.errors import UsageError
+from ...common.errors import DiskError, UsageError
 from ...common.spaces import describe_space
 from ..config.compose import choose_env
 from ..config.seeds import Use, derive
@@ -18,9 +17,11 @@ from ..envs.extras import naming_extras
 from ..envs.making import make_env
 from ..envs.playing import Played, describe_cuts, play, success_rate
 from ..monitor.console import Console
+from ..monitor.waiting import Playing
 from ..run import limit_threads
 from ..saving import run_folder
 from ..saving.policy_file import TrainedPolicy, load_policy
+from .place import writable
 
 
 def score(
@@ -35,23 +36,32 @@ def score(
     console.say(f"Evaluating {path} at step {trained.step:,} on {settings.env.id}.")
     limit = options.max_steps or settings.eval.max_steps
 
-    def seeds(count: int) -> Iterator[int]:
-        return (derive(settings.seed, Use.TEST_EPISODE, options.seed, i) for i in range(count))
+    place = functools.cache(lambda: writable(path, console))
+
+    def seeds(episodes: Iterable[int]) -> Iterator[int]:
+        return (derive(settings.seed, Use.TEST_EPISODE, options.seed, i) for i in episodes)
+
+    def show(_: str) -> None:
+        console.show(playing.episode - 1, f"step {playing.steps:,}")
 
     played: dict[str, list[Played]] = {}
+    playing = Playing(options.episodes * len(settings.environments()), show)
     for name, variant in settings.environments().items():
         if options.video:  # Before the other is opened, in case there can be only one.
-            video = path / f"evaluation{name and '_'}{name}.mp4"
+            video = place() / f"evaluation{name and '_'}{name}.mp4"
             with (
                 _fitting(variant, "rgb_array", trained) as camera,
                 _filming(camera, video) as shoot,
             ):
-                list(play(trained.policy, camera, seeds(1), limit, shoot))
+                list(play(trained.policy, camera, seeds([0]), limit, shoot))
             console.say(f"Wrote the first episode to {video}")
-        with _fitting(variant, "human" if options.render else None, trained) as env:
-            episodes = play(trained.policy, env, seeds(options.episodes), limit)
-            quiet = console.screen.quiet or not console.screen.is_terminal
-            played[name] = [*track(episodes, name, options.episodes, transient=True, disable=quiet)]
+        mode = "human" if options.render else None
+        with (
+            _fitting(variant, mode, trained) as env,
+            console.progress(playing.episode, playing.total, "episodes"),
+        ):
+            chosen = seeds(playing.episodes(options.episodes))
+            played[name] = list(play(trained.policy, env, chosen, limit, playing.step))
 
     domains = {name: _summarize(episodes) for name, episodes in played.items() if name}
     result = _summarize([episode for episodes in played.values() for episode in episodes])
@@ -68,8 +78,11 @@ def score(
         console.say(f"  {name}: {found['mean']:.5g} ± {found['std']:.3g}")
     about = {"checkpoint": options.checkpoint, "step": trained.step, "seed": options.seed}
     report = {"env": settings.env.id, **about, **result, "domains": domains}
-    run_folder.write_json(path / "evaluation.json", report)
-    console.say(f"Wrote {path / 'evaluation.json'}")
+    try:
+        run_folder.write_json(place() / "evaluation.json", report)
+        console.say(f"Wrote {place() / 'evaluation.json'}")
+    except DiskError as error:  # The score is on the screen, and is what was asked for.
+        console.say(f"Warning: evaluation.json could not be written: {error}")
     return report
 
 

@@ -20,13 +20,14 @@ from ..run import Run
 from .policy_file import POLICY, save_policy
 
 AGENT = "agent.safetensors"
+BY_CLOCK = "by_clock"
+"""An empty file that marks a checkpoint as due to `checkpoint.minutes`."""
 
 
 @writing()
-def save_checkpoint(run: Run, folder: Path) -> None:
+def save_checkpoint(run: Run, folder: Path, by_clock: bool = False) -> None:
     """Write aside, sync, rename into place, and only then remove the oldest."""
     older, root = list_checkpoints(folder), folder / "checkpoints"
-    final = root / f"step_{run.progress.step:09d}"
     aside = root / f".new{PARTIAL}"
     aside.mkdir(parents=True)
     try:
@@ -35,21 +36,24 @@ def save_checkpoint(run: Run, folder: Path) -> None:
             save_state(aside / folder_of(name), KIND, memory.state(), previous)
         save_tensors(aside / AGENT, "agent", run.agent.state())
         save_policy(aside / POLICY, run.agent.policy, run.raw_space, run.progress.step)
-        state = {
-            "settings": run.settings.model_dump(),
-            **{name: part.state() for name, part in run.stateful().items()},
-            "memories": list(run.memories.named),
-            "files": {name: _checksum(aside / name) for name in _bound_files(run)},
-        }
-        save_state(aside, "checkpoint", state)
-        aside.rename(final)
+        if by_clock:
+            (aside / BY_CLOCK).touch()
+        _save_manifest(run, aside)
+        aside.rename(_present(run, folder))
     finally:
         shutil.rmtree(aside, ignore_errors=True)
     sync_folder(root)
     sync_folder(folder)
-    for old in older[run.settings.checkpoint.keep - 1 :]:
+    alike = [path for path in older if (path / BY_CLOCK).exists() == by_clock]
+    for old in alike[0 if by_clock else run.settings.checkpoint.keep - 1 :]:
         # Renamed first, so that a reader never finds half of one.
         shutil.rmtree(old.rename(root / f".old{PARTIAL}"))
+
+
+@writing()
+def amend_checkpoint(run: Run, folder: Path) -> None:
+    """Add an evaluation to the checkpoint of its step. The agent and the memories are as saved."""
+    _save_manifest(run, _present(run, folder))
 
 
 def load_checkpoint(run: Run, checkpoint: Path) -> Path:
@@ -80,6 +84,20 @@ def tidy(folder: Path, step: int, say: Callable[[str], object]) -> None:
             names = (path.with_name(f"damaged{n or ''}_{path.name}") for n in itertools.count())
             moved = path.rename(next(name for name in names if not name.exists()))
             say(f"Moved {path.name} to {moved}, which you may delete.")
+
+
+def _present(run: Run, folder: Path) -> Path:
+    return folder / "checkpoints" / f"step_{run.progress.step:09d}"
+
+
+def _save_manifest(run: Run, checkpoint: Path) -> None:
+    state = {
+        "settings": run.settings.model_dump(),
+        **{name: part.state() for name, part in run.stateful().items()},
+        "memories": list(run.memories.named),
+        "files": {name: _checksum(checkpoint / name) for name in _bound_files(run)},
+    }
+    save_state(checkpoint, "checkpoint", state)
 
 
 def _restore_memories(run: Run, saved: dict[str, State]) -> None:

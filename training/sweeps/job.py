@@ -1,46 +1,67 @@
 """One run of a sweep, in whichever process the launcher has put it."""
 
 import contextlib
-import functools
-import gc
-import os
 import signal
 import traceback
 from dataclasses import dataclass
 from pathlib import Path
+from typing import Any
 
-from omegaconf import DictConfig
+from hydra.core.utils import env_override
 
 from ...common.errors import FAILURES, MISTAKES
 from ..config.plan import make_plan
 from ..config.request import read_request
 from ..monitor.console import Console
 from ..monitor.lifecycle import carry_out
-from ..monitor.signals import Stop
+from ..monitor.signals import Interrupted, Stop
+from ..monitor.supervisor import Callback
 from ..saving import run_folder
 
 
-@dataclass
+@dataclass(frozen=True)
 class Job:
-    """Hydra's task function. A run that fails is reported, and the others go on."""
+    """A run whose settings are in its folder. If it fails, it says why and returns."""
 
-    sweep: Path
+    folder: Path
     command: str
     options: list[str]
     """Arguments that are no part of a run's settings."""
-    on_cluster: bool
-    stop: Stop
-    launcher_pid: int
+    environment: dict[str, str]
+    callback: Callback | None = None
 
-    def __call__(self, config: DictConfig) -> None:
-        folder = self.sweep / config.run
-        if not self.on_cluster:
-            stop = self.stop if os.getpid() == self.launcher_pid else _workers_stop()
-            if stop.signal is None and self.stop.signal is None:
-                self._train(folder, stop)
-            return
-        with (stop := Stop()).listening():
-            stopped = self._train(folder, stop)
+    def run(self, stop: Stop, quiet: bool = True) -> bool:
+        """Returns whether a signal cut the run short."""
+        try:
+            with contextlib.ExitStack() as stack:
+                stack.enter_context(stop.listening())
+                stack.enter_context(env_override(self.environment))
+                plan = make_plan(read_request([f"resume={self.folder}", *self.options]), stack)
+                ending = carry_out(plan, self.command, Console(quiet), stop, self.callback)
+        except Interrupted:  # Before its first step.
+            return True
+        except Exception as error:
+            explained = isinstance(error, MISTAKES + FAILURES)
+            if not explained:
+                traceback.print_exc()
+            self.fail(str(error) if explained else repr(error))
+            return False
+        if ending.signal is not None:
+            self._say("saved")
+            return True
+        summary = run_folder.read_summary(self.folder)
+        score = summary["eval_return"]
+        early = f", stopped at step {summary['steps']:,}" * (summary["stopped_by"] != "steps")
+        self._say("finished" if score is None else f"{score:.4g}", early)
+        return False
+
+    def fail(self, reason: str) -> None:
+        self._say("failed", f": {reason}")
+        run_folder.note_failure(self.folder, reason)
+
+    def __call__(self) -> None:
+        """What submitit runs on a cluster's node."""
+        stopped = self.run(stop := Stop(), quiet=False)
         # The run is saved, and submitit's own handlers are back.
         if stopped and signal.SIGUSR2 in stop.received:
             signal.raise_signal(signal.SIGUSR2)  # Time is nearly up: submitit requeues the job.
@@ -48,36 +69,11 @@ class Job:
             # Slurm requeues a job that it pre-empted. Returning would tell submitit that it ended.
             raise SystemExit(128 + signal.SIGTERM)
 
-    def _train(self, folder: Path, stop: Stop) -> bool:
-        """Returns whether a signal cut the run short."""
-        report = Console()
-        try:
-            with contextlib.ExitStack() as stack:
-                plan = make_plan(read_request([f"resume={folder}", *self.options]), stack)
-                console = Console(quiet=not self.on_cluster)
-                stopped = carry_out(plan, self.command, console, stop).signal is not None
-        except Exception as error:
-            reason = str(error)
-            if not isinstance(error, MISTAKES + FAILURES):
-                reason = repr(error)
-                traceback.print_exc()
-            report.say(f"  failed    {folder.name}: {reason}")
-            run_folder.note_failure(folder, reason)
-            return False
-        if stopped:
-            report.say(f"  saved     {folder.name}")
-        else:
-            score = run_folder.read_summary(folder)["eval_return"]
-            report.say(
-                f"  {'finished' if score is None else format(score, '.4g'):<9} {folder.name}"
-            )
-        return stopped
+    def checkpoint(self) -> Any:
+        """What submitit requeues: the same job, which finds its checkpoint by itself."""
+        import submitit
 
+        return submitit.helpers.DelayedSubmission(self)
 
-@functools.cache
-def _workers_stop() -> Stop:
-    """A worker listens for the rest of its life, so that once stopped it starts no other run."""
-    gc.freeze()  # Or each collection would go through all that torch has imported.
-    stop = Stop()
-    stop.listen()
-    return stop
+    def _say(self, outcome: str, more: str = "") -> None:
+        Console().say(f"  {outcome:<9} {self.folder.name}{more}")

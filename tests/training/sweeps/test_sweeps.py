@@ -6,8 +6,10 @@ import time
 from pathlib import Path
 
 import pytest
+import submitit
 from helpers import CHILD_ENV, ROOT, SMALL, assert_same_run, contents, summary
 
+from relive.training.sweeps import cluster
 from relive.training.sweeps.grid import expand
 
 WALK = f"env=toy_envs:Walk {SMALL}"
@@ -101,7 +103,7 @@ def wait_for(pattern, count, process):
 
 
 def test_killing_a_parallel_sweep_saves_each_worker_and_starts_no_more(relive):
-    command = f"{WALK} seed=range(4) out=sweep hydra/launcher=joblib hydra.launcher.n_jobs=2"
+    command = f"{WALK} seed=range(9) out=sweep hydra/launcher=joblib hydra.launcher.n_jobs=2"
     process = launch(command, "steps=1e6 checkpoint.every=0")
     wait_for("sweep/*/events*", 2, process)
     process.terminate()
@@ -121,3 +123,26 @@ def test_a_job_that_runs_out_of_time_saves_and_is_requeued(relive):
     assert process.returncode == 0 and summary(run)["steps"] == 200
     assert "Resuming at step 150" in (run / "train.log").read_text()
     assert_same_run("calm", run)
+
+
+def test_a_killed_worker_fails_only_its_own_run(relive):
+    Path("trouble").touch()
+    command = f"-m {WALK} env.kwargs.trouble=SIGKILL,a,b,c env.kwargs.at=70 steps=80 out=sweep"
+    pool = "hydra/launcher=joblib hydra.launcher.n_jobs=2"
+    assert "1 of the 4 runs did not finish" in relive.train(f"{command} {pool}", code=1)
+    assert "failed: its process was killed" in relive.evaluate("run=sweep")
+
+
+def test_a_sweep_too_large_for_one_array_is_split(relive, monkeypatch):
+    arrays = []
+
+    def submit(executor, jobs):
+        arrays.append((len(jobs), executor.parameters["array_parallelism"]))
+        return [submitit.DebugExecutor("debug").submit(job.function) for job in jobs]
+
+    monkeypatch.setattr(cluster, "MAX_ARRAY", 2)
+    monkeypatch.setattr("shutil.which", lambda name: name)
+    monkeypatch.setattr(submitit.SlurmExecutor, "_internal_process_submissions", submit)
+    slurm = "hydra/launcher=slurm hydra.launcher.array_parallelism=6"
+    relive.train(f"-m {WALK} steps=5 seed=range(5) {slurm} out=sweep")
+    assert arrays == [(1, 2), (2, 2), (2, 2)] and len([*Path().glob("*/*/summary.json")]) == 5

@@ -1,0 +1,56 @@
+"""What is lost or cannot be written is said aloud."""
+
+import os
+from pathlib import Path
+
+import pytest
+from helpers import SMALL, contents, flip_byte
+
+from relive.training import load_policy
+
+RUN = f"env=CartPole {SMALL} steps=20 out=run"
+
+
+@pytest.mark.parametrize("harm", [flip_byte, Path.unlink])
+def test_a_lost_best_policy(relive, harm):
+    relive.train(RUN)
+    harm(Path("run/best.safetensors"))
+    code = 1 if harm is flip_byte else 2
+    assert "best" in relive.evaluate("run=run checkpoint=best", code=code)
+    assert "will hold the best policy from step 20 on" in relive.train("resume=run steps=30")
+    assert Path("run/damaged_best.safetensors").exists() == (harm is flip_byte)
+    assert load_policy("run", "best").step == 30
+    assert "Warning" not in relive.train("resume=run steps=40")
+
+
+@pytest.mark.parametrize("harm", [lambda path: os.truncate(path, 50), Path.unlink])
+def test_lost_curves(relive, harm):
+    relive.train(RUN)
+    harm(*Path("run").glob("events*"))
+    assert "curves will have a gap before step 20" in relive.train("resume=run steps=30")
+    assert "Warning" not in relive.train("resume=run steps=40")
+
+
+def test_a_branch_has_lost_nothing(relive):
+    relive.train(RUN)
+    assert "Warning" not in relive.train("resume=run/checkpoints/step_000000020 steps=30 out=b")
+    assert "Warning" not in relive.train("resume=b steps=40")
+
+
+@pytest.mark.parametrize(
+    ("words", "file"),
+    [
+        ("run=all/a episodes=1", "evaluation.json"),
+        ("run=all/a buffer=true", "buffer.png"),
+        ("run=all", "comparison.csv"),
+    ],
+)
+def test_a_read_only_run_is_evaluated(relive, monkeypatch, words, file):
+    relive.train(f"{RUN} out=all/a")
+    before, access = contents("all"), os.access
+    # Permissions would not stop root, as whom tests often run.
+    monkeypatch.setattr(
+        os, "access", lambda path, mode: Path(path).parts[0] != "all" and access(path, mode)
+    )
+    assert "is read-only" in relive.evaluate(words)
+    assert contents("all") == before and len([*Path("outputs").glob(f"*/{file}")]) == 1
