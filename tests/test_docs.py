@@ -3,34 +3,14 @@
 import ast
 import importlib
 import re
-import runpy
-from pathlib import Path
 
 import pytest
 import yaml
-from helpers import ROOT, SMALL, assert_same_run, python_blocks
+from helpers import ROOT, SMALL, python_blocks
 
-from relive.memory import Memory
 from relive.training.config import catalog
 from relive.training.config.compose import load_choices, load_config
 from relive.training.config.settings import flatten
-
-
-def test_the_memory_example(relive):
-    names = {}
-    exec(python_blocks("docs/memory.md")[0], names)
-    assert names["batch"].obs.shape == (64, 4)
-
-
-def test_the_custom_sampler_works_from_the_command_line_and_from_python(relive):
-    Path("combined.py").write_text(python_blocks("docs/memory.md")[1])
-    command = f"env=CartPole {SMALL} memory/sampler=combined:Combined memory.sampler.newest=4"
-    relive.train(f"{command} steps=120 out=whole")
-    relive.train(f"{command} steps=77 out=parts")
-    relive.train("resume=parts steps=120")
-    assert_same_run("whole", "parts")
-    memory = Memory.load("parts", sampler=runpy.run_path("combined.py")["Combined"]())
-    assert memory.sample(9).ids[:4].tolist() == memory.dataset().ids[:-5:-1].tolist()
 
 
 def test_the_policy_example(relive):
@@ -70,7 +50,7 @@ def test_the_bank_example(relive):
 def test_every_python_example_is_run_above():
     pages = [ROOT / "README.md", *(ROOT / "docs").glob("*.md")]
     found = {page.name: len(blocks) for page in pages if (blocks := python_blocks(page))}
-    found.pop("memory.md")  # tests/memory runs the rest of that page.
+    del found["memory.md"], found["hindsight.md"]  # tests/memory runs those.
     assert found.pop("python.md")  # tests/training/test_interface.py runs them all.
     assert found == {"training.md": 1, "several-memories.md": 1}
 

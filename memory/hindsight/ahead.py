@@ -3,7 +3,7 @@
 import numpy as np
 
 from ...common.compiled import kernel
-from ..links import NONE, slot_of
+from ..links import slot_of
 
 
 def look_ahead(
@@ -49,9 +49,11 @@ def _walk(records: np.ndarray, size: int, slots: np.ndarray, limits: np.ndarray)
         still = 0
         for k in range(count):
             i = moving[k]
-            following = slot_of(records, size, records[slots[i]]["next_id"])
-            if following != NONE and taken[i] < limits[i]:
-                slots[i], moving[still] = following, i
+            next_id = records[slots[i]]["next_id"]
+            slot = np.int64(np.uint64(next_id) % np.uint64(len(records)))
+            # As `slot_of` does it, which costs several times as much to call.
+            if taken[i] < limits[i] and slot < size and records[slot]["id"] == next_id:
+                slots[i], moving[still] = slot, i
                 taken[i] += 1
                 still += 1
         count = still
