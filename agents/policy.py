@@ -123,11 +123,15 @@ class Policy:
     def restore(self, state: State) -> None:
         """Take a saved policy's weights and statistics, if this code then acts as that one did."""
         expected = self.network.state_dict()
-        if {k: v.shape for k, v in state["weights"].items()} != {
-            k: v.shape for k, v in expected.items()
-        }:
+        shapes = [
+            {k: (*x.shape,) or (1,) for k, x in w.items()} for w in (expected, state["weights"])
+        ]
+        if shapes[0] != shapes[1]:
             raise OtherNetworkError("the weights do not fit the network that is described")
-        weights = {k: torch.tensor(v, dtype=expected[k].dtype) for k, v in state["weights"].items()}
+        weights = {
+            key: torch.tensor(state["weights"][key], dtype=like.dtype).view(like.shape)
+            for key, like in expected.items()
+        }
         self.network.load_state_dict(weights, assign=True)
         if state.get("statistics") is not None:
             self.encode.normalize()

@@ -113,13 +113,19 @@ class Footprint:
             # An instance may come to hide its class's method or constant.
             hides = not isinstance(owner, type | dict) and hasattr(type(owner), name)
             if value is not MISSING or (hides and _is_users(type(owner), name)):
-                self.slots[id(owner), name] = owner, name, value
+                self.slots[id(owner), name] = owner, name, inherited(owner, name, value)
             if value is not MISSING:
                 self.visit(value, name)
 
 
 def _is_users(cls: type, name: str) -> bool:
     return any(name in vars(base) and not is_library(base.__module__) for base in cls.__mro__)
+
+
+def inherited(owner: Any, name: str, value: Any) -> Any:
+    """`value`, or where that is missing, the class's constant of that name."""
+    constant = getattr(type(owner), name, MISSING)
+    return constant if value is MISSING and isinstance(constant, _PLAIN) else value
 
 
 def same(a: Any, b: Any) -> bool:

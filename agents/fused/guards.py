@@ -6,7 +6,7 @@ from typing import Any
 
 from torch import Tensor, nn
 
-from .footprint import MISSING, Footprint, namespace, same, unchanged
+from .footprint import MISSING, Footprint, inherited, namespace, same, unchanged
 
 _ADDRESS, _TRAINS = Tensor.data_ptr, operator.attrgetter("requires_grad")
 
@@ -60,6 +60,9 @@ class Guards:
                 terms.append(holds(f"read({label(owner)}, {label(name)})", value))
             elif value is MISSING:
                 terms.append(f"{label(name)} not in {label(namespace(owner))}")
+            elif inherited(owner, name, MISSING) is value:
+                place = f"{label(namespace(owner))}.get({label(name)}, {label(value)})"
+                terms.append(holds(place, value))
             else:
                 terms.append(holds(f"{label(namespace(owner))}[{label(name)}]", value))
         for _, collection, before in self._collections.values():
@@ -91,4 +94,4 @@ def _is_slot(owner: Any, name: str) -> bool:
 def _read(owner: Any, name: str) -> Any:
     if _is_slot(owner, name):
         return getattr(owner, name, MISSING)
-    return namespace(owner).get(name, MISSING)
+    return inherited(owner, name, namespace(owner).get(name, MISSING))

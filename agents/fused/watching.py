@@ -1,6 +1,8 @@
 """Following a function's Python code as it is recorded, to find what a replay would leave out."""
 
 import contextlib
+import gc
+import signal
 import sys
 from collections.abc import Iterator
 from types import FrameType
@@ -20,22 +22,27 @@ _SEEDING = {"default_rng", "manual_seed", "Generator"}
 @contextlib.contextmanager
 def watching(recorder: Recorder, footprint: Footprint) -> Iterator[None]:
     """Grow `footprint` before each function runs, and refuse calls that cannot be undone."""
-    importing: list[FrameType] = []
+    aside: list[
+        FrameType
+    ] = []  # An import or a signal's handler, which is not the function's doing.
+    handlers = {getattr(signal.getsignal(x), "__code__", None) for x in signal.valid_signals()}
 
     def watch(frame: FrameType, event: str, called: Any) -> None:
-        if importing:
-            if event == "return" and frame is importing[0]:
-                importing.clear()
+        if aside:
+            if event == "return" and frame is aside[0]:
+                aside.clear()
         elif recorder.busy or (module := frame.f_globals.get("__name__")) == __name__:
             return
-        elif event == "call" and str(module).startswith("importlib"):
-            importing.append(frame)
+        elif event == "call" and (str(module).startswith("importlib") or frame.f_code in handlers):
+            aside.append(frame)
         elif event == "call" and frame.f_globals.get("__package__") != __package__:
             _enter(frame, is_library(module), recorder, footprint)
         elif event == "c_call" and frame.f_globals.get("__package__") != __package__:
             _check(called, is_library(module), recorder)
 
     profiler: Any = sys.getprofile()
+    collecting = gc.isenabled()
+    gc.disable()  # Nor are finalizers.
     sys.setprofile(watch)
     try:
         yield
@@ -44,6 +51,8 @@ def watching(recorder: Recorder, footprint: Footprint) -> Iterator[None]:
             sys.setprofile(profiler)
         else:
             profiler.enable()  # cProfile's.
+        if collecting:
+            gc.enable()
 
 
 def _enter(frame: FrameType, library: bool, recorder: Recorder, footprint: Footprint) -> None:

@@ -1,77 +1,22 @@
-"""The algorithms, and that both engines compute them alike."""
+"""DQN, DDPG and TD3, and what all agents share."""
 
 import numpy as np
 import pytest
 import torch
 from gymnasium.spaces import Box, Discrete
-from toy_envs import ACTIONS, OBSERVATIONS
+from making import AGENTS, ENGINES, TD3, make, numbers, random_batch, train
+from toy_envs import ACTIONS
 
-from relive.agents import DDPG, DQN, build_agent
+from relive.agents import DDPG, DQN, SAC
 from relive.agents.exploration import EpsilonGreedy, Noise
-from relive.memory import Batch
-from relive.training.config.compose import load_config
-
-TD3 = {"twin": True, "smoothing": 0.2, "smoothing_clip": 0.3, "actor_delay": 2}
-ENGINES = ["torch", "fused"]
 
 
-def make(cls, engine, obs=OBSERVATIONS["vector"], **changes):
-    config = load_config(f"agent/{cls.__name__.lower()}") | {"hidden": [16, 16]} | changes
-    options = {
-        name: 100 if config[name] == "${schedule_steps}" else config[name]
-        for name in cls.Options.model_fields
-    }
-    action = ACTIONS["discrete" if cls is DQN else "lopsided"]
-    return build_agent(cls, obs, action, cls.Options(**options), 0, engine)[0]
-
-
-def random_batch(agent, seed, count=16):
-    rng, spaces = np.random.default_rng(seed), agent.policy
-    for space in (spaces.observation_space, spaces.action_space):
-        space.seed(seed)
-    obs, action, next_obs = (
-        np.array([space.sample() for _ in range(count)])
-        for space in (spaces.observation_space, spaces.action_space, spaces.observation_space)
-    )
-    reward, discount = 2 * rng.normal(size=count), rng.choice([0, 0.9], count)
-    return Batch(obs, action, reward, next_obs, discount, rng.random(count), np.arange(count))
-
-
-def numbers(agent):
-    return np.concatenate([learner.data.numpy() for learner in agent.learners.values()], axis=1)
-
-
-COMMON = [
-    {}, {"loss": "huber"}, {"loss": "mse"}, {"max_grad_norm": 0.05}, {"max_grad_norm": None},
-    {"tau": 0.1, "target_every": 0}, {"tau": 1, "target_every": 3}, {"lr_final": 0, "lr_steps": 9},
-    {"hidden": []}, {"hidden": [7, 130, 9]}, {"scale_obs": True}, {"obs": OBSERVATIONS["multi"]},
-]  # fmt: skip
-VARIANTS = [(cls, changes) for cls in (DQN, DDPG) for changes in COMMON]
-VARIANTS += [(DQN, {"double": False}), (DDPG, {"noise": "ou"}), (DDPG, TD3)]
-VARIANTS += [(DDPG, {key: value}) for key, value in TD3.items()]
-
-
-@pytest.mark.parametrize(("cls", "changes"), VARIANTS)
-def test_engines_agree_update_by_update(cls, changes):
-    reference, fused = (make(cls, engine, **changes) for engine in ENGINES)
-    assert (reference.engine, fused.engine) == ("torch", "fused")
-    for step in range(1, 13):
-        batch = random_batch(reference, step, count=16 if step % 3 else 5)
-        for agent in (reference, fused):
-            agent.advance(step)
-        np.testing.assert_allclose(fused.act(batch.obs), reference.act(batch.obs), atol=1e-5)
-        np.testing.assert_allclose(fused.td_errors(batch), reference.td_errors(batch), atol=1e-4)
-        ours, theirs = fused.update(batch), reference.update(batch)
-        np.testing.assert_allclose(ours.td_errors, theirs.td_errors, atol=1e-4)
-        assert ours.metrics == pytest.approx(theirs.metrics, abs=1e-4)
-        for row, expected in zip(numbers(fused), numbers(reference), strict=True):
-            assert np.linalg.norm(row - expected) <= 1e-4 * np.linalg.norm(expected)
-
-
-def test_the_optimizer_is_torchs_adam_with_clipping():
-    learner = make(DQN, "torch").q
+@pytest.mark.parametrize("decay", [0, 0.3])
+def test_the_optimizer_is_torchs_adamw_with_clipping(decay):
+    learner = make(DQN, "torch", weight_decay=decay).q
     twin = make(DQN, "torch").q.online
-    adam, x = torch.optim.Adam(twin.parameters(), 0.01), torch.linspace(-1, 1, 12).view(4, 3)
+    adam = torch.optim.AdamW(twin.parameters(), 0.01, weight_decay=decay)
+    x = torch.linspace(-1, 1, 12).view(4, 3)
     for _ in range(20):
         learner.minimize(learner.online(x).square().sum(), 0.01, 0.5)
         adam.zero_grad()
@@ -113,14 +58,40 @@ def test_td3_takes_the_lower_critic_and_delays_the_actor():
 
 
 @pytest.mark.parametrize("engine", ENGINES)
+def test_td3_values_the_target_action_with_clipped_noise(engine):
+    agent = make(DDPG, engine, action=Box(-1, 1, (1,)), **TD3, hidden=[])
+    agent.actor.data[:2] = 0
+    for critic in agent.critics:
+        critic.data[:2] = 0
+        critic.data[1, -2] = 1  # The target's Q is the action itself.
+    batch = random_batch(agent, 0, 4000)._replace(reward=np.ones(4000), discount=np.ones(4000))
+    noise = agent.update(batch).td_errors - 1
+    assert (noise.min(), noise.max()) == pytest.approx((-0.3, 0.3), abs=1e-6)
+    assert (abs(noise) > 0.299).mean() == pytest.approx(0.134, abs=0.02)  # Beyond 1.5 σ.
+
+
+@pytest.mark.parametrize("cls", [DDPG, SAC])
+def test_the_actor_has_its_own_rate_on_the_same_schedule(cls):
+    agent = make(cls, lr=1e-2, actor_lr=1e-4, lr_final=0, lr_steps=10, actor_delay=1)
+    before = [learner.data[0].clone() for learner in (agent.actor, agent.critics[0])]
+    train(agent, [5])
+    after = [learner.data[0] for learner in (agent.actor, agent.critics[0])]
+    steps = [float((new - old).abs().max()) for new, old in zip(after, before, strict=True)]
+    assert steps == pytest.approx([5e-5, 5e-3], rel=0.01)  # Adam's first step is the rate itself.
+
+
+@pytest.mark.parametrize("engine", ENGINES)
 @pytest.mark.parametrize("loss", ["huber", "mse"])
-@pytest.mark.parametrize("cls", [DQN, DDPG])
+@pytest.mark.parametrize("cls", AGENTS)
 def test_weights_scale_the_gradient(cls, loss, engine):
     whole, halved = (make(cls, engine, loss=loss, max_grad_norm=None) for _ in range(2))
     batch = random_batch(whole, 0)
     whole.update(batch)
     halved.update(batch._replace(weight=batch.weight / 2))
-    np.testing.assert_allclose(numbers(halved)[2], numbers(whole)[2] / 2, atol=1e-6)
+    trained = slice(-1 if cls is SAC else None)  # The temperature follows a weighted mean.
+    np.testing.assert_allclose(
+        numbers(halved)[2, trained], numbers(whole)[2, trained] / 2, atol=1e-5
+    )
 
 
 @pytest.mark.parametrize("engine", ENGINES)

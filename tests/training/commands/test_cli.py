@@ -8,11 +8,10 @@ from pathlib import Path
 
 import gymnasium as gym
 import pytest
-import yaml
 from helpers import CHILD_ENV, ROOT, SMALL, curves, summary
 
 from relive.training.config import catalog
-from relive.training.config.compose import compose
+from relive.training.config.compose import compose, load_config
 from relive.training.config.plan import make_plan
 from relive.training.config.request import read_request
 
@@ -138,8 +137,11 @@ def test_names_are_forgiving_and_the_command_line_beats_presets():
 def test_every_preset_composes(tuned):
     env, agent = tuned.replace("Atari", "Pong").split("_")
     composed = compose({"env": env, "agent": agent}, [], None)
-    values = yaml.safe_load((catalog.CONFIGS / "tuned" / f"{tuned}.yaml").read_text())
-    assert composed.steps == values.get("steps", composed.steps) == composed.schedule_steps
+    values = load_config(f"tuned/{tuned}")
+    for base in values.pop("defaults", []):
+        values = (load_config(f"tuned/{base}") if isinstance(base, str) else {}) | values
+    assert composed.steps == values["steps"] == composed.schedule_steps
+    assert values["agent"].items() <= composed.agent.items()
     lap = compose({"env": env, "agent": agent, "memory/sampler": "lap"}, [], None)
     assert lap.agent["loss"] == "huber"
     if env == "Pong":

@@ -1,0 +1,271 @@
+"""Both engines compute the same, whatever a user edits."""
+
+import copy
+import itertools
+import random
+import signal
+import time
+
+import numpy as np
+import pytest
+import torch
+from gymnasium.spaces import Dict, MultiBinary, MultiDiscrete
+from making import AGENTS, ENGINES, TD3, assert_alike, build, make, numbers, random_batch, train
+from toy_envs import OBSERVATIONS
+
+from relive.agents import DDPG, DQN, SAC, Agent, Rainbow, learner
+
+COMMON = [
+    {"loss": "huber", "max_grad_norm": 0.05, "tau": 0.1, "target_every": 0, "layer_norm": True},
+    {"loss": "mse", "max_grad_norm": None, "tau": 1, "target_every": 3, "weight_decay": 0.5},
+    {"hidden": [], "lr_final": 0, "lr_steps": 5, "scale_obs": True},
+    {"hidden": [7, 130, 9], "obs": OBSERVATIONS["nested"]},
+]
+MASKED = Dict(observation=OBSERVATIONS["vector"], legal_actions=MultiBinary(3))
+VARIANTS = [(cls, changes) for cls in AGENTS for changes in COMMON] + [
+    (DQN, {"double": False, "dueling": True, "obs": MASKED}),
+    (DQN, {"dueling": True, "dueling_streams": 1, "action": MultiDiscrete([9, 4, 5])}),
+    (Rainbow, {"noisy": False, "quantiles": 1, "dueling": False, "double": False}),
+    (Rainbow, {"action": MultiBinary(7)}),
+    (DDPG, {"noise": "ou", "actor_lr": 1e-4}),
+    (DDPG, TD3),
+    (SAC, {"twin": False, "actor_delay": 2, "learn_temperature": False}),
+    (SAC, {"obs": Dict(eye=OBSERVATIONS["gray"], ear=OBSERVATIONS["vector"])}),
+]
+
+
+@pytest.mark.parametrize(("cls", "changes"), VARIANTS)
+def test_engines_agree_update_by_update(cls, changes):
+    reference, fused = (make(cls, engine, **changes) for engine in ENGINES)
+    fused.torch_engine.on_fallback = pytest.fail
+    for step in range(1, 7):
+        batch = random_batch(reference, step, count=16 if step % 3 else 5)
+        for agent in (reference, fused):
+            agent.advance(step)
+        np.testing.assert_allclose(fused.act(batch.obs), reference.act(batch.obs), atol=1e-4)
+        ours, theirs = fused.update(batch), reference.update(batch)
+        np.testing.assert_allclose(ours.td_errors, theirs.td_errors, atol=1e-4)
+        assert ours.metrics == pytest.approx(theirs.metrics, abs=1e-4)
+        np.testing.assert_allclose(fused.td_errors(batch), reference.td_errors(batch), atol=1e-4)
+        assert_alike(fused, reference)
+    if "eye" not in str(changes):
+        functions = fused.torch_engine._functions.values()
+        assert not [
+            op for f in functions for x in f.replays.values() for op in x.tape.through_torch
+        ]
+
+
+@pytest.mark.parametrize("cls", AGENTS)
+def test_recording_changes_nothing(cls):
+    reference, fused = (make(cls, engine) for engine in ENGINES)
+    np.testing.assert_equal(fused.state(), reference.state())
+
+
+@pytest.mark.parametrize("cls", AGENTS)
+def test_nan_is_never_hidden(cls):
+    agent = make(cls)
+    batch = random_batch(agent, 0)
+    batch.obs[3, 0] = np.nan
+    assert np.isnan(sum(agent.update(batch).metrics.values()))
+
+
+@pytest.mark.parametrize(
+    ("owner", "name", "value"),
+    [
+        (learner, "EPSILON", 0.1),
+        (learner, "BETA1", 0.0),
+        (Agent, "loss", lambda self, errors, weight: (weight * errors.abs()).mean()),
+        (learner.Learner, "follow", lambda self, tau: self.data[1].mul_(0.5)),
+    ],
+)
+@pytest.mark.parametrize("when", ["before", "later"])
+def test_an_edit_to_the_library_is_obeyed(owner, name, value, when, monkeypatch):
+    usual = train(make(DDPG), range(6))
+    if when == "before":
+        monkeypatch.setattr(owner, name, value)
+    agents = [train(make(DDPG, engine), range(3)) for engine in ENGINES]
+    monkeypatch.setattr(owner, name, value)
+    reference, fused = (train(agent, range(3, 6)) for agent in agents)
+    assert_alike(fused, reference)
+    with pytest.raises(AssertionError):
+        assert_alike(fused, usual)
+
+
+SHARED = {"calls": 0}
+CALLS = 0
+
+
+def count_on_self(self):
+    self.calls = getattr(self, "calls", 0) + 1
+    return self.calls
+
+
+def count_on_class(self):
+    type(self).tally += 1
+    return self.tally
+
+
+def count_in_a_global(self):
+    global CALLS
+    CALLS += 1
+    return CALLS
+
+
+def count_in_a_dict(self):
+    SHARED["calls"] += 1
+    return SHARED["calls"]
+
+
+def count_in_a_list(self):
+    self.seen.append(None)
+    return len(self.seen)
+
+
+def count_in_an_array(self):
+    self.array += 1
+    return float(self.array[0])
+
+
+def count_in_a_closure():
+    calls = 0
+
+    def count(self):
+        nonlocal calls
+        calls += 1
+        return calls
+
+    return count
+
+
+def edited(factor):
+    """A DQN whose loss is multiplied by `factor(agent)`."""
+
+    class Edited(DQN):
+        tally, boost, weight = 0, 1.0, factor
+
+        def build(self, *spaces):
+            super().build(*spaces)
+            self.seen, self.array, self.ticks = [], np.zeros(1), itertools.count(1)
+            self.dial, self.held = torch.ones(()), {"boost": 1.0}
+
+        def advance(self, step):
+            super().advance(step)
+            if step >= 10_000:
+                self.boost = self.held["boost"] = 5.0
+                self.dial.fill_(5)
+
+        def loss(self, errors, weight):
+            return self.weight() * super().loss(errors, weight)
+
+    return Edited
+
+
+STEPS = range(9_997, 10_003)
+FROM_THE_START = {
+    "writes Python state": [
+        lambda: count_on_self, lambda: count_on_class, lambda: count_in_a_global,
+        lambda: count_in_a_dict, lambda: count_in_a_list, lambda: count_in_an_array,
+        count_in_a_closure,
+    ],
+    "draws from a Python or NumPy generator": [
+        lambda: lambda self: self.rng.random(),
+        lambda: lambda self: random.random(),
+        lambda: lambda self: np.random.rand(),  # noqa: NPY002
+    ],
+    "calls next": [lambda: lambda self: next(self.ticks)],
+    "calls time": [lambda: lambda self: time.time() * 0 + 2],
+    "takes a number out of a tensor": [lambda: lambda self: self.dial.item()],
+    "takes numbers out of a tensor": [lambda: lambda self: self.dial.tolist()],
+    "reads a Python value that changes (step)": [lambda: lambda self: 1 + 4 * (self.step > 9999)],
+}  # fmt: skip
+
+
+def both_engines(factory):
+    global CALLS
+    found = []
+    for engine in ("torch", "auto"):
+        CALLS = SHARED["calls"] = 0
+        random.seed(0)
+        np.random.seed(0)  # noqa: NPY002
+        agent, why = build(edited(factory()), engine, max_grad_norm=None)
+        agent.torch_engine.on_fallback = (said := []).append
+        found.append(train(agent, STEPS))
+    assert_alike(*found)
+    return found[1], why, said
+
+
+@pytest.mark.parametrize(
+    ("reason", "factory"), [(key, x) for key, edits in FROM_THE_START.items() for x in edits]
+)
+def test_code_that_a_replay_cannot_stand_for_runs_on_torch_and_says_why(reason, factory):
+    agent, why, _ = both_engines(factory)
+    assert agent.engine == "torch" and reason in why
+    with pytest.raises(ValueError, match="engine=fused is not possible"):
+        make(edited(factory()), "fused")
+
+
+@pytest.mark.parametrize("factor", [lambda self: self.boost, lambda self: self.held["boost"]])
+def test_an_edit_that_begins_late_is_obeyed_and_resumes_exactly(factor):
+    agent, why, said = both_engines(lambda: factor)
+    assert why is None and len(said) == 3 and "reads a Python value that changes" in said[0]
+    resumed = make(edited(factor), max_grad_norm=None)
+    resumed.restore(train(make(edited(factor), max_grad_norm=None), STEPS[:4]).state())
+    np.testing.assert_equal(numbers(train(resumed, STEPS[4:])), numbers(agent))
+
+
+@pytest.mark.parametrize("factor", [lambda self: self.dial, lambda self: torch.rand(()) + 1])
+def test_tensors_that_change_and_torchs_draws_stay_fused(factor):
+    before = torch.get_rng_state()
+    agent, why, said = both_engines(lambda: factor)
+    assert why is None and not said and torch.equal(torch.get_rng_state(), before)
+    resumed = make(edited(factor), max_grad_norm=None)
+    resumed.restore(train(make(edited(factor), max_grad_norm=None), STEPS[:4]).state())
+    np.testing.assert_equal(numbers(train(resumed, STEPS[4:])), numbers(agent))
+
+
+@pytest.mark.parametrize(
+    "edit",
+    [
+        lambda agent: agent.q.online.layers[0].requires_grad_(False),
+        lambda agent: agent.q.online.layers[0].register_forward_hook(lambda _, x, out: 2 * out),
+        lambda agent: setattr(agent, "loss", lambda errors, weight: errors.abs().mean()),
+        lambda agent: setattr(agent, "max_norm", 0.01),
+    ],
+)
+def test_an_edit_to_a_live_agent_is_obeyed(edit):
+    agents = [train(make(DQN, engine), range(2)) for engine in ENGINES]
+    for agent in agents:
+        edit(agent)
+        train(agent, range(2, 5))
+    assert_alike(*agents)
+
+
+def test_an_agent_that_overrides_learn_gets_tensors_and_numpy_back():
+    class Old(DQN):
+        def learn(self, batch):
+            assert all(isinstance(x, torch.Tensor) for x in batch)
+            errors, metrics = found = super().learn(batch)
+            assert isinstance(errors, np.ndarray) and type(metrics["loss/q"]) is float
+            return found
+
+    agent, why = build(Old, "auto")
+    assert agent.engine == "torch" and "overrides learn" in why
+    assert_alike(train(agent, range(3)), train(make(DQN), range(3)))
+
+
+def test_a_copy_of_an_agent_acts_with_its_own_weights():
+    agent = make(DDPG)
+    obs = random_batch(agent, 0, count=1).obs
+    before, twin = agent.policy(obs), copy.deepcopy(agent)
+    train(agent, range(9))
+    assert (agent.policy(obs) != before).any()
+    np.testing.assert_array_equal(twin.policy(obs), before)
+
+
+def test_a_signal_that_arrives_while_recording_is_not_blamed_on_the_agent():
+    usual = signal.signal(signal.SIGUSR1, lambda *_: time.time())
+    try:
+        agent = make(edited(lambda self: signal.raise_signal(signal.SIGUSR1) or 1), "auto")
+    finally:
+        signal.signal(signal.SIGUSR1, usual)
+    assert agent.engine == "fused"

@@ -1,0 +1,80 @@
+"""Units do not matter."""
+
+import numpy as np
+import pytest
+from gymnasium.spaces import Box
+from hypothesis import given
+from hypothesis import strategies as st
+from making import AGENTS, assert_alike, make, random_batch
+
+from relive.agents import DQN, Policy
+from relive.agents.normalization import Readings, Rewards
+
+ON = {"normalize_obs": True, "normalize_reward": True}
+
+
+def normalized(column):
+    rows = np.float32(column)[:, None]
+    (readings := Readings(1)).add(rows)
+    return readings.normalize(rows)[:, 0]
+
+
+@given(st.integers(-20, 20), st.sampled_from([0, -30, 5000]))
+def test_a_gaussian_reading_becomes_standard_in_any_units(power, zero):
+    values = np.random.default_rng(0).normal(size=3000)
+    np.testing.assert_allclose(normalized((values + zero) * 10.0**power), values, 0.03, 0.05)
+
+
+@pytest.mark.parametrize("value", [0, 0.1, -3e30])
+def test_a_reading_that_never_changes_is_zero(value):
+    assert not normalized(np.full(1000, value)).any()
+
+
+@pytest.mark.parametrize("every", [100, 10_000])
+def test_a_rare_reading_is_not_blown_up(every):
+    assert 2 < normalized(7.0 * (np.arange(1, 50_001) % every == 0)).max() < 3.5
+
+
+def test_a_wild_reading_is_clipped_and_nan_stays():
+    (readings := Readings(1)).add(np.float32([[0], [1]]))
+    found = readings.normalize(np.float32([[1e9], [-1e9], [np.nan]]))
+    np.testing.assert_equal(found[:, 0], [10, -10, np.nan])
+
+
+@pytest.mark.parametrize(
+    ("rewards", "clip", "scale"),
+    [([0] * 9, np.inf, 1), ([0] * 999 + [-500], np.inf, 500), ([1, -3], np.inf, 2.5), ([9], 2, 2)],
+)
+def test_the_rewards_scale_is_that_of_a_typical_one(rewards, clip, scale):
+    (found := Rewards()).add(rewards, clip)
+    assert found.scale == scale
+
+
+@pytest.mark.parametrize("cls", AGENTS)
+def test_learning_is_the_same_in_other_units_and_values_are_raw(cls):
+    """Huber's bend and the gradient's limit have a hidden unit."""
+    plain, other = (make(cls, **ON, loss="huber", max_grad_norm=0.1) for _ in range(2))
+    for seed in range(5):
+        batch = random_batch(plain, seed)
+        obs, next_obs = (x * np.float32([1e-3, 1, 1e4]) + 2e-3 for x in (batch.obs, batch.next_obs))
+        scaled = batch._replace(obs=obs, next_obs=next_obs, reward=batch.reward * 1e4)
+        updates = []
+        for agent, given_batch in ((plain, batch), (other, scaled)):
+            agent.update_statistics(given_batch.obs, given_batch.reward, None)
+            updates.append(agent.update(given_batch))
+        np.testing.assert_allclose(updates[1].td_errors, updates[0].td_errors, atol=1e-4)
+    assert_alike(other, plain, 1e-3)
+    assert updates[1].metrics["train/q"] == pytest.approx(1e4 * updates[0].metrics["train/q"], 0.01)
+    np.testing.assert_allclose(other.value(obs), 1e4 * plain.value(batch.obs), atol=5)
+
+
+@pytest.mark.parametrize("dtype", [np.uint8, np.float32])
+def test_a_dim_image_is_brightened_and_bytes_stay_bytes(dtype):
+    agent = make(DQN, obs=Box(0, 255, (9, 9, 2), dtype), **ON)
+    images = np.random.default_rng(0).integers(4, size=(20, 9, 9, 2)).astype(dtype)
+    agent.update_statistics(images, [], None)
+    encoded = agent.policy.encode(images)
+    assert encoded.dtype == dtype and encoded.shape == (20, 2, 9, 9)
+    assert np.corrcoef(encoded.ravel(), images.transpose(0, 3, 1, 2).ravel())[0, 1] > 0.99
+    assert 0.3 < encoded.std() / agent.policy.encode.peak < 1.2
+    np.testing.assert_equal(Policy.from_state(agent.policy.state()).encode(images), encoded)
