@@ -161,6 +161,10 @@ class Encoder:
         self.is_normalized = True
         for part in self.parts:
             part.normalize()
+        goals = [x for x in self.vectors if x.route in (("achieved_goal",), ("desired_goal",))]
+        # Hindsight puts one in the other's place, so a goal that never moves must not become 0.
+        if len(goals) == 2 and goals[0].size == goals[1].size and all(x.readings for x in goals):
+            goals[1].readings = goals[0].readings
 
     def observe(self, obs: Any) -> None:
         for part in self.parts:

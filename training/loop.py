@@ -21,15 +21,16 @@ def train_until(run: Run, last_step: int, stop: Stop, deadline: float) -> None:
     own_errors = settings.priorities.newcomer == "error"
 
     while progress.step < last_step and stop.signal is None:
+        obs = episodes.obs
         if episodes.unplayed is not None:
             actions = episodes.unplayed
         elif progress.step < warmup:
-            actions = agent.act_in_warmup(episodes.obs)
+            actions = agent.act_in_warmup(obs)
         else:
-            actions = agent.act(episodes.obs)
+            actions = agent.act(obs)
 
         steps, ended = episodes.step(actions)
-        agent.update_statistics(episodes.obs, [step.reward for step in steps], settings.reward_clip)
+        agent.update_statistics(obs, [step.reward for step in steps], settings.reward_clip)
         for stream, step in enumerate(steps):
             memory.add(*step, stream, _own_error(run, step) if own_errors else None)
         for stream, episode in ended.items():

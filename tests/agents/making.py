@@ -25,7 +25,8 @@ def options_for(cls, **changes):
 
 def build(cls, engine, obs=OBSERVATIONS["vector"], action=None, seed=0, **changes):
     """The agent, and why it is not on the fused engine."""
-    action = action or ACTIONS["discrete" if issubclass(cls, DQN) else "lopsided"]
+    if action is None:
+        action = ACTIONS["discrete" if issubclass(cls, DQN) else "lopsided"]
     return build_agent(cls, obs, action, options_for(cls, **changes), seed, engine)
 
 

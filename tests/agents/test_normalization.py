@@ -2,7 +2,7 @@
 
 import numpy as np
 import pytest
-from gymnasium.spaces import Box
+from gymnasium.spaces import Box, Dict
 from hypothesis import given
 from hypothesis import strategies as st
 from making import AGENTS, assert_alike, make, random_batch
@@ -78,3 +78,11 @@ def test_a_dim_image_is_brightened_and_bytes_stay_bytes(dtype):
     assert np.corrcoef(encoded.ravel(), images.transpose(0, 3, 1, 2).ravel())[0, 1] > 0.99
     assert 0.3 < encoded.std() / agent.policy.encode.peak < 1.2
     np.testing.assert_equal(Policy.from_state(agent.policy.state()).encode(images), encoded)
+
+
+def test_a_goal_that_never_moves_is_in_the_units_of_what_is_achieved():
+    agent = make(DQN, obs=Dict(achieved_goal=Box(0, 9, (1,)), desired_goal=Box(0, 9, (1,))), **ON)
+    places = np.float32([[1], [2], [3]])
+    agent.update_statistics({"achieved_goal": places, "desired_goal": 0 * places + 9}, [], None)
+    achieved, desired = agent.policy.encode({"achieved_goal": places, "desired_goal": places}).T
+    assert achieved.tolist() == desired.tolist() and len(set(desired)) == 3

@@ -19,6 +19,7 @@ from ..saving.policy_file import BEST, TrainedPolicy, policy_state, save_policy
 from .console import Console
 from .episode_table import MAX_COLUMNS
 from .signals import Interrupted, Stop, interruptible
+from .symptoms import symptoms
 from .waiting import PAUSE_SECONDS, Playing
 
 
@@ -41,7 +42,7 @@ class Supervisor:
         """The step of the newest checkpoint in `folder`."""
         self._saved_time = time.monotonic()
         self.best = best_score(folder, run.progress, saved_at is not None, console.say)
-        self._recent_return = "-"
+        self._recent_return, self._examined_at = "-", run.progress.step
         self._clock = run.progress.step, run.progress.seconds["train"]
 
     def finish(self, stop: Stop, callback: Callback | None = None) -> str | None:
@@ -75,6 +76,7 @@ class Supervisor:
                     self._save_if_due(stop, done)
                 if settings.eval.is_enough(progress.score):
                     reason = "stop_at"
+                self._look_for_symptoms(reason is not None)
                 if reason is not None or stop.signal is not None:
                     self.save()
                     return reason
@@ -141,6 +143,14 @@ class Supervisor:
         if every and self._due(progress.diagnosed_at, every, done):
             progress.diagnosed_at = progress.step
             run.diagnostics.log(run.memories.named, run.board, progress.step)
+
+    def _look_for_symptoms(self, ending: bool) -> None:
+        """At each quarter of the run. What still holds at its end is said again."""
+        step, quarter = self.run.progress.step, max(1, self.run.settings.steps // 4)
+        if ending or self._due(self._examined_at, quarter, False):
+            self._examined_at = step
+            for topic, words in symptoms(self.run):
+                self.console.say_once(f"{topic} {ending}", f"Warning at step {step:,}: {words}.")
 
     def _ask(self, callback: Callback) -> bool:
         """Whether the caller wants to stop. The run is saved if the caller's code raises."""

@@ -1,0 +1,81 @@
+"""Signs that learning has gone wrong although nothing has failed, each with a likely cure."""
+
+from collections.abc import Iterator
+
+import numpy as np
+from gymnasium.spaces import Dict
+
+from ...memory import Memory
+from ...memory.toolkit import read_transitions
+from ..run import Run
+
+_STATES = 128
+_LEAST_STEPS = 1000
+"""After the warm-up. Before that, nothing is expected of an agent."""
+
+
+def symptoms(run: Run) -> Iterator[tuple[str, str]]:
+    """Each with a topic. Looking for them draws no random number and changes nothing."""
+    memories = [memory for memory in run.memories.named.values() if len(memory)]
+    if run.progress.step < run.settings.warmup + _LEAST_STEPS or not memories:
+        return
+    records = np.concatenate(
+        [m.table.records[: len(m)][["reward", "terminated"]] for m in memories]
+    )
+    limit = run.settings.reward_clip or np.inf
+    rewards, ends = np.clip(records["reward"], -limit, limit), records["terminated"]
+    obs = _some_observations(memories[0])
+    relabels = run.settings.memory.hindsight is not None
+    if rewards.min() == rewards.max() and not (relabels or (ends.any() and rewards[0])):
+        yield "reward", _nothing_to_learn(run, float(rewards[0]))
+    elif rewards.any() and not relabels:
+        yield from _impossible_values(run, run.agent.value(obs), rewards, ends)
+    if run.agent.policy.choices is None:
+        yield from _stuck_actions(run, run.agent.policy(obs))
+
+
+def _some_observations(memory: Memory) -> object:
+    slots = np.unique(np.linspace(0, len(memory) - 1, _STATES).astype(np.int64))
+    return read_transitions(memory.table, memory.storage, slots).obs
+
+
+def _nothing_to_learn(run: Run, reward: float) -> str:
+    seen = f"every reward in the replay buffer is {reward:g}, and no episode in it has terminated"
+    cure = "agent.noise=ou agent.sigma=0.8" if "sigma" in run.settings.agent else "warmup=20000"
+    cure = "agent.epsilon_hold=20" if "epsilon_hold" in run.settings.agent else cure
+    if isinstance(run.raw_space, Dict) and "desired_goal" in run.raw_space.spaces:
+        cure = "memory=her"
+    return (
+        f"{seen if reward else 'no reward has been seen in the replay buffer'}, so there is "
+        f"nothing to learn from. Try {cure}, or a reward for getting closer"
+    )
+
+
+def _impossible_values(
+    run: Run, values: np.ndarray, rewards: np.ndarray, ends: np.ndarray
+) -> Iterator[tuple[str, str]]:
+    """No return exceeds that of the best reward at every step, and then the best ending."""
+    if (gamma := run.agent.options.gamma) == 1:
+        return
+    low, high = (
+        float(end(rewards[~ends], initial=0)) / (1 - gamma) + float(end(rewards[ends], initial=0))
+        for end in (np.min, np.max)
+    )
+    if not low - 2 * (high - low) <= (mean := float(values.mean())) <= high + 2 * (high - low):
+        cure = "agent.layer_norm=true, a lower agent.lr, or a lower agent.gamma"
+        if run.agent.options.layer_norm:
+            cure = "a lower agent.lr or agent.gamma, or agent.weight_decay=0.1"
+        possible = f"the rewards allow returns only from {low:.3g} to {high:.3g}"
+        yield "values", f"Q values average {mean:.3g}, but {possible}. Try {cure}"
+
+
+def _stuck_actions(run: Run, actions: np.ndarray) -> Iterator[tuple[str, str]]:
+    unit = run.agent.policy.scale.to_unit(actions)
+    stuck = np.flatnonzero((unit > 0.98).all(axis=0) | (unit < -0.98).all(axis=0))
+    if len(stuck):
+        cure = "a lower agent.actor_lr" + ", or agent=sac" * (
+            run.settings.choices["agent"] != "sac"
+        )
+        which = "the action" if unit.shape[1] == 1 else f"action {', '.join(map(str, stuck))}"
+        where = f"{which} is stuck at a bound, whatever the observation"
+        yield "actions", f"{where}. Unless that is the best policy, try {cure}"
