@@ -110,6 +110,8 @@ class Footprint:
     def _follow(self, owner: Any, before: dict[str, Any], names: set[str]) -> None:
         for name in names:
             value = before.get(name, MISSING)
+            if isinstance(value, types.ModuleType) and is_library(value.__name__):
+                continue
             # An instance may come to hide its class's method or constant.
             hides = not isinstance(owner, type | dict) and hasattr(type(owner), name)
             if value is not MISSING or (hides and _is_users(type(owner), name)):

@@ -1,14 +1,14 @@
 """Checking before each replay that the Python values which it stands on are what they were."""
 
 import inspect
-import operator
+from operator import attrgetter, contains, getitem
 from typing import Any
 
 from torch import Tensor, nn
 
 from .footprint import MISSING, Footprint, inherited, namespace, same, unchanged
 
-_ADDRESS, _TRAINS = Tensor.data_ptr, operator.attrgetter("requires_grad")
+_TRAINS = attrgetter("requires_grad")
 
 
 class Guards:
@@ -17,74 +17,77 @@ class Guards:
     def __init__(self) -> None:
         self._slots: dict[tuple[int, str], tuple[Any, str, Any]] = {}
         self._collections: dict[int, tuple[str, Any, Any]] = {}
-        self._tensors: dict[int, tuple[str, Tensor, int, bool]] = {}
+        self._tensors: dict[int, tuple[str, Tensor, Any]] = {}
         self._arrange()
 
     def add(self, footprint: Footprint) -> None:
         self._slots = footprint.slots | self._slots
         self._collections = {id(x[1]): x for x in footprint.collections} | self._collections
-        tensors = {id(x): (name, x, _ADDRESS(x), _TRAINS(x)) for name, x, _ in footprint.tensors}
-        self._tensors = tensors | self._tensors
+        for name, tensor, _ in footprint.tensors:
+            if "requires_grad" in footprint.names or not isinstance(tensor, nn.Parameter):
+                self._tensors.setdefault(id(tensor), (name, tensor, _mark(tensor)))
         self._arrange()
 
     def changed(self) -> str | None:
         """The name of a value that differs."""
-        if self._passes_quickly():
-            return None
+        try:
+            if self._pass_quickly():
+                return None
+        except (LookupError, AttributeError, ValueError, RuntimeError):
+            pass  # One has gone, or has become another array.
         for owner, name, value in self._slots.values():
             if not same(_read(owner, name), value):
                 return name
         for name, collection, before in self._collections.values():
             if not unchanged(collection, before):
                 return name
-        for name, tensor, address, trains in self._tensors.values():
-            if (_ADDRESS(tensor), _TRAINS(tensor)) != (address, trains):
+        for name, tensor, mark in self._tensors.values():
+            if _mark(tensor) != mark:
                 return f"a tensor in {name}"
+        self._arrange()  # An equal value has moved, from a class to its instance.
         return None
 
+    def _pass_quickly(self) -> bool:
+        """The same check, with each loop inside Python's own C code."""
+        return bool(
+            self._live == self._copies
+            and [*map(getitem, self._holders, self._names)] == self._values
+            and not any(map(contains, self._lackers, self._absent))
+            and [*map(_TRAINS, self._parameters), *map(Tensor.data_ptr, self._others)]
+            == self._marks
+            and [*map(getattr, self._objects, self._attributes)] == self._contents
+            and all(map(unchanged, self._rare, self._rare_copies))
+        )
+
     def _arrange(self) -> None:
-        """Write the check as one expression, which is several times quicker than a loop."""
-        terms: list[str] = []
-        known: dict[str, Any] = {"read": _read, "unchanged": unchanged}
-        labels: dict[int, str] = {}
-
-        def label(value: Any) -> str:
-            known[labels.setdefault(id(value), f"x{len(labels)}")] = value
-            return labels[id(value)]
-
-        def holds(place: str, value: Any) -> str:
-            return f"{place} {'==' if type(value) in (int, float, str) else 'is'} {label(value)}"
-
+        present, absent, slots, plain, rare = ([] for _ in range(5))  # type: ignore[var-annotated]
         for owner, name, value in self._slots.values():
             if _is_slot(owner, name):
-                terms.append(holds(f"read({label(owner)}, {label(name)})", value))
-            elif value is MISSING:
-                terms.append(f"{label(name)} not in {label(namespace(owner))}")
-            elif inherited(owner, name, MISSING) is value:
-                place = f"{label(namespace(owner))}.get({label(name)}, {label(value)})"
-                terms.append(holds(place, value))
+                slots.append((owner, name, value))
+            elif name not in namespace(owner) and same(_read(owner, name), value):
+                absent.append((namespace(owner), name))
             else:
-                terms.append(holds(f"{label(namespace(owner))}[{label(name)}]", value))
+                present.append((namespace(owner), name, value))
         for _, collection, before in self._collections.values():
-            ours = label(collection)
-            if not isinstance(before, list | dict):
-                terms.append(f"unchanged({ours}, {label(before)})")
-                continue
-            terms.append(f"len({ours}) == {len(before)}" if before else f"not {ours}")
-            for key in before if isinstance(before, dict) else range(len(before)):
-                terms.append(holds(f"{ours}[{label(key)}]", before[key]))
-        for _, tensor, address, trains in self._tensors.values():
-            if isinstance(tensor, nn.Parameter):  # Their storage is a Learner's, which checks it.
-                terms.append(f"{label(tensor)}.requires_grad is {trains}")
-            else:
-                terms.append(f"{label(tensor)}.data_ptr() == {address}")
-        self._check = eval(f"lambda: {' and '.join(terms) or True}", known)
+            (plain if isinstance(before, list | dict) else rare).append((collection, before))
+        self._holders, self._names, self._values = _columns(present, 3)
+        self._lackers, self._absent = _columns(absent, 2)
+        self._live, self._copies = _columns(plain, 2)
+        self._objects, self._attributes, self._contents = _columns(slots, 3)
+        self._rare, self._rare_copies = _columns(rare, 2)
+        tensors = sorted(self._tensors.values(), key=lambda x: not isinstance(x[1], nn.Parameter))
+        self._parameters = [x for _, x, _ in tensors if isinstance(x, nn.Parameter)]
+        self._others = [x for _, x, _ in tensors[len(self._parameters) :]]
+        self._marks = [mark for _, _, mark in tensors]
 
-    def _passes_quickly(self) -> bool:
-        try:
-            return bool(self._check())
-        except (LookupError, ValueError, RuntimeError):  # It has gone, or become an array.
-            return False
+
+def _columns(rows: list[Any], count: int) -> list[list[Any]]:
+    return [[row[n] for row in rows] for n in range(count)]
+
+
+def _mark(tensor: Tensor) -> Any:
+    """A parameter's storage is a Learner's, which checks it."""
+    return tensor.requires_grad if isinstance(tensor, nn.Parameter) else tensor.data_ptr()
 
 
 def _is_slot(owner: Any, name: str) -> bool:
