@@ -5,6 +5,7 @@ RLtools compiles itself on first use, and needs a C++ compiler and OpenBLAS's he
 
 import argparse
 import os
+import re
 import statistics
 import subprocess
 import sys
@@ -16,24 +17,41 @@ from typing import Any
 
 from harness import ROOT, print_table, read_json, run_command, use_one_core
 
-WARMUP, ROUNDS = 256, 5
+WARMUP, ROUNDS, RELEASE = 256, 5, "64124d5"
+LIKE_THEIRS = {
+    "dqn": ["agent.layer_norm=false", "agent.double=false", "agent.loss=huber"],
+    "td3": ["agent.layer_norm=false"],
+    "sac": ["agent.layer_norm=false", "agent.actor_delay=1"],
+}
+"""The same networks and updates as the peers have."""
 Timer = Callable[[], float]
 """Trains for about a second, and returns the seconds a step."""
 
 
-def relive(env: str, agent: str, width: int, steps: int, *more: str) -> Timer:
+def relive(env: str, agent: str, width: int, steps: int, *more: str, root: Path = ROOT) -> Timer:
+    sizes = f"agent.hidden=[{width},{width}]", f"batch_size={width}", "train_every=1", "n_step=1"
+    return command(steps, f"env={env}", f"agent={agent}", *sizes, *more, root=root)
+
+
+def command(steps: int, *keys: str, root: Path = ROOT) -> Timer:
+    def train(*words: str) -> None:
+        if root == ROOT:
+            run_command("train", *words)
+        else:
+            subprocess.run(
+                [sys.executable, root / "train.py", *words], check=True, capture_output=True
+            )
+
     def timer() -> float:
-        """The difference between two lengths of one run, so that no warm-up step is counted."""
+        """A long stretch of one run less a short one, so that no start-up cost is counted."""
         with tempfile.TemporaryDirectory() as folder:
-            run_command(
-                "train", f"env={env}", f"agent={agent}", f"agent.hidden=[{width},{width}]",
-                f"batch_size={width}", f"warmup={WARMUP}", f"steps={WARMUP + 50}", "train_every=1",
-                "n_step=1", "agent.scale_obs=false", "eval.every=0", "eval.episodes=1",
-                f"out={folder}", *more,
-            )  # fmt: skip
-            before = read_json(Path(folder, "summary.json"))["train_seconds"]
-            run_command("train", f"resume={folder}", f"steps={WARMUP + 50 + steps}")
-            return float(read_json(Path(folder, "summary.json"))["train_seconds"] - before) / steps
+            quiet = "eval.every=0", "eval.episodes=1", "eval.max_steps=1", f"warmup={WARMUP}"
+            train(*quiet, *keys, f"steps={WARMUP + 20}", f"out={folder}")
+            seconds = []
+            for more in (20, 40, 60 + steps):
+                train(f"resume={folder}", f"steps={WARMUP + more}") if seconds else None
+                seconds.append(read_json(Path(folder, "summary.json"))["train_seconds"])
+            return float(seconds[2] - 2 * seconds[1] + seconds[0]) / steps
 
     return timer
 
@@ -49,17 +67,29 @@ def stable_baselines(env: str, agent: str, width: int, steps: int) -> Timer:
     return _timing(lambda: model.learn(steps, reset_num_timesteps=False), steps)
 
 
-def rltools_td3(steps: int) -> Timer:
+def stable_baselines_atari(steps: int) -> Timer:
+    import ale_py  # noqa: F401
+    from stable_baselines3 import DQN
+    from stable_baselines3.common.env_util import make_atari_env
+    from stable_baselines3.common.vec_env import VecFrameStack
+
+    envs = VecFrameStack(make_atari_env("PongNoFrameskip-v4", seed=0), 4)
+    model = DQN("CnnPolicy", envs, buffer_size=10_000, learning_starts=WARMUP, device="cpu")
+    model.learn(WARMUP + 20)
+    return _timing(lambda: model.learn(steps, reset_num_timesteps=False), steps)
+
+
+def rltools(agent: str, steps: int) -> Timer:
     os.environ["RL_TOOLS_DISABLE_MKL"] = "1"  # It refuses MKL beside torch, and takes OpenBLAS.
     import gymnasium as gym
-    import rltools
+    import rltools as library
 
     def make() -> Any:
         env = gym.wrappers.RescaleAction(gym.make("Pendulum-v1"), -1, 1)
         env.reset(seed=0)
         return env
 
-    state = rltools.TD3(
+    state = getattr(library, agent.upper())(
         make, enable_evaluation=False, ACTOR_BATCH_SIZE=64, CRITIC_BATCH_SIZE=64,
         N_WARMUP_STEPS=WARMUP, STEP_LIMIT=100_000,
     ).State(0)  # fmt: skip
@@ -77,35 +107,65 @@ def _timing(work: Callable[[], object], steps: int) -> Timer:
     return timer
 
 
-def steps_table() -> None:
-    pendulum, cartpole = "Pendulum-v1", "CartPole-v1"
-    ddpg, td3 = (stable_baselines(pendulum, agent, 64, 250) for agent in ("ddpg", "td3"))
-    work = [
-        ("DDPG 64×64, batch 64", relive(pendulum, "ddpg", 64, 4000), "SB3", ddpg),
-        ("the same with PER", relive(pendulum, "ddpg", 64, 4000, "memory=per"), "SB3", ddpg),
-        ("the same on torch", relive(pendulum, "ddpg", 64, 500, "agent.engine=torch"), "SB3", ddpg),
-        ("TD3 64×64, batch 64", relive(pendulum, "td3", 64, 4000), "SB3", td3),
-        ("the same", relive(pendulum, "td3", 64, 4000), "RLtools", rltools_td3(4000)),
-        (
-            "DQN 64×64, batch 64",
-            relive(cartpole, "dqn", 64, 6000, "agent.double=false", "agent.loss=huber"),
-            "SB3",
-            stable_baselines(cartpole, "dqn", 64, 500),
-        ),
-        (
-            "DDPG 256×256, batch 256",
-            relive(pendulum, "ddpg", 256, 150),
-            "SB3",
-            stable_baselines(pendulum, "ddpg", 256, 80),
-        ),
-    ]
+def comparisons(release: Path) -> dict[str, Callable[[], tuple[Timer, Timer]]]:
+    swing, pole = "own_edits:pendulum", "own_edits:cart_pole"
 
-    def row(title: str, ours: Timer, peer: str, theirs: Timer) -> list[str]:
+    def against_release(env: str, agent: str) -> tuple[Timer, Timer]:
+        name = {swing: "Pendulum-v1", pole: "CartPole-v1"}[env]
+        return relive(name, agent, 64, 8000), relive(name, agent, 64, 8000, root=release)
+
+    def against_sb3(env: str, agent: str, width: int, steps: int) -> tuple[Timer, Timer]:
+        name = {swing: "Pendulum-v1", pole: "CartPole-v1"}[env]
+        theirs = stable_baselines(name, agent, width, steps // (20 if width == 64 else 3))
+        return relive(env, agent, width, steps, *LIKE_THEIRS.get(agent, [])), theirs
+
+    def against_rltools(agent: str) -> tuple[Timer, Timer]:
+        return relive(swing, agent, 64, 5000, *LIKE_THEIRS[agent]), rltools(agent, 5000)
+
+    def against_torch(agent: str, *keys: str) -> tuple[Timer, Timer]:
+        ours = relive(swing, agent, 64, 4000, *keys, "agent.engine=fused")
+        return ours, relive(swing, agent, 64, 500, *keys, "agent.engine=torch")
+
+    def two_threads() -> tuple[Timer, Timer]:
+        os.sched_setaffinity(0, range(os.cpu_count() or 1))
+        return tuple(relive(swing, "sac", 256, 300, f"threads={n}") for n in (2, 1))
+
+    return {
+        "DQN | release 0.1.0": lambda: against_release(pole, "dqn"),
+        "DDPG | release 0.1.0": lambda: against_release(swing, "ddpg"),
+        "TD3 | release 0.1.0": lambda: against_release(swing, "td3"),
+        "DQN | SB3": lambda: against_sb3(pole, "dqn", 64, 8000),
+        "TD3 | SB3": lambda: against_sb3(swing, "td3", 64, 6000),
+        "SAC | SB3": lambda: against_sb3(swing, "sac", 64, 4000),
+        "TD3 | RLtools": lambda: against_rltools("td3"),
+        "SAC | RLtools": lambda: against_rltools("sac"),
+        "DDPG with a user's loss | our torch engine": lambda: against_torch("own_edits:LogCosh"),
+        "DDPG with a user's residual network | our torch engine": lambda: against_torch(
+            "ddpg", "agent.network=own_edits:Residual"
+        ),
+        "SAC 256×256, batch 256 | SB3": lambda: against_sb3(swing, "sac", 256, 240),
+        "DQN on Pong, an update in 4 steps | SB3": lambda: (
+            command(
+                400, "env=Pong", "memory.capacity=1e4", "agent.double=false", "agent.epsilon=0.05"
+            ),
+            stable_baselines_atari(400),
+        ),
+        "SAC 256×256 with threads=2 | one thread": two_threads,
+    }
+
+
+def steps_table(only: str) -> None:
+    def row(title: str, ours: Timer, theirs: Timer) -> list[str]:
         pairs = [(ours() * 1e6, theirs() * 1e6) for _ in range(ROUNDS)]
         us, them = (statistics.median(times) for times in zip(*pairs, strict=True))
-        return [title, f"{us:,.0f}", f"{peer} {them:,.0f}", f"{them / us:.2f}×"]
+        return [title, f"{us:,.0f}", f"{them:,.0f}", f"{them / us:.2f}×"]
 
-    print_table(["One update a step", "Relive, µs", "Peer, µs", "Ratio"], (row(*w) for w in work))
+    with tempfile.TemporaryDirectory() as release:
+        archive = subprocess.check_output(["git", "archive", RELEASE], cwd=ROOT)
+        subprocess.run(["tar", "-x"], input=archive, cwd=release, check=True)
+        chosen = {k: x for k, x in comparisons(Path(release)).items() if re.search(only, k)}
+        header = ["Agent", "Peer", "Relive, µs", "Peer, µs", "Ratio"]
+        print_table(header, (row(title, *timers()) for title, timers in chosen.items()))
 
 
 ZOO_DDPG = """
@@ -140,5 +200,7 @@ def process_table() -> None:
 if __name__ == "__main__":
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--process", action="store_true", help=process_table.__doc__)
+    parser.add_argument("only", nargs="?", default="", help="a regular expression of rows to run")
+    options = parser.parse_args()
     use_one_core()
-    process_table() if parser.parse_args().process else steps_table()
+    process_table() if options.process else steps_table(options.only)

@@ -51,6 +51,7 @@ def test_every_python_example_is_run_above():
     pages = [ROOT / "README.md", *(ROOT / "docs").glob("*.md")]
     found = {page.name: len(blocks) for page in pages if (blocks := python_blocks(page))}
     del found["memory.md"], found["hindsight.md"]  # tests/memory runs those.
+    assert found.pop("change-the-algorithm.md")  # tests/agents/test_manual.py runs them all.
     assert found.pop("python.md")  # tests/training/test_interface.py runs them all.
     assert found == {"training.md": 1, "several-memories.md": 1}
 

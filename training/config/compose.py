@@ -84,9 +84,16 @@ def load_config(name: str) -> dict[str, Any]:
 
 
 def load_choices(chosen: dict[str, str]) -> dict[str, Any]:
-    """The files in `configs/` put together, given a choice in some groups."""
+    """The files in `configs/` put together, given a choice in some groups.
+
+    An agent's file may have `suggests`: a memory, and keys of the run such as `n_step`.
+    """
     overrides = (f"{_GLOBAL.get(group, group)}={name}" for group, name in chosen.items())
-    return copy.deepcopy(_compose_files(catalog.CONFIGS, *overrides))
+    config = copy.deepcopy(_compose_files(catalog.CONFIGS, *overrides))
+    suggested = config["agent"].pop("suggests", None) or {}
+    if (memory := suggested.pop("memory", None)) and "memory" not in chosen:
+        return load_choices({**chosen, "memory": memory})
+    return config | suggested
 
 
 def choose_env(name: str) -> tuple[str, str]:
