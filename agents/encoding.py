@@ -7,15 +7,13 @@ import numpy as np
 from gymnasium import Space
 from gymnasium.spaces import Box, Dict, MultiBinary
 
-from ..common.nested import Route, list_parts, part_at
+from ..common.nested import LEGAL, Route, list_parts, part_at
 from ..common.spaces import integer_range
 from ..common.state import State
 from .choices import Choices
 from .normalization import Readings
 from .units import centre_and_radius, is_bounded, to_unit
 
-LEGAL = "legal_actions"
-"""The key of a Dict observation that holds the action mask."""
 MIN_IMAGE_SIDE = 8
 
 Encoded = Any

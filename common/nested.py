@@ -10,6 +10,8 @@ from gymnasium.spaces import Dict, Tuple
 
 Route = tuple[Any, ...]
 """The keys and positions that lead to a part. It is empty where there is no nest."""
+LEGAL = "legal_actions"
+"""The key of a Dict observation that holds the action mask."""
 
 
 def map_parts(function: Callable[..., Any], nest: Any, *others: Any) -> Any:

@@ -34,7 +34,9 @@ ACTIONS = {
     "scalar": Box(-1, 3, ()),
     "integers": Box(0, 5, (2,), np.int64),
     "unbounded": Box(-np.inf, np.inf, (1,)),
-    "multi": MultiDiscrete([2, 2]),
+    "multi": MultiDiscrete([[2, 3]], start=[[-1, 4]]),
+    "switches": MultiBinary(7),
+    "tuple": Tuple([Discrete(2)]),
 }
 
 

@@ -27,7 +27,8 @@ from .monitor.signals import Stop
 from .monitor.supervisor import Callback
 from .reports.choosing import LITERAL, report
 from .saving import run_folder
-from .saving.policy_file import TrainedPolicy, load_policy
+from .saving.policy_file import load_policy
+from .saving.trained_policy import TrainedPolicy
 
 _TURN = threading.RLock()
 """Runs share the process's generators and thread counts, so they take turns."""

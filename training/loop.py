@@ -8,6 +8,7 @@ import numpy as np
 from ..common.errors import RunError
 from ..memory import Batch
 from .envs.episodes import Step
+from .envs.observer import as_batch
 from .monitor.signals import Stop
 from .replay.diagnostics import effective_share
 from .run import Run
@@ -79,7 +80,7 @@ def _own_error(run: Run, step: Step) -> float:
     reward = min(max(step.reward, -clip), clip)
     discount = 0.0 if step.terminated else run.agent.options.gamma
     columns = (step.obs, step.action, reward, step.next_obs, discount, 1.0, 0)
-    return float(_measured(run, Batch(*(np.array([value]) for value in columns)))[0])  # type: ignore[arg-type]
+    return float(_measured(run, Batch(*(as_batch([value]) for value in columns)))[0])
 
 
 def _measured(run: Run, batch: Batch) -> np.ndarray:

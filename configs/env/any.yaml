@@ -3,5 +3,7 @@ id: ??? # a Gymnasium id, module:Id-v0, module:Class or module:function
 kwargs: {} # for its constructor: +env.kwargs.size=9
 wrappers: [] # each a module:Class, or {_target_: module:Class, option: value}
 time_limit: null # steps in an episode; by default the registered limit
+flatten: false # turn a Dict or Tuple observation into one vector
+action_mask: auto # obey the environment's action masks; false: ignore them
 stack: 1 # show the agent this many of the last observations
 frames: 1 # how many frames each observation stacks, for shared storage; env.stack sets it

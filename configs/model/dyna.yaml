@@ -9,5 +9,7 @@ model:
   rollouts: 500 # in a round
   horizon: 4 # steps in a rollout
   epsilon: 0.3 # the share of random actions in rollouts
+env:
+  flatten: true # the model predicts one vector
 warmup: 200
 updates_per_train: 10 # imagined experience helps only if the agent learns from more of it

@@ -70,8 +70,8 @@ def test_each_option_of_replay_changes_learning(relive):
 
 
 SPACES = [(name, "discrete") for name in list(toy_envs.OBSERVATIONS)[:-2]]
-SPACES += [("nested", name) for name in ("lopsided", "matrix", "scalar", "integers")]
-SPACES += [("gray", "lopsided"), ("discrete", "lopsided")]
+SPACES += [("nested", name) for name in ("lopsided", "matrix", "scalar", "integers", "multi")]
+SPACES += [("gray", "lopsided"), ("discrete", "lopsided"), ("vector", "switches")]
 
 
 @pytest.mark.parametrize(("obs", "action"), SPACES)

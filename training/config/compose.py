@@ -9,13 +9,13 @@ from pathlib import Path
 from typing import Any
 
 import hydra
-from gymnasium.spaces import Discrete
 from hydra.core.global_hydra import GlobalHydra
 from hydra.errors import HydraException
 from omegaconf import OmegaConf
 from yaml import YAMLError
 
 from ...agents import Agent
+from ...agents.choices import COUNTABLE
 from ...common.errors import UsageError, blaming
 from ..envs.making import canonical_id, peek_at_actions
 from . import catalog
@@ -219,7 +219,7 @@ def _default_agent(preset: str, env_id: str, changes: Sequence[Change]) -> str:
     apply(config, [change for change in changes if change.path[0] in ("env", "seed")])
     follow_stack(config, {}, changes)
     actions = peek_at_actions(check(EnvSettings, resolve(config)["env"], "env."))
-    return "dqn" if isinstance(actions, Discrete) else "ddpg"
+    return "dqn" if isinstance(actions, COUNTABLE) else "ddpg"
 
 
 def _use_class(config: dict[str, Any], group: str, path: str) -> None:

@@ -1,13 +1,10 @@
 """The defaults that follow from stacked frames: Atari's preset, and what `env.stack` implies."""
 
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Mapping, Sequence
 from typing import Any
-
-from gymnasium import Space
 
 from ..envs.registry import is_atari
 from .overrides import Change
-from .settings import Settings
 
 _STORAGE = "memory/storage"
 _FULL, _SHARED = "relive.memory.FullStorage", "relive.memory.SharedStorage"
@@ -39,21 +36,6 @@ def follow_stack(
     if env.get("stack") != 1 and not chosen and memory.get("storage") == {"_target_": _FULL}:
         memory["storage"] = {"_target_": _SHARED, "frames": "${env.frames}"}
         config["choices"][_STORAGE] = "shared"
-
-
-def idle_frames(settings: Settings, raw_space: Space[Any]) -> Iterator[str]:
-    """What to say if `env.frames` does nothing."""
-    env = settings.env
-    if env.frames == 1:
-        return
-    stacks = "It stacks nothing itself: env.stack does." * (env.stack == 1)
-    if "frames" not in settings.memory.storage:
-        yield (
-            f"env.frames={env.frames} has no effect with this storage, which holds every stack "
-            f"whole. memory/storage=shared holds each frame once. {stacks}".strip()
-        )
-    elif stacks and len(raw_space.shape or ()) == 1:
-        yield f"env.frames={env.frames} only tells the storage of an existing stack. {stacks}"
 
 
 def _names(changes: Sequence[Change], *path: str) -> bool:

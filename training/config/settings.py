@@ -39,6 +39,8 @@ class EnvSettings(Checked):
     time_limit: Count | None
     stack: Annotated[Count, Field(le=1024)]
     frames: Count
+    flatten: bool
+    action_mask: Literal["auto", False]
 
 
 class HindsightSettings(Checked):
@@ -155,6 +157,7 @@ class Settings(Checked):
             if self.domains.label:
                 label = "relive.training.envs.labelled:Labelled"
                 env["wrappers"].append({"_target_": label, "index": index, "count": count})
+                env["wrappers"][-1] |= {} if self.env.flatten else {"flatten": False}
             found[name] = EnvSettings(**env)
         return found or {"": self.env}
 

@@ -25,6 +25,8 @@ ADDED = [
     Added("agent.dueling_streams", 1, beside="dueling"),
     Added("agent.actor_lr", None, beside="actor_delay"),
     Added("env.stack", 1),
+    Added("env.flatten", True),
+    Added("env.action_mask", False),
     Added("eval.share_env", False),
     Added("eval.stop_at", None),
     Added("load_agent", None),

@@ -1,4 +1,4 @@
-"""One environment, made predictable: flat checked observations, plain numbers, seeded episodes."""
+"""One environment, made predictable: checked observations, plain numbers, seeded episodes."""
 
 import contextlib
 import random
@@ -7,13 +7,27 @@ from typing import Any, NamedTuple
 
 import gymnasium as gym
 import numpy as np
-from gymnasium import spaces
+from gymnasium.spaces import Discrete
 
 from ...common.errors import RunError, blaming
 from ...memory.toolkit import FLOAT32_MAX
+from .first_look import FirstLook
 from .info import Info, read_info
 from .making import check_reset
-from .observer import Observer
+from .masks import MASKABLE, has_own_mask, mask_size, offered_mask
+from .normalizers import Normalizers, RewardTap, Statistics
+from .storing import Form
+
+
+class Extra(NamedTuple):
+    """What only some steps have to say."""
+
+    own_reward: float
+    """From before any `NormalizeReward`."""
+    info: Info | None
+    """Of an episode's last step."""
+    statistics: Statistics | None
+    notes: list[str]
 
 
 class Outcome(NamedTuple):
@@ -21,56 +35,104 @@ class Outcome(NamedTuple):
     reward: float
     terminated: bool
     truncated: bool
-    info: Info | None
-    """Only of an episode's last step."""
+    extra: Extra | None
 
 
 class Adapter:
-    def __init__(self, env: gym.Env[Any, Any]) -> None:
+    def __init__(self, env: gym.Env[Any, Any], flatten: bool) -> None:
         self.env = env
         self.info: Any = None
-        """Of the last step, as the environment gave it."""
+        """Of the last step or reset, as the environment gave it."""
         with blaming("the environment's observation space"):
-            self.observe = Observer(getattr(env, "observation_space", None), True)  # type: ignore[arg-type]
-        self._discrete = isinstance(getattr(env, "action_space", None), spaces.Discrete)
+            self.form = Form(getattr(env, "observation_space", None), flatten)  # type: ignore[arg-type]
+        self.normalizers = found = Normalizers(env)
+        self._tap = RewardTap(found.of_rewards[-1]) if found.of_rewards else None
+        self._discrete = isinstance(getattr(env, "action_space", None), Discrete)
+        self.takes_masks = isinstance(getattr(env, "action_space", None), MASKABLE)
+        self._first_look = FirstLook(self.form.raw_space, self.form.flattens)
+        self._asks_for_mask, self._always_extra = False, True
 
-    def reset(self, seed: int) -> Any:
-        # Home-made environments often draw from the global generators.
-        random.seed(seed)
-        np.random.seed(seed)  # noqa: NPY002
-        return self._checked(check_reset(self.env.reset(seed=seed))[0])
+    def offers_masks(self) -> bool:
+        """Whether it follows one of the three conventions. Finding out may take a reset."""
+        if not self.takes_masks:
+            return False
+        if has_own_mask(self.form.raw_space):
+            return True
+        with own_global_generators(), self.normalizers.frozen(self.normalizers.state()):
+            self._seeded_reset(0)
+            return offered_mask(self.env, self.info) is not None
+
+    def use_masks(self, offered: bool) -> None:
+        """From now on, if they are `offered`, each observation comes with its mask."""
+        self._first_look.expects_no_mask = not offered
+        if offered and not self.form.mask_size:
+            size = mask_size(self.env.action_space)
+            self.form = Form(self.form.raw_space, self.form.flattens, size)
+            self._asks_for_mask = not self.form.reads_own_mask
+
+    def reset(self, seed: int, statistics: Statistics | None = None) -> Any:
+        self.normalizers.restore(statistics)
+        return self._checked(self._seeded_reset(seed))
 
     def step(self, action: Any) -> Outcome:
         # A copy, because some environments clip or scale the action in place.
         result: Any = self.env.step(int(action) if self._discrete else np.array(action))
-        obs, reward, terminated, truncated, self.info = result
+        raw, reward, terminated, truncated, self.info = result
         try:
             reward = float(reward if isinstance(reward, float | int) else np.asarray(reward).item())
         except (TypeError, ValueError) as error:
             raise RunError(f"the environment's reward {reward!r:.80} is not one number") from error
         if not abs(reward) <= FLOAT32_MAX:
             raise RunError(f"the environment's reward is {reward}")
-        info = read_info(self.info) if terminated or truncated else None
-        return Outcome(self._checked(obs), reward, bool(terminated), bool(truncated), info)
+        obs, terminated, truncated = self._checked(raw), bool(terminated), bool(truncated)
+        ended = terminated or truncated
+        extra = self._extra(raw, reward, ended) if ended or self._always_extra else None
+        return Outcome(obs, reward, terminated, truncated, extra)
 
-    def replay(self, seed: int, actions: np.ndarray) -> tuple[Any, float] | None:
+    def replay(
+        self, seed: int, statistics: Statistics | None, actions: np.ndarray
+    ) -> tuple[Any, float] | None:
         """The observation and return after these actions, or None if the episode ended early."""
-        obs, total = self.reset(seed), 0.0
+        obs, total = self.reset(seed, statistics), 0.0
         for action in actions:
-            obs, reward, terminated, truncated, _ = self.step(action)
+            obs, reward, terminated, truncated, extra = self.step(action)
             if terminated or truncated:
                 return None
-            total += reward
+            total += reward if extra is None else extra.own_reward
         return obs, total
 
     def close(self) -> None:
+        if self._tap is not None:
+            self._tap.remove()  # The environment may be a caller's.
         self.env.close()
 
+    def _seeded_reset(self, seed: int) -> Any:
+        # Home-made environments often draw from the global generators.
+        random.seed(seed)
+        np.random.seed(seed)  # noqa: NPY002
+        raw, self.info = check_reset(self.env.reset(seed=seed))
+        if self._tap is not None:
+            self._tap.take()
+        return raw
+
     def _checked(self, raw: Any) -> Any:
+        mask = offered_mask(self.env, self.info) if self._asks_for_mask else None
         try:
-            return self.observe(raw)
+            return self.form(raw, mask)
         except ValueError as error:
-            raise RunError(f"from the environment, {error}") from error
+            way_out = ". env.action_mask=false ignores masks" * ("action mask" in str(error))
+            raise RunError(f"from the environment, {error}{way_out}") from error
+
+    def _extra(self, raw: Any, reward: float, ended: bool) -> Extra:
+        look = self._first_look
+        notes = look.add(raw, self.info) if look.steps_left else []
+        self._always_extra = bool(look.steps_left or self.normalizers)
+        return Extra(
+            reward if self._tap is None else self._tap.take(),
+            read_info(self.info) if ended else None,
+            self.normalizers.state(),
+            notes,
+        )
 
 
 @contextlib.contextmanager

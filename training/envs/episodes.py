@@ -5,17 +5,21 @@ replaying its actions in a fresh environment leads back to the same state.
 """
 
 import math
+from collections.abc import Sequence
 from dataclasses import dataclass, field
 from typing import Any, NamedTuple
 
 import numpy as np
 
 from ...common.checks import whole
+from ...common.nested import list_parts
 from ...common.state import State
 from ..config.seeds import Use, derive
 from ..config.settings import Settings
 from .adapter import Outcome
 from .info import Info
+from .normalizers import Statistics
+from .observer import as_batch
 from .workers import LocalWorkers, ProcessWorkers
 
 MAX_REPLAY_STEPS = 100_000
@@ -35,7 +39,11 @@ class Episode:
     number: int
     domain: int
     obs: Any
+    first_statistics: Statistics | None
+    statistics: Statistics | None
+    """Of the environment's normalizing wrappers: before the reset, and now."""
     total: float = 0.0
+    """In the environment's own reward."""
     length: int = 0
     actions: list[Any] = field(default_factory=list)
     terminated: bool = False
@@ -52,39 +60,53 @@ class Episodes:
         self.current: list[Episode] = []
         self.unplayed: np.ndarray | None = None
         """Actions that were chosen, but whose step an environment did not complete."""
+        self.first_statistics: Statistics | None = None
+        """What the normalizing wrappers of a new run begin with."""
+        self.notes: list[str] = []
+        """What the user should be told, until it has been said."""
 
     @property
-    def obs(self) -> np.ndarray:
-        return np.array([episode.obs for episode in self.current])
+    def obs(self) -> Any:
+        return as_batch([episode.obs for episode in self.current])
+
+    @property
+    def statistics(self) -> Statistics | None:
+        """Each environment has its own. Evaluations and policies take those of the first."""
+        return self.current[0].statistics if self.current else self.first_statistics
 
     def start(self) -> None:
-        self.current = self._begin(dict.fromkeys(range(self.count), 0))
+        self.current = self._begin(dict.fromkeys(range(self.count), (0, self.first_statistics)))
 
     def step(self, actions: np.ndarray) -> tuple[list[Step], dict[int, Episode]]:
         """Each environment's step, and the episodes that ended. If one raises, nothing changes."""
         self.unplayed = actions
         outcomes = self._play(actions)
         ended = {i: self.current[i] for i, out in enumerate(outcomes) if out[2] or out[3]}
-        fresh = self._begin({i: old.number + 1 for i, old in ended.items()}) if ended else []
+        fresh = self._follow(ended, outcomes) if ended else []
         self.unplayed = None
 
         steps = []
-        for i, (next_obs, reward, terminated, truncated, _) in enumerate(outcomes):
+        for i, (next_obs, reward, terminated, truncated, extra) in enumerate(outcomes):
             episode, action = self.current[i], actions[i]
             steps.append(Step(episode.obs, action, reward, next_obs, terminated, truncated))
             episode.obs = next_obs
-            episode.total += reward
+            if extra is None:
+                episode.total += reward
+            else:
+                episode.total += extra.own_reward
+                episode.terminated, episode.info = terminated, extra.info
+                episode.statistics = extra.statistics
+                self.notes += extra.notes if i == 0 else ()
             episode.length += 1
             if episode.length <= MAX_REPLAY_STEPS:
                 episode.actions.append(action)
-        for i, episode in ended.items():
-            episode.terminated, episode.info = outcomes[i].terminated, outcomes[i].info
+        for i in ended:
             self.current[i] = fresh.pop(0)
         return steps, ended
 
     def cut(self) -> None:
         """Leave the episodes in progress, whose environments were used for something else."""
-        self.current = self._begin({i: old.number + 1 for i, old in enumerate(self.current)})
+        self.current = self._follow(dict(enumerate(self.current)))
         self.unplayed = None
 
     def describe(self, stream: int, episode: Episode) -> dict[str, Any]:
@@ -100,7 +122,7 @@ class Episodes:
 
     def state(self) -> State:
         episodes = [
-            {**vars(e), "obs": np.asarray(e.obs), "actions": np.array(e.actions)}
+            {**vars(e), "obs": _as_array(e.obs), "actions": np.array(e.actions)}
             for e in self.current
         ]
         return {"episodes": episodes, "unplayed": self.unplayed}
@@ -113,6 +135,8 @@ class Episodes:
                 whole("number", e["number"], 0),
                 whole("domain", e["domain"], 0, len(self.variants) - 1),
                 e["obs"],
+                e.get("first_statistics"),
+                e.get("statistics"),
                 float(e["total"]),
                 whole("length", e["length"], 0),
                 list(e["actions"]),
@@ -124,27 +148,39 @@ class Episodes:
     def replay(self) -> list[int]:
         """Returns the environments that could not be brought back, and now start new episodes."""
         short = {i: e for i, e in enumerate(self.current) if e.length == len(e.actions)}
-        calls = [(i, (e.domain, self._seed(i, e.number), e.actions)) for i, e in short.items()]
+        calls = [
+            (i, (e.domain, self._seed(i, e.number), e.first_statistics, e.actions))
+            for i, e in short.items()
+        ]
         reached = dict(zip(short, self.workers.call("replay", calls), strict=True))
         lost = {
-            i: episode.number + 1
+            i: episode
             for i, episode in enumerate(self.current)
             if not (found := reached.get(i))
-            or not np.array_equal(found[0], episode.obs)
+            or not np.array_equal(_as_array(found[0]), _as_array(episode.obs))
             or not math.isclose(found[1], episode.total)
         }
-        for i, episode in zip(lost, self._begin(lost), strict=True):
+        for i in reached.keys() - lost.keys():
+            self.current[i].obs = reached[i][0]  # With its structure, which was not saved.
+        for i, episode in zip(lost, self._follow(lost), strict=True):
             self.current[i], self.unplayed = episode, None
         return list(lost)
 
     def close(self) -> None:
         self.workers.close()
 
-    def _begin(self, numbers: dict[int, int]) -> list[Episode]:
-        domains = {i: self._domain(i, number) for i, number in numbers.items()}
-        calls = [(i, (domains[i], self._seed(i, number))) for i, number in numbers.items()]
-        first = self.workers.call("reset", calls)
-        return list(map(Episode, numbers.values(), domains.values(), first))
+    def _follow(self, old: dict[int, Episode], last: Sequence[Outcome] = ()) -> list[Episode]:
+        """Begin the episodes after these, whose `last` steps have not been counted yet."""
+        latest = {i: last[i].extra if last else None for i in old}
+        return self._begin({i: (e.number + 1, (latest[i] or e).statistics) for i, e in old.items()})
+
+    def _begin(self, starts: dict[int, tuple[int, Statistics | None]]) -> list[Episode]:
+        """`starts` has, for some environments, the episode's number and its first statistics."""
+        fresh = {i: Episode(n, self._domain(i, n), None, x, x) for i, (n, x) in starts.items()}
+        calls = [(i, (e.domain, self._seed(i, e.number), e.statistics)) for i, e in fresh.items()]
+        for episode, obs in zip(fresh.values(), self.workers.call("reset", calls), strict=True):
+            episode.obs = obs
+        return list(fresh.values())
 
     def _play(self, actions: np.ndarray) -> list[Outcome]:
         return self.workers.call("step", [(i, (actions[i],)) for i in range(self.count)])
@@ -154,3 +190,10 @@ class Episodes:
 
     def _seed(self, stream: int, number: int) -> int:
         return derive(self.seed, Use.TRAINING_EPISODE, stream, number)
+
+
+def _as_array(obs: Any) -> np.ndarray:
+    """Enough of an observation to tell whether a replay has reached it."""
+    if type(obs) not in (dict, tuple):
+        return np.asarray(obs)
+    return np.frombuffer(b"".join(np.asarray(x).tobytes() for _, x in list_parts(obs)), np.uint8)

@@ -10,11 +10,16 @@ from ...agents import Agent, Policy
 from .adapter import Adapter, own_global_generators
 from .info import SUCCESS, read_info
 from .making import time_limit
+from .normalizers import Statistics
+from .observer import as_batch
 
 
 class Played(NamedTuple):
     first_obs: Any
     rewards: list[float]
+    """As the agent would get them."""
+    total: float
+    """In the environment's own reward."""
     last_obs: Any
     terminated: bool
     cut: bool
@@ -22,31 +27,31 @@ class Played(NamedTuple):
     success: float | str | None
     """The `is_success` of its last info."""
 
-    @property
-    def total(self) -> float:
-        return math.fsum(self.rewards)
-
 
 def play(
     policy: Policy,
     env: Adapter,
+    statistics: Statistics | None,
     seeds: Iterable[int],
     max_steps: int,
     watch: Callable[[], object] = lambda: None,
 ) -> Iterator[Played]:
-    """An episode for each seed. `watch` is called before each step."""
+    """An episode for each seed. Wrappers are frozen at `statistics`. `watch` precedes each step."""
     limit = None if time_limit(env.env) else max_steps
     for seed in seeds:
         rewards: list[float] = []
+        own_rewards: list[float] = []
         terminated = truncated = False
-        with own_global_generators():
+        with own_global_generators(), env.normalizers.frozen(statistics):
             first = obs = env.reset(seed)
             while not (terminated or truncated) and len(rewards) != limit:
                 watch()
-                obs, reward, terminated, truncated, _ = env.step(policy(np.array([obs]))[0])
+                obs, reward, terminated, truncated, extra = env.step(policy(as_batch([obs]))[0])
                 rewards.append(reward)
+                own_rewards.append(reward if extra is None else extra.own_reward)
         success = read_info(env.info).get(SUCCESS)
-        yield Played(first, rewards, obs, terminated, not (terminated or truncated), success)
+        cut = not (terminated or truncated)
+        yield Played(first, rewards, math.fsum(own_rewards), obs, terminated, cut, success)
 
 
 def success_rate(played: Sequence[Played]) -> float | None:
@@ -61,8 +66,8 @@ def check_q(agent: Agent[Any], played: Sequence[Played], clip: float | None) -> 
     Q looks past a time limit, so there the agent's estimate stands in for the rest.
     """
     gamma, limit = agent.options.gamma, clip or math.inf
-    predicted = agent.value(np.array([episode.first_obs for episode in played]))
-    rest = agent.value(np.array([episode.last_obs for episode in played]))
+    predicted = agent.value(as_batch([episode.first_obs for episode in played]))
+    rest = agent.value(as_batch([episode.last_obs for episode in played]))
     obtained = [
         np.clip(episode.rewards, -limit, limit) @ gamma ** np.arange(len(episode.rewards))
         + (0 if episode.terminated else gamma ** len(episode.rewards) * tail)

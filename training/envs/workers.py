@@ -18,6 +18,7 @@ from ...common.errors import RunError, UsageError
 from ..monitor.signals import STOP_SIGNALS, interruptible
 from .adapter import Adapter
 from .making import make_env
+from .normalizers import Statistics
 
 Call = tuple[int, tuple[Any, ...]]
 """Which environment, and the arguments."""
@@ -25,19 +26,31 @@ _CLOSING_SECONDS = 2
 """How long a process gets to close its environment, once the trainer has done with it."""
 
 
+def open_adapter(settings: Any, render_mode: str | None = None) -> Adapter:
+    with contextlib.ExitStack() as on_failure:
+        env = on_failure.enter_context(contextlib.closing(make_env(settings, render_mode)))
+        adapter = Adapter(env, settings.flatten)
+        on_failure.pop_all()
+    return adapter
+
+
 class Switch:
     """An environment for each domain, of which the one that was last reset is stepped."""
 
     def __init__(self, variants: Sequence[Any], render_mode: str | None) -> None:
-        self.adapters = [Adapter(make_env(settings, render_mode)) for settings in variants]
+        self.adapters = [open_adapter(settings, render_mode) for settings in variants]
 
-    def reset(self, domain: int, seed: int) -> Any:
-        self.step = self.adapters[domain].step
-        return self.adapters[domain].reset(seed)
+    def use_masks(self, offered: bool) -> None:
+        for adapter in self.adapters:
+            adapter.use_masks(offered)
 
-    def replay(self, domain: int, seed: int, actions: Any) -> Any:
+    def reset(self, domain: int, seed: int, statistics: Statistics | None) -> Any:
         self.step = self.adapters[domain].step
-        return self.adapters[domain].replay(seed, actions)
+        return self.adapters[domain].reset(seed, statistics)
+
+    def replay(self, domain: int, seed: int, statistics: Statistics | None, actions: Any) -> Any:
+        self.step = self.adapters[domain].step
+        return self.adapters[domain].replay(seed, statistics, actions)
 
 
 class LocalWorkers:

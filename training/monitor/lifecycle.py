@@ -13,7 +13,6 @@ from ...common.errors import RunError, UsageError, writing
 from ...memory import CompressedStorage, Fifo
 from ...memory.toolkit import list_checkpoints, read_newest
 from ..commands.spelling import command
-from ..config.frames import idle_frames
 from ..config.plan import Plan
 from ..config.settings import Settings, flatten
 from ..envs.supplied import FROM_PYTHON
@@ -24,6 +23,7 @@ from ..saving.checkpoints import load_checkpoint, tidy
 from ..saving.loading_agent import load_agent
 from .agent_notes import agent_notes
 from .console import Console, format_bytes
+from .env_notes import env_notes
 from .signals import Interrupted, Stop, interruptible
 from .supervisor import Callback, Supervisor
 from .waiting import warn_of_ages
@@ -195,7 +195,7 @@ def _introduce(run: Run, folder: Path, console: Console) -> None:
             "Note: this environment cannot be imported by name. To resume or evaluate the run, "
             "pass it again from Python."
         )
-    for note in idle_frames(settings, run.raw_space):
+    for note in env_notes(run):
         console.say(f"Note: {note}")
     arrivals = settings.steps + (0 if settings.load_buffer_share else run.progress.preloaded)
     memory = next(iter(run.memories.own.values()))

@@ -15,7 +15,8 @@ from ..loop import diverged, train_until
 from ..run import Run
 from ..saving.best import best_score
 from ..saving.checkpoints import amend_checkpoint, save_checkpoint
-from ..saving.policy_file import BEST, TrainedPolicy, policy_state, save_policy
+from ..saving.policy_file import BEST, policy_state, save_policy
+from ..saving.trained_policy import TrainedPolicy
 from .console import Console
 from .episode_table import MAX_COLUMNS
 from .signals import Interrupted, Stop, interruptible
@@ -130,6 +131,8 @@ class Supervisor:
             run.board.add({"schedule/beta": beta})
         while run.memories.notes:
             self.console.say_once(note := run.memories.notes.pop(0), note)
+        while run.episodes.notes:
+            self.console.say_once(note := run.episodes.notes.pop(0), f"Warning: {note}")
         means = run.board.flush(progress.step)
         if run.board.table.is_full:
             note = f"Note: info has too many keys. Only {MAX_COLUMNS} columns are logged."
@@ -155,7 +158,7 @@ class Supervisor:
     def _ask(self, callback: Callback) -> bool:
         """Whether the caller wants to stop. The run is saved if the caller's code raises."""
         run, step, score = self.run, self.run.progress.step, self.run.progress.eval_curve[-1]
-        state = policy_state(run.agent.policy, run.raw_space, step, score)
+        state = policy_state(run.agent.policy, run.policy_inputs(), step, score)
         policy = TrainedPolicy(state, lambda _: run.agent.policy.frozen())
         try:
             with own_global_generators():
@@ -196,6 +199,8 @@ class Supervisor:
         total = options.episodes * len(run.eval_envs)
         playing = Playing(total, lambda status: self.console.show(step, status))
 
+        frozen = run.episodes.statistics
+
         def watch() -> None:
             if stop.signal is not None:
                 raise Interrupted
@@ -206,7 +211,7 @@ class Supervisor:
                 yield derive(run.settings.seed, Use.VALIDATION_EPISODE, i)
 
         return {
-            name: list(play(run.agent.policy, env, seeds(), options.max_steps, watch))
+            name: list(play(run.agent.policy, env, frozen, seeds(), options.max_steps, watch))
             for name, env in run.eval_envs.items()
         }
 
@@ -230,7 +235,9 @@ class Supervisor:
         run.board.write(progress.step, values)
         if score >= self.best:
             self.best = score
-            save_policy(self.folder / BEST, run.agent.policy, run.raw_space, progress.step, score)
+            save_policy(
+                self.folder / BEST, run.agent.policy, run.policy_inputs(), progress.step, score
+            )
 
     def _check_weights(self) -> None:
         if not self.run.agent.is_finite():

@@ -43,7 +43,7 @@ def _nothing_to_learn(run: Run, reward: float) -> str:
     seen = f"every reward in the replay buffer is {reward:g}, and no episode in it has terminated"
     cure = "agent.noise=ou agent.sigma=0.8" if "sigma" in run.settings.agent else "warmup=20000"
     cure = "agent.epsilon_hold=20" if "epsilon_hold" in run.settings.agent else cure
-    if isinstance(run.raw_space, Dict) and "desired_goal" in run.raw_space.spaces:
+    if isinstance(run.form.raw_space, Dict) and "desired_goal" in run.form.raw_space.spaces:
         cure = "memory=her"
     return (
         f"{seen if reward else 'no reward has been seen in the replay buffer'}, so there is "

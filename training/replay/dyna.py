@@ -3,12 +3,15 @@
 from typing import Any
 
 import numpy as np
-from gymnasium.spaces import Box, Discrete
+from gymnasium.spaces import Box, Dict, Discrete
 
 from ...agents import Agent
 from ...agents.dynamics import Dynamics, Examples
 from ...common.checks import whole
 from ...common.errors import RunError, UsageError
+from ...common.flat import flatten_batch
+from ...common.nested import LEGAL, is_nested
+from ...common.spaces import integer_range
 from ...common.state import State
 from ...memory import Memory
 from ..config.settings import MODEL, ModelSettings
@@ -93,15 +96,25 @@ class Dyna(Beside):
     def _random_actions(self, count: int) -> np.ndarray:
         if isinstance(space := self.action_space, Discrete):
             return np.asarray(space.start + self._rng.integers(space.n, size=count))
+        if not isinstance(space, Box):
+            low, high = integer_range(space)
+            return self._rng.integers(low, high + 1, (count, *low.shape)).astype(space.dtype)
         scale = self.agent.policy.scale
         return scale.to_env(2 * self._rng.random((count, scale.size), np.float32) - 1)
 
     def _encode(self, actions: np.ndarray) -> np.ndarray:
-        if isinstance(space := self.action_space, Discrete):
-            return np.asarray(actions[:, None] == space.start + np.arange(space.n), np.float32)
+        if not isinstance(self.action_space, Box):
+            return flatten_batch(self.action_space, actions).astype(np.float32)
         return self.agent.policy.scale.to_unit(actions)
 
 
 def check_vectors(space: Any) -> None:
+    if isinstance(space, Dict) and LEGAL in space.spaces:
+        raise UsageError(
+            "model=dyna cannot imagine action masks. If illegal actions do the environment no "
+            "harm, add env.action_mask=false"
+        )
+    if is_nested(space):
+        raise UsageError("model=dyna needs one vector: add env.flatten=true")
     if not (isinstance(space, Box) and len(space.shape) == 1 and space.low.dtype.kind == "f"):
         raise UsageError(f"model=dyna needs observations that are vectors of floats, not {space}")

@@ -11,7 +11,6 @@ from ...common.state_folder import MANIFEST
 from ...memory import Memory
 from ...memory.toolkit import (
     MAIN,
-    find_conversion,
     list_checkpoints,
     pour_states,
     read_memories,
@@ -20,10 +19,11 @@ from ...memory.toolkit import (
 )
 from ..config.settings import LOADED
 from ..envs.making import time_limit
+from ..envs.masks import MASKABLE, mask_size
 from ..monitor.console import Console
 from ..run import Run
 from .datasets import minari_files, tables
-from .datasets.steps import Spaces
+from .datasets.masks import add_steps, outside_spaces
 
 _CHUNK = 1024
 
@@ -69,28 +69,28 @@ def _wait_for(path: Path, timeout: float, console: Console) -> None:
 
 def _pour(run: Run, saved: dict[str, State], path: Path) -> int:
     real, own = real_ones(saved, path), run.memories.own
+    actions = run.agent.policy.action_space
+    also = run.form.conversions(mask_size(actions) if isinstance(actions, MASKABLE) else 0)
     if run.settings.load_buffer_share or not real.keys() <= own.keys():
         size = sum(state["table"]["size"] for state in real.values())
         oldest_first = sorted(real, key=lambda name: name != LOADED)
-        return pour_states(map(real.__getitem__, oldest_first), _target(run, size), path)
+        return pour_states(map(real.__getitem__, oldest_first), _target(run, size), path, also)
     for memory in own.values():
         memory.clear()  # An attempt at a damaged checkpoint may have filled some.
-    return sum(pour_states([state], own[name], path) for name, state in real.items())
+    return sum(pour_states([state], own[name], path, also) for name, state in real.items())
 
 
 def _load_outside(run: Run, source: str, is_minari: bool, console: Console) -> int:
     env = next(iter(run.eval_envs.values()))
     like = next(iter(run.memories.own.values()))
-    spaces = Spaces(env.observe.raw_space, like.action_space, like.extras)
-    convert = find_conversion(spaces.observation, like.observation_space)
-    assert convert is not None
+    spaces = outside_spaces(run.form, like)
     with blaming(f"load_buffer={source}"):
         if is_minari:
             steps = minari_files.read(source, spaces)
         else:
             steps = tables.read(Path(source), spaces, time_limit(env.env), console.say)
         spaces.check_units(steps, console.say)
-        spaces.add(steps, _target(run, len(steps.reward)), convert)
+        add_steps(steps, spaces, run.form, _target(run, len(steps.reward)))
     return len(steps.reward)
 
 

@@ -14,13 +14,14 @@ from ..config.seeds import Use, derive
 from ..config.settings import EnvSettings, EvaluateSettings
 from ..envs.adapter import Adapter
 from ..envs.extras import naming_extras
-from ..envs.making import make_env
 from ..envs.playing import Played, describe_cuts, play, success_rate
+from ..envs.workers import open_adapter
 from ..monitor.console import Console
 from ..monitor.waiting import Playing
 from ..run import limit_threads
 from ..saving import run_folder
-from ..saving.policy_file import TrainedPolicy, load_policy
+from ..saving.policy_file import load_policy
+from ..saving.trained_policy import TrainedPolicy
 from .place import writable
 
 
@@ -53,7 +54,7 @@ def score(
                 _fitting(variant, "rgb_array", trained) as camera,
                 _filming(camera, video) as shoot,
             ):
-                list(play(trained.policy, camera, seeds([0]), limit, shoot))
+                list(play(trained.policy, camera, trained.statistics, seeds([0]), limit, shoot))
             console.say(f"Wrote the first episode to {video}")
         mode = "human" if options.render else None
         with (
@@ -61,7 +62,11 @@ def score(
             console.progress(playing.episode, playing.total, "episodes"),
         ):
             chosen = seeds(playing.episodes(options.episodes))
-            played[name] = list(play(trained.policy, env, chosen, limit, playing.step))
+            if env.normalizers.of_observations and trained.statistics is None:
+                note = "this run saved no statistics of NormalizeObservation, so it starts afresh"
+                console.say_once("fresh", f"Warning: {note} and the score may be far too low.")
+            episodes = play(trained.policy, env, trained.statistics, chosen, limit, playing.step)
+            played[name] = list(episodes)
 
     domains = {name: _summarize(episodes) for name, episodes in played.items() if name}
     result = _summarize([episode for episodes in played.values() for episode in episodes])
@@ -101,13 +106,16 @@ def _summarize(played: list[Played]) -> dict[str, Any]:
 @contextlib.contextmanager
 def _fitting(settings: EnvSettings, mode: str | None, trained: TrainedPolicy) -> Iterator[Adapter]:
     """The environment, if it still has the spaces that the policy was trained on."""
-    with contextlib.closing(Adapter(make_env(settings, mode))) as env, naming_extras():
+    with contextlib.closing(open_adapter(settings, mode)) as env, naming_extras():
         for found, expected in (
-            (env.observe.raw_space, trained.observe.raw_space),
+            (env.form.raw_space, trained.form.raw_space),
             (env.env.action_space, trained.policy.action_space),
         ):
             if describe_space(found) != describe_space(expected):
                 raise UsageError(f"the policy was trained on {expected}, but now there is {found}")
+        if trained.statistics is not None and not env.normalizers.fit(trained.statistics):
+            raise UsageError("the policy was trained with other normalizing wrappers than these")
+        env.use_masks(bool(trained.form.mask_size))
         yield env
 
 

@@ -7,7 +7,8 @@ from pathlib import Path
 
 from ...common.errors import DamagedError, writing
 from ..monitor.progress import Progress
-from .policy_file import BEST, PolicyFile
+from .policy_file import BEST
+from .trained_policy import PolicyFile
 
 
 def best_score(

@@ -35,7 +35,7 @@ def save_checkpoint(run: Run, folder: Path, by_clock: bool = False) -> None:
             previous = older[0] / folder_of(name) if older else None
             save_state(aside / folder_of(name), KIND, memory.state(), previous)
         save_tensors(aside / AGENT, "agent", run.agent.state())
-        save_policy(aside / POLICY, run.agent.policy, run.raw_space, run.progress.step)
+        save_policy(aside / POLICY, run.agent.policy, run.policy_inputs(), run.progress.step)
         if by_clock:
             (aside / BY_CLOCK).touch()
         _save_manifest(run, aside)

@@ -11,7 +11,8 @@ from ..config.settings import Settings, agent_settings
 from ..run import Run
 from . import run_folder
 from .checkpoints import AGENT
-from .policy_file import POLICY, PolicyFile
+from .policy_file import POLICY
+from .trained_policy import PolicyFile
 
 _SHAPING = (
     "hidden", "network", "layer_norm", "dueling", "noisy", "quantiles", "twin", "scale_obs",
@@ -34,6 +35,7 @@ def load_agent(run: Run, source: str, say: Callable[[str], object]) -> None:
             run.agent.adopt(state)
         except (KeyError, ValueError) as error:
             _check_fit(path, [f"its networks are not this agent's ({error})"])
+        run.episodes.first_statistics = trained.statistics or run.episodes.first_statistics
         return checkpoint
 
     found = read_newest(path, adopt, say) if run_folder.is_run(path) else adopt(path)
@@ -53,14 +55,22 @@ def _other_agent(theirs: Settings, ours: Settings) -> list[str]:
 
 def _other_spaces(trained: PolicyFile, run: Run) -> list[str]:
     spaces = {
-        "observation": (trained.observe.raw_space, run.raw_space),
+        "observation": (trained.form.raw_space, run.form.raw_space),
         "action": (trained.action_space, run.agent.policy.action_space),
     }
-    return [
+    faults = [
         f"its {kind} space is {theirs}, not {ours}"
         for kind, (theirs, ours) in spaces.items()
         if describe_space(theirs) != describe_space(ours)
     ]
+    if trained.statistics and not next(iter(run.eval_envs.values())).normalizers.fit(
+        trained.statistics
+    ):
+        faults.append("it has other normalizing wrappers")
+    # Flattening keeps the order of a network's inputs, but it gives no image its convolutions.
+    if trained.form.flattens and run.agent.policy.encode.images:
+        faults.append("it has env.flatten=true")
+    return faults
 
 
 def _check_fit(path: Path, faults: list[str]) -> None:

@@ -1,66 +1,26 @@
 """Trained policies on disk: enough to act, with no settings and no code."""
 
-import contextlib
 import functools
 import os
 import warnings
 from collections.abc import Callable
 from pathlib import Path
-from typing import Any, TypeVar
+from typing import TypeVar
 
-import numpy as np
-from gymnasium import Space
-from gymnasium.spaces import Discrete
 from torch.nn import Module
 
 from ...agents import Policy
-from ...agents.policy import OtherNetworkError
-from ...common.checks import whole
-from ...common.disk import reading
 from ...common.errors import RefusedError, writing
-from ...common.spaces import build_space, describe_space
+from ...common.spaces import build_space
 from ...common.state import State
-from ...common.state_file import load_tensors, save_tensors
+from ...common.state_file import save_tensors
 from ...memory.toolkit import list_checkpoints, read_newest
 from ..config.settings import agent_settings
-from ..envs.observer import Observer
 from .run_folder import read_settings
+from .trained_policy import Builder, TrainedPolicy
 
 POLICY, BEST = "policy.safetensors", "best.safetensors"
 P = TypeVar("P")
-
-
-Builder = Callable[[State], Policy]
-
-
-class PolicyFile:
-    """What a saved policy says about itself. Reading it builds no network."""
-
-    def __init__(self, source: Path | State) -> None:
-        self._state = state = load_tensors(source, "policy") if isinstance(source, Path) else source
-        with _reading(source):
-            self.action_space = build_space(state["action_space"])
-            self.observe = Observer(build_space(state["raw_observation_space"]), True)
-            self.step = whole("step", state["step"], 0)
-            self.score: float | None = state["score"]
-            """Its mean return in the evaluation that found it the best so far."""
-
-
-class TrainedPolicy(PolicyFile):
-    """Call it with one raw observation, and it returns the environment's action."""
-
-    def __init__(self, source: Path | State, build: Builder = Policy.from_state) -> None:
-        super().__init__(source)
-        with _reading(source):
-            try:
-                self.policy = build(self._state)
-            except OtherNetworkError as error:
-                advice = ". rebuild=True uses the run's own classes" * (build == Policy.from_state)
-                raise RefusedError(f"cannot load {source}: {error}{advice}") from error
-
-    def __call__(self, obs: Any) -> Any:
-        action = self.policy(np.array([self.observe(obs)]))[0]
-        return int(action) if isinstance(self.policy.action_space, Discrete) else action
 
 
 def load_policy(
@@ -115,14 +75,14 @@ def checkpoint_folder(run: Path, checkpoint: str | int, also: str = "") -> Path:
 
 @writing()
 def save_policy(
-    path: Path, policy: Policy, raw_space: Space[Any], step: int, score: float | None = None
+    path: Path, policy: Policy, inputs: State, step: int, score: float | None = None
 ) -> None:
-    save_tensors(path, "policy", policy_state(policy, raw_space, step, score))
+    save_tensors(path, "policy", policy_state(policy, inputs, step, score))
 
 
-def policy_state(policy: Policy, raw_space: Space[Any], step: int, score: float | None) -> State:
-    about = {"raw_observation_space": describe_space(raw_space), "step": step, "score": score}
-    return {**policy.state(), **about}
+def policy_state(policy: Policy, inputs: State, step: int, score: float | None) -> State:
+    """`inputs` is from `Run.policy_inputs`."""
+    return {**policy.state(), **inputs, "step": step, "score": score}
 
 
 def _rebuilt(run: Path, state: State) -> Policy:
@@ -131,7 +91,3 @@ def _rebuilt(run: Path, state: State) -> Policy:
     policy = cls(*spaces, options, 0).policy.frozen()
     policy.restore(state)
     return policy
-
-
-def _reading(source: Path | State) -> contextlib.AbstractContextManager[Any]:
-    return reading(source) if isinstance(source, Path) else contextlib.nullcontext()

@@ -61,7 +61,7 @@ SPACES = "env=toy_envs:Spaces +env.kwargs"
         ("env=CartPole agent=ddpg", "agent=dqn"),
         ("env=Pendulum agent=dqn", "agent=ddpg, td3 or sac"),
         (f"{SPACES}.action=unbounded", "infinite bounds"),
-        (f"{SPACES}.action=multi", "MultiDiscrete"),
+        (f"{SPACES}.action=tuple", "not Tuple"),
         (f"{SPACES}.obs=text", "Text"),
         (f"{SPACES}.obs=deep_sequence", "Sequence"),
         ("env=toy_envs:Sloppy render=true", "render_mode"),

@@ -12,10 +12,13 @@ from ....common.state import State
 from ....memory import Memory
 from ....memory.toolkit import choose, pour_states, read_memories, read_spaces, real_ones
 from ...config.overrides import as_path
+from ...envs.storing import Form
 from ...monitor.console import Console
 from ...saving import run_folder
-from ...saving.policy_file import PolicyFile, find_policy
+from ...saving.policy_file import find_policy
+from ...saving.trained_policy import PolicyFile
 from . import minari_files, tables
+from .masks import outside_spaces, take_apart
 from .steps import Spaces, by_episode
 
 
@@ -39,9 +42,13 @@ def export(path: Path, name: str | None, target: str, console: Console) -> None:
         raise UsageError(f"{path} holds no transitions")
     spaces = Spaces(memory.observation_space, memory.action_space, memory.extras)
     steps = by_episode(memory.dataset(), spaces)
+    form, spec = _environment(path, memory)
+    if not form.is_plain:
+        stored, spaces = spaces, outside_spaces(form, memory)
+        steps = take_apart(steps, stored, form, spaces)
     with writing(), blaming(f"export={target}"):
         if to_minari:
-            place = minari_files.write(target, steps, spaces, *_environment(path, memory))
+            place = minari_files.write(target, steps, spaces, form.raw_space, spec)
         else:
             place.parent.mkdir(parents=True, exist_ok=True)
             tables.write(place, steps, spaces)
@@ -49,14 +56,14 @@ def export(path: Path, name: str | None, target: str, console: Console) -> None:
     console.say(f"Wrote {len(memory):,} transitions, in {pieces:,} episodes or pieces, to {place}")
 
 
-def _environment(path: Path, memory: Memory) -> tuple[Any, Any]:
-    """The environment's own observation space, and its spec if Gymnasium alone can make it."""
+def _environment(path: Path, memory: Memory) -> tuple[Form, Any]:
+    """How the observations were stored, and the spec if Gymnasium alone can make it again."""
     if not (run_folder.is_run(path) or run_folder.is_checkpoint(path)):
-        return memory.observation_space, None
+        return Form(memory.observation_space, False), None
     settings, spec = run_folder.read_settings(path), None
     env = settings.env
     if env.id in gym.registry and not (env.wrappers or settings.domains.variants):
         spec = gym.spec(env.id)
         limit = env.time_limit or spec.max_episode_steps
         spec = dataclasses.replace(spec, kwargs=spec.kwargs | env.kwargs, max_episode_steps=limit)
-    return find_policy(path, "last", warnings.warn, PolicyFile).observe.raw_space, spec
+    return find_policy(path, "last", warnings.warn, PolicyFile).form, spec

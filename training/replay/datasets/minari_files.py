@@ -146,10 +146,11 @@ def _steps(episode: Any, spaces: Spaces) -> Steps:
         )
     obs = spaces.fields.obs.many(episode.observations, (count + 1,))
     action = spaces.fields.action.many(episode.actions, (count,))
-    if missing := sorted(spaces.extras.keys() - (episode.infos or {}).keys()):
+    found = spaces.extras.keys() & (episode.infos or {}).keys()
+    if missing := sorted(spaces.extras.keys() - {*found, *spaces.optional}):
         raise ValueError(f"its infos have no {missing[0]}, which this run keeps with each step")
     # Minari's own collector puts the info of the reset first.
-    infos = {name: map_parts(lambda x: x[-count:], episode.infos[name]) for name in spaces.extras}
+    infos = {name: map_parts(lambda x: x[-count:], episode.infos[name]) for name in found}
     truncated[-1:] |= ~terminated[-1:]
     extras = spaces.pack_extras(infos, count)
     return Steps(obs[:-1], action, reward, obs[1:], terminated, truncated, extras)

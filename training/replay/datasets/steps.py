@@ -1,6 +1,6 @@
 """The form in which data is exchanged: episode after episode, in the environment's own units."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from itertools import pairwise
 from typing import Any, NamedTuple
 
@@ -8,7 +8,7 @@ import numpy as np
 from gymnasium.spaces import Box
 
 from ....common.nested import list_parts, part_at, part_name
-from ....memory import Memory, Transitions
+from ....memory import Transitions
 from ....memory.toolkit import NONE, StepFields
 
 
@@ -39,23 +39,22 @@ class Steps(NamedTuple):
 class Spaces:
     """What the columns of `Steps` mean."""
 
-    def __init__(self, observation: Any, action: Any, extras: dict[str, Any]) -> None:
+    def __init__(
+        self, observation: Any, action: Any, extras: dict[str, Any], optional: Sequence[str] = ()
+    ) -> None:
+        """The `optional` extras are all ones where a file has none that can be relied on."""
+        self.optional = optional
         self.observation, self.action, self.extras = observation, action, extras
         self.fields = StepFields(observation, action, extras)
         self.has_floats = any(part.dtype.kind == "f" for part in self.fields.obs.parts)
 
     def pack_extras(self, extras: dict[str, Any], count: int) -> np.ndarray:
-        field = self.fields.extras
+        ones = {name: np.ones((count, *self.extras[name].shape)) for name in self.optional}
+        field, extras = self.fields.extras, ones | extras
         return field.many(extras, (count,)) if field else np.empty((count, 0), np.uint8)
 
     def unpack_extras(self, steps: Steps) -> dict[str, Any]:
         return self.fields.extras.unpack(steps.extras) if self.fields.extras else {}
-
-    def add(self, steps: Steps, memory: Memory, convert: Callable[[Any], Any]) -> None:
-        """`convert` turns a batch of these observations into the memory's."""
-        obs, next_obs = (convert(self.fields.obs.unpack(x)) for x in (steps.obs, steps.next_obs))
-        ends, extras = (steps.terminated, steps.truncated), self.unpack_extras(steps)
-        memory.extend(obs, steps.action, steps.reward, next_obs, *ends, extras=extras)
 
     def check_units(self, steps: Steps, say: Callable[[str], object]) -> None:
         """Values out of range are a sign of other units, which no shape would show."""

@@ -40,7 +40,7 @@ def read(path: Path, spaces: Spaces, limit: int | None, say: Callable[[str], obj
         table = _Table(Columns(arrays), spaces)
         action, reward = table.get("actions", spaces.action), table.get("rewards", _NUMBER)
         terminated, timeouts = table.ends()
-        extras = table.extras()
+        extras = table.extras(arrays)
         if "next_observations" in table.columns:
             seen, next_obs = table.observations()
             given = Steps(seen, action, reward, next_obs, terminated, timeouts, extras)
@@ -112,10 +112,15 @@ class _Table:
                 raise _could_be(key, "next_observations")
         return seen
 
-    def extras(self) -> np.ndarray:
+    def extras(self, arrays: Any) -> np.ndarray:
+        # Others' infos may be about either end of a step.
+        known = [
+            x for x in self.spaces.optional if arrays.is_ours and f"{INFOS}/{x}" in arrays.keys
+        ]
         given = {
             name: self._values(self.columns.extra_key(name), space, self.count)
             for name, space in self.spaces.extras.items()
+            if name in known or name not in self.spaces.optional
         }
         return self.spaces.pack_extras(given, self.count)
 

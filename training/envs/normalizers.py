@@ -1,0 +1,183 @@
+"""Gymnasium's `NormalizeObservation` and `NormalizeReward`, whose statistics belong to the run.
+
+A trained agent makes sense only of observations that are normalized as they were in training.
+"""
+
+import contextlib
+import math
+from collections.abc import Iterator
+from typing import Any
+
+import gymnasium as gym
+import numpy as np
+from gymnasium.spaces import Box
+from gymnasium.wrappers import (
+    FrameStackObservation,
+    NormalizeObservation,
+    NormalizeReward,
+    TransformObservation,
+)
+
+from ...common.state import State
+from .labelled import Labelled
+from .stacked import Stacked
+
+Statistics = list[State]
+"""Of each normalizing wrapper, outermost first."""
+_FAR = 1e4
+
+
+class Normalizers:
+    """Those among the wrappers of `env`. Without any it is false, and its state is None."""
+
+    def __init__(self, env: gym.Env[Any, Any]) -> None:
+        self._chain: list[Any] = []
+        while isinstance(env, gym.Wrapper):
+            self._chain.append(env)
+            env = env.env
+        kinds = NormalizeObservation | NormalizeReward
+        self._all: list[Any] = [x for x in self._chain if isinstance(x, kinds)]
+        self.of_observations = [x for x in self._all if isinstance(x, NormalizeObservation)]
+        self.of_rewards = [x for x in self._all if isinstance(x, NormalizeReward)]
+
+    def __bool__(self) -> bool:
+        return bool(self._all)
+
+    def state(self) -> Statistics | None:
+        """The wrappers replace their arrays and never change them, so this needs no copies."""
+        return [
+            {"mean": np.asarray(x.mean), "var": np.asarray(x.var), "count": float(x.count)}
+            | ({"return": w.discounted_reward} if isinstance(w, NormalizeReward) else {})
+            for w, x in zip(self._all, map(_moments, self._all), strict=True)
+        ] or None
+
+    def fit(self, statistics: Statistics | None) -> bool:
+        """Whether these are the statistics of such wrappers."""
+        return _layout(self.state()) == _layout(statistics)
+
+    def restore(self, statistics: Statistics | None) -> None:
+        if statistics is None:
+            return
+        for wrapper, saved in zip(self._all, statistics, strict=True):
+            moments = _moments(wrapper)
+            shape, moments.count = np.shape(moments.mean), saved["count"]
+            moments.mean, moments.var = saved["mean"].reshape(shape), saved["var"].reshape(shape)
+            if isinstance(wrapper, NormalizeReward):
+                wrapper.discounted_reward = saved["return"]
+
+    def freeze(self, statistics: Statistics) -> None:
+        self.restore(statistics)
+        for wrapper in self._all:
+            wrapper.update_running_mean = False
+
+    @contextlib.contextmanager
+    def frozen(self, statistics: Statistics | None) -> Iterator[None]:
+        """Use these for a while. None, from a run that saved none, leaves the wrappers alone."""
+        before, updating = self.state(), [x.update_running_mean for x in self._all]
+        if statistics is None:
+            yield
+            return
+        self.freeze(statistics)
+        try:
+            yield
+        finally:
+            self.restore(before)
+            for wrapper, flag in zip(self._all, updating, strict=True):
+                wrapper.update_running_mean = flag
+
+    def trace(self) -> "Recipe | None":
+        """How to do their work outside the environment, unless a later wrapper makes that hard."""
+        if len(self.of_observations) != 1:
+            return None
+        (normalizer,) = self.of_observations
+        shape = normalizer.observation_space.shape or ()
+        cells = np.arange(math.prod(shape)).reshape(shape)
+        table = np.array([cells, np.full(cells.shape, -np.inf), np.full(cells.shape, np.inf)])
+        for wrapper in reversed(self._chain[: self._chain.index(normalizer)]):
+            if (table := _through(wrapper, table)) is None:  # type: ignore[assignment]
+                return None
+        return Recipe(self._all.index(normalizer), normalizer.epsilon, table)
+
+
+class Recipe:
+    """`table` says, of each number in the final observation, which of the normalizer's it is (or
+    -1), and the lower and upper bound to which it is then clipped.
+    """
+
+    def __init__(self, index: int, epsilon: float, table: np.ndarray) -> None:
+        self.index, self.epsilon, self.table = index, epsilon, table
+
+    def numbers(self, statistics: Statistics) -> np.ndarray:
+        """(4, ...): the mean, the standard deviation and the bounds, as `normalize` takes them."""
+        saved, cells = statistics[self.index], self.table[0].astype(np.int64)
+        mean, std = np.append(saved["mean"], 0), np.append(np.sqrt(saved["var"] + self.epsilon), 1)
+        return np.array([mean[cells], std[cells], *self.table[1:]], np.float64)
+
+
+def normalize(raw: Any, numbers: np.ndarray) -> Any:
+    """One of another shape is left as it is, for the check that follows to refuse."""
+    mean, std, low, high = numbers
+    if np.squeeze(raw).shape != np.squeeze(mean).shape:
+        return raw
+    return np.clip((np.reshape(raw, mean.shape) - mean) / std, low, high)
+
+
+class RewardTap(gym.Wrapper[Any, Any, Any, Any]):
+    """Slips in beneath a `NormalizeReward`, and adds up the rewards that it is given."""
+
+    def __init__(self, above: gym.Wrapper[Any, Any, Any, Any]) -> None:
+        super().__init__(above.env)
+        self._above, above.env, self._total = above, self, 0.0
+
+    def step(self, action: Any) -> Any:
+        result = self.env.step(action)
+        self._total += float(np.asarray(result[1]).item())
+        return result
+
+    def take(self) -> float:
+        total, self._total = self._total, 0.0
+        return total
+
+    def remove(self) -> None:
+        self._above.env = self.env
+
+
+def _moments(wrapper: Any) -> Any:
+    return wrapper.return_rms if isinstance(wrapper, NormalizeReward) else wrapper.obs_rms
+
+
+def _layout(statistics: Statistics | None) -> list[Any]:
+    return [("return" in saved, saved["mean"].size) for saved in statistics or ()]
+
+
+def _through(wrapper: Any, table: np.ndarray) -> np.ndarray | None:
+    """A recipe's table after one more wrapper: one that stacks, labels, reshapes or clips."""
+    space = wrapper.observation_space
+    if not isinstance(space, Box):
+        return None
+    if isinstance(wrapper, Stacked | FrameStackObservation):
+        repeats = getattr(wrapper, "padding_type", "reset") == "reset"
+        return np.stack([table] * wrapper.stack_size, axis=1) if repeats else None
+    if isinstance(wrapper, Labelled):
+        label = np.tile([[-1], [-np.inf], [np.inf]], space.shape[0] - table[0].size)
+        return np.concatenate([table.reshape(3, -1), label], axis=1)
+    if isinstance(wrapper, TransformObservation):
+        return _reshaped_and_clipped(wrapper, table)
+    alters = isinstance(wrapper, gym.ObservationWrapper) or space != wrapper.env.observation_space
+    return None if alters else table
+
+
+def _reshaped_and_clipped(wrapper: Any, table: np.ndarray) -> np.ndarray | None:
+    """Its function is code, which no file holds. But trying it shows whether it does just that."""
+    shape, size = table.shape[1:], table[0].size
+
+    def attempt(values: Any) -> np.ndarray:
+        return np.ravel(wrapper.observation(np.full(size, values, np.float32).reshape(shape)))
+
+    low, high = attempt(-_FAR), attempt(_FAR)
+    for values in np.outer([0.3, -2, 7, -40], np.linspace(-0.5, 1, size)):
+        if len(low) != size or not np.allclose(attempt(values), np.clip(values, low, high)):
+            return None
+    cells, *bounds = table.reshape(3, -1)
+    low, high = np.where(low > -_FAR, low, -np.inf), np.where(high < _FAR, high, np.inf)
+    return np.reshape([cells, *np.clip(bounds, low, high)], (3, *wrapper.observation_space.shape))
