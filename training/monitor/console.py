@@ -8,6 +8,7 @@ from pathlib import Path
 from typing import Any
 
 import numba.core.event
+import rich.box
 import rich.console
 import rich.filesize
 from rich.progress import BarColumn, Progress, TextColumn, TimeRemainingColumn
@@ -116,6 +117,14 @@ class _Compilation(numba.core.event.Listener):  # type: ignore[misc]
 
     def on_end(self, event: Any) -> None:
         pass
+
+
+def plain_table(*titles: str) -> Table:
+    """Every column is set to the right, except the one that has no title."""
+    table = Table(box=rich.box.SIMPLE_HEAD, pad_edge=False, show_edge=False, padding=(0, 1, 0, 0))
+    for title in titles:
+        table.add_column(title, justify="right" if title else "left")
+    return table
 
 
 def format_bytes(count: int) -> str:

@@ -1,5 +1,7 @@
 """Writing CSV files that spreadsheets read as they were meant."""
 
+import csv
+import io
 from typing import Any
 
 ENCODING = "utf-8-sig"
@@ -12,3 +14,12 @@ def inert(cell: Any) -> Any:
     if is_text and (not cell[0].isalpha() or cell.upper() in ("TRUE", "FALSE")):
         return f"'{cell}"
     return cell
+
+
+def csv_bytes(lines: list[dict[str, Any]]) -> bytes:
+    """A whole file, with the columns of its first line."""
+    text = io.StringIO()
+    writer = csv.DictWriter(text, list(lines[0]))
+    writer.writeheader()
+    writer.writerows({key: inert(cell) for key, cell in line.items()} for line in lines)
+    return text.getvalue().encode(ENCODING, "backslashreplace")

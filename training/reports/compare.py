@@ -1,19 +1,16 @@
 """The comparison of a sweep's runs: on the screen, and as JSON, CSV and a figure."""
 
-import csv
 import dataclasses
-import io
 import itertools
 from pathlib import Path
 from typing import Any
 
-import rich.box
 from rich.table import Table
 
 from ...common.disk import write_file
 from ...common.errors import UsageError, writing
-from ..monitor.console import Console, format_bytes
-from ..monitor.spreadsheet import ENCODING, inert
+from ..monitor.console import Console, format_bytes, plain_table
+from ..monitor.spreadsheet import csv_bytes
 from ..saving import run_folder
 from .estimates import Estimate
 from .figures import draw_curves
@@ -32,17 +29,21 @@ def compare(
     listed = "".join(f"\n  {name}: {reason}" for name, reason in left_out.items())
     if not results:
         raise UsageError(f"no run in {folder} has finished:{listed}")
-    rows = [row for panel in arrange(results, baseline) for row in make_rows(panel, target)]
+    arranged = arrange(results, baseline)
+    rows = [row for panel in arranged for row in make_rows(panel, target)]
     panels = {title: list(found) for title, found in itertools.groupby(rows, lambda r: r.panel)}
     for title, panel in panels.items():
         console.say(f"\n{title}")
         console.table(_table(panel, target))
         for row in panel[1:]:
             console.say(_in_words(row))
+    lacking = {x.title: next(iter(x.groups)) for x in arranged if x.lacks_baseline}
+    for title, instead in lacking.items():
+        console.say(f"\nWarning: {title} has no {baseline}, so its baseline is {instead}.")
     console.say(
         "\nFinal: the last evaluation. Area: the learning curve's mean height. Both are "
         "interquartile means, with 95% intervals.\nBeats: the chance that a run ends above one "
-        "of the first row's."
+        "of the baseline's. Ranks follow the final score, and may be chance."
     )
     if min(len(row.seeds) for row in rows) < 4:
         console.say("With fewer than 4 seeds no difference can be shown. 10 is a good number.")
@@ -56,6 +57,7 @@ def compare(
 
     groups = [_plain(dataclasses.asdict(row)) for row in rows]
     report = {"target": target, "groups": groups, "left_out": left_out, "stopped_early": early}
+    report["without_baseline"] = list(lacking)
     folder = writable(folder, console)
     run_folder.write_json(folder / "comparison.json", report)
     with writing():
@@ -84,15 +86,15 @@ def _in_words(row: Row) -> str:
 
 def _table(rows: list[Row], target: float | None) -> Table:
     reach = [] if target is None else [f"steps to {target:g}"]
-    table = Table(box=rich.box.SIMPLE_HEAD, pad_edge=False, show_edge=False, padding=(0, 1, 0, 0))
     success = ["success"] if any(row.success for row in rows) else []
-    for title in ("", "seeds", "final", "area", "beats", *success, *reach, "time", "RAM"):
-        table.add_column(title, justify="right" if title else "left")
-    for row in rows:
+    titles = ("rank", "", "seeds", "final", "area", "beats", *success, *reach, "time", "RAM")
+    table = plain_table(*titles)
+    for row in sorted(rows, key=lambda row: row.rank):
         steps = "never" if row.steps_to_target is None else f"{row.steps_to_target:,}"
         table.add_row(
-            row.label, str(len(row.seeds)), _show(row.final.iqm), _show(row.area.iqm),
-            _show(row.final.beats_baseline, ".0%"),
+            str(row.rank), row.label, str(len(row.seeds)),
+            _show(row.final.iqm), _show(row.area.iqm),
+            _show(row.final.beats_baseline, ".0%") or "baseline",
             *([_show(row.success.iqm if row.success else None, ".0%")] if success else []),
             *([steps] if reach else []),
             f"{row.seconds:.1f} s", format_bytes(row.memory_bytes),
@@ -128,14 +130,11 @@ def _csv(rows: list[Row], left_out: dict[str, str]) -> bytes:
                 ends = (key, f"{key}_low", f"{key}_high")
                 cells |= zip(ends, estimate or [None] * 3, strict=True)
             cells[f"{name}_verdict"] = measure.verdict
-        cells |= {k: getattr(row, k) for k in ("steps_to_target", "seconds", "memory_bytes")}
+        for key in ("steps_to_target", "seconds", "memory_bytes", "rank"):
+            cells[key] = getattr(row, key)
         lines.append({**line, **cells, "runs": " ".join(row.runs), "left_out": None})
         if any(other.success for other in rows):
             ends = ("success", "success_low", "success_high")
             lines[-1] |= zip(ends, row.success.iqm if row.success else [None] * 3, strict=True)
     lines += [{"runs": name, "left_out": reason} for name, reason in left_out.items()]
-    text = io.StringIO()
-    writer = csv.DictWriter(text, list(lines[0]))
-    writer.writeheader()
-    writer.writerows({key: inert(cell) for key, cell in line.items()} for line in lines)
-    return text.getvalue().encode(ENCODING, "backslashreplace")
+    return csv_bytes(lines)

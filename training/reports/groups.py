@@ -37,6 +37,8 @@ class Panel:
     title: str
     groups: dict[str, Group]
     """By label."""
+    lacks_baseline: bool = False
+    """Whether the user named a baseline that this task does not have."""
 
 
 def arrange(results: list[Result], baseline: str | None) -> list[Panel]:
@@ -53,7 +55,8 @@ def arrange(results: list[Result], baseline: str | None) -> list[Panel]:
         nearest = functools.partial(_nearest, bases=chosen or _default_baselines(groups))
         for members in _split(groups, nearest):
             base = nearest(members[0])
-            panels.append(_panel([base, *(g for g in members if g is not base)], task_keys))
+            panel = _panel([base, *(g for g in members if g is not base)], task_keys)
+            panels.append(replace(panel, lacks_baseline=bool(baseline) and not chosen))
     uses = Counter(panel.title for panel in panels)
     panels = [
         replace(p, title=f"{p.title}, against {next(iter(p.groups))}") if uses[p.title] > 1 else p

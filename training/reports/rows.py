@@ -38,15 +38,19 @@ class Row:
     curve: list[Estimate]
     success: Measure | None
     """Of the final success rates, if all its runs have one. A domain's row has None."""
+    rank: int = 1
+    """In its table, by the final score and then the area. Equals share one."""
 
 
 def make_rows(panel: Panel, target: float | None) -> list[Row]:
     base = next(iter(panel.groups.values()))
-    return [
-        _row(panel, label, domain, target)
-        for domain in base.runs[0].curves
-        for label in panel.groups
-    ]
+    rows = []
+    for domain in base.runs[0].curves:
+        table = [_row(panel, label, domain, target) for label in panel.groups]
+        scores = [(row.final.iqm.value, row.area.iqm.value) for row in table]
+        ranks = (1 + sum(other > own for other in scores) for own in scores)
+        rows += [replace(row, rank=rank) for row, rank in zip(table, ranks, strict=True)]
+    return rows
 
 
 def _row(panel: Panel, label: str, domain: str, target: float | None) -> Row:

@@ -169,3 +169,14 @@ def test_prioritized_diagnostics_and_q_beside_the_true_return(relive):
     assert found["q/predicted"][-1][1] == pytest.approx(2, abs=0.05)
     assert found["q/obtained"][-1][1] == pytest.approx(1.5 + found["q/predicted"][-1][1] / 4)
     assert 0 < found["memory/effective_sample_size"][0][1] < 1 and "memory/priority" in found
+
+
+def test_groups_are_ranked_and_a_task_without_the_baseline_is_named(relive):
+    for memory, curve in (("vanilla", [0, 5]), ("ring", [4, 5]), ("per", [0, 9])):
+        invent(memory, curve, 0, "CartPole", memory)
+    invent("other", [0, 0], 0, "Acrobot")
+    output = relive.evaluate("run=sweep baseline=ring")
+    ranks = {label[7:]: x["rank"] for (task, label), x in groups().items() if task == "CartPole"}
+    assert ranks == {"per": 1, "ring": 2, "vanilla": 3}
+    assert output.index("1  memory=per") < output.index("2  memory=ring")
+    assert output.count("Warning") == 1 and "Acrobot has no ring" in output
