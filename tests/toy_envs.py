@@ -10,6 +10,8 @@ import gymnasium as gym
 import numpy as np
 from gymnasium.spaces import Box, Dict, Discrete, MultiBinary, MultiDiscrete, Sequence, Text, Tuple
 
+from relive.training.config.seeds import Use, derive
+
 OBSERVATIONS = {
     "vector": Box(-1, 1, (3,)),
     "float64": Box(-np.inf, np.inf, (2, 3), np.float64),
@@ -212,3 +214,19 @@ class OneWorld(gym.Env):
 
 def make_pendulum(gravity=10.0):
     return gym.make("Pendulum-v1", g=gravity)
+
+
+class Peak(gym.Env):
+    """Pays most for x = 0.7, whatever the agent does. Above `lucky`, seed 0 alone is paid well."""
+
+    observation_space, action_space = Discrete(1), Discrete(2)
+
+    def __init__(self, x=0.0, lucky=1.0):
+        self.x, self.lucky = x, lucky
+
+    def reset(self, *, seed=None, options=None):
+        self.has_luck = self.x > self.lucky and seed == derive(0, Use.VALIDATION_EPISODE, 0)
+        return 0, {}
+
+    def step(self, action):
+        return 0, self.has_luck - abs(self.x - 0.7), True, False, {}

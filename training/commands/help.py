@@ -11,6 +11,7 @@ Train an agent on a Gymnasium environment. docs/settings.md has every key.
   {program} config=my.yaml seed=3          settings from a file; --cfg job only prints them
   {program} resume=latest steps=40000
   {program} -m env=Pendulum memory=vanilla,per 'seed=range(10)' hydra/launcher=joblib
+  {program} -m env=my_envs:Maze search.trials=40
 
 {choices}
 

@@ -26,7 +26,7 @@ def read_config(path: Path) -> dict[str, Any]:
         named = entry.items() if isinstance(entry, dict) else [("", entry)]
         for key, name in named:
             group = str(key).removeprefix("override ").lstrip("/")
-            if group not in (*catalog.GROUPS, "hydra/launcher"):
+            if group not in (*catalog.GROUPS, "hydra/launcher", "hydra/sweeper"):
                 raise UsageError(
                     f"config={path}: defaults can only make choices, such as agent: td3, "
                     f"and not {entry}"

@@ -42,6 +42,8 @@ class Request:
     places: dict[str, str | None] = field(default_factory=dict)
     hydra: list[str] = field(default_factory=list)
     """Words for a sweep's launcher."""
+    search: list[Change] = field(default_factory=list)
+    """Those of `search.*`, which are no run's settings."""
     whole: dict[str, Any] | None = None
     """A run's own settings, which stand in for the files in `configs/`."""
     launch_folder: str | None = None
@@ -94,12 +96,22 @@ def _above_its_file(top: Request, literal: dict[str, str | None], sweeping: bool
                 del own["hydra.run.dir" if sweeping else "hydra.sweep.dir"]
             _sort_in(request, own)
     _sort_in(request, literal)
-    request.changes += top.changes
+    changes = request.changes + top.changes
+    request.search = [change for change in changes if change.path[0] == "search"]
+    request.changes = [change for change in changes if change.path[0] != "search"]
+    if request.search and not sweeping:
+        raise UsageError("a search is a kind of sweep, which the train command runs with -m")
     request.hydra = [
         word for word in request.hydra + top.hydra if word.lstrip("+").lower() not in _TRUE_ANYWAY
     ]
     for word in request.hydra:
         key = key_of(word)
+        if key.startswith(("hydra/sweeper", "hydra.sweeper")):
+            raise UsageError(
+                f"{key} would have no effect. Relive searches with Optuna itself: give -m, "
+                "search.trials=40 and ranges such as 'agent.lr=tag(log,interval(1e-4,1e-2))'. "
+                "See docs/search.md"
+            )
         if not key.startswith(("hydra/launcher", "hydra.launcher.", "hydra.job.env_set")):
             raise UsageError(
                 f"{key} would have no effect. Of Hydra's keys, Relive takes hydra.run.dir and "

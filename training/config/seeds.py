@@ -13,6 +13,7 @@ class Use(IntEnum):
     """Evaluation during training, which chooses the best policy."""
     TEST_EPISODE = 4
     MODEL = 5
+    SEARCH = 6
 
 
 def derive(seed: int, use: Use, *indices: int) -> int:

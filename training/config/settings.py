@@ -177,6 +177,14 @@ class EvaluateSettings(Checked):
     memory: str | None
 
 
+class SearchSettings(Checked):
+    trials: Annotated[Count, Field(le=10_000)]
+    prune: bool
+    finalists: Annotated[Count, Field(le=100)]
+    seeds: Annotated[Count, Field(le=100)]
+    parallel: Count | None
+
+
 class _Engine(Checked):
     engine: Literal["auto", "fused", "torch"]
 

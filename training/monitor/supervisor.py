@@ -31,6 +31,8 @@ class Evaluation:
     """The mean return."""
     policy: TrainedPolicy
     """A copy, which further training leaves alone."""
+    best: float
+    """The run's highest score so far."""
 
 
 Callback = Callable[[Evaluation], object]
@@ -162,7 +164,7 @@ class Supervisor:
         policy = TrainedPolicy(state, lambda _: run.agent.policy.frozen())
         try:
             with own_global_generators():
-                return bool(callback(Evaluation(step, score, policy)))
+                return bool(callback(Evaluation(step, score, policy, max(run.progress.eval_curve))))
         except BaseException:
             self.save()
             raise

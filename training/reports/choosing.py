@@ -63,6 +63,8 @@ def _choose(options: EvaluateSettings) -> tuple[Path, str]:
     if options.run != "latest" and not (run_folder.is_run(path) or run_folder.is_checkpoint(path)):
         if (path / MANIFEST).is_file():
             return path, "read a buffer"
+        if (path / run_folder.SEARCH).is_file() and (path / run_folder.FINALISTS).is_dir():
+            return path / run_folder.FINALISTS, "compare runs"  # One seed of a trial shows little.
         if path.is_dir() and [run for run in find_runs(path) if run != path]:
             return path, "compare runs"
     path = run_folder.find_run("run", options.run)

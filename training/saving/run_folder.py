@@ -23,6 +23,7 @@ from ..config.upgrade import upgrade
 OUTPUTS = Path("outputs")
 CONFIG, LOG, SUMMARY, LOCK = "config.yaml", "train.log", "summary.json", ".lock"
 FAILURE, GIVEN, LAUNCHER = "failure.txt", "given.txt", ".launcher"
+SEARCH, FINALISTS = "trials.yaml", "finalists"
 
 
 def find_run(key: str, name: str) -> Path:

@@ -49,13 +49,21 @@ class OnCluster:
             if ended := {ticket: job for ticket, job in self.running if ticket.done()}:
                 self.running = [entry for entry in self.running if entry[0] not in ended]
                 for ticket, job in ended.items():
-                    if not run_folder.finished_steps(job.folder) and ticket.exception():
-                        job.fail(
-                            f"its job ended as {ticket.state}. See {ticket.paths.stdout.parent}"
-                        )
+                    _report(ticket, job)
                 return list(ended.values())
             time.sleep(1)
         return []
 
     def close(self) -> None:
         pass
+
+
+def _report(ticket: Any, job: Job) -> None:
+    """What the job itself said is in its log, on the cluster."""
+    failure = job.folder / run_folder.FAILURE
+    if ticket.exception() is not None:
+        job.fail(f"its job ended as {ticket.state}. See {ticket.paths.stdout.parent}")
+    elif failure.exists():
+        job.fail(failure.read_text("utf-8", "replace").strip())
+    elif run_folder.finished_steps(job.folder):
+        job.announce()

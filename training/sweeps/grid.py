@@ -17,11 +17,12 @@ from ..config.compose import compose
 from ..config.overrides import as_path, is_hydras, parse
 from ..config.plan import fill_in, settings_for
 from ..config.repeating import named_keys
-from ..config.request import OUT_KEYS, SOURCES, Request, key_of, read_request
+from ..config.request import LITERAL, OUT_KEYS, SOURCES, Request, key_of, read_request
 from ..config.settings import Settings, flatten, is_changeable
 from ..replay.hindsight import is_goal_environment
 from ..saving import run_folder
 from .finding import EarlierRuns
+from .preparing import check_home, check_places
 
 MAX_RUNS = 10_000
 _MAX_NAME = 160
@@ -40,7 +41,13 @@ class Member(NamedTuple):
 
 def first_request(arguments: Sequence[str]) -> Request:
     """That of the first run, for what all have in common."""
-    return read_request([_alternatives(argument)[0] for argument in arguments], sweeping=True)
+    words = [alternatives(argument)[0] for argument in arguments if not is_interval(argument)]
+    return read_request(words, sweeping=True)
+
+
+def is_interval(argument: str) -> bool:
+    is_value = key_of(argument) not in LITERAL and "interval(" in argument.replace(" ", "")
+    return is_value and parse(argument).is_interval_sweep()
 
 
 def expand(arguments: Sequence[str]) -> dict[str, Member]:
@@ -48,7 +55,7 @@ def expand(arguments: Sequence[str]) -> dict[str, Member]:
 
     `memory=glob(...)` leaves out the memories that a run's environment cannot take.
     """
-    axes = [_alternatives(argument) for argument in arguments]
+    axes = [alternatives(argument) for argument in arguments]
     if math.prod(map(len, axes)) > MAX_RUNS:
         raise UsageError(f"a sweep may have at most {MAX_RUNS:,} runs")
     varied = {key_of(axis[0]) for axis in axes if len(axis) > 1}
@@ -58,11 +65,7 @@ def expand(arguments: Sequence[str]) -> dict[str, Member]:
     runs: dict[str, Member] = {}
     for words in itertools.product(*axes):
         request = read_request(words, sweeping=True)
-        if request.places.get("resume") is not None:
-            raise UsageError("to resume a sweep, repeat its command with the same out=")
-        for key in SOURCES:
-            if request.places.get(key) == "latest":
-                raise UsageError(f"{key}=latest would change as the sweep runs: name the folder")
+        check_places(request)
         member = _place(request, request.keys() if "config" in varied else varied, earlier)
         if globbed and member.settings.memory.hindsight is not None:
             envs = [*member.settings.environments().values()]
@@ -91,8 +94,7 @@ def _place(request: Request, swept: set[str], earlier: Callable[[Path], EarlierR
     if out is None:
         return Member(None, name, settings, named_keys(request))
     home = fill_in(out, settings)
-    if home.is_file() or run_folder.is_run(home):
-        raise UsageError(f"out={home} already holds something else. Choose a new folder")
+    check_home(home)
     if found := earlier(home).find(request, swept, name, settings):
         return Member(home, *found, None)
     names = (name if n == 1 else f"{name}_{n}" for n in itertools.count(1))
@@ -103,7 +105,7 @@ def _place(request: Request, swept: set[str], earlier: Callable[[Path], EarlierR
     return Member(home, name, settings, named_keys(request))
 
 
-def _alternatives(argument: str) -> list[str]:
+def alternatives(argument: str) -> list[str]:
     """`key=a,b` as `key=a` and `key=b`."""
     key, _, value = argument.partition("=")
     if is_hydras(key) or key.lstrip("+").lower() in (*OUT_KEYS, "load_buffer_timeout"):
@@ -127,7 +129,10 @@ def _values(override: Override) -> list[str]:
     if isinstance(glob := override._value, Glob):
         return glob.filter(catalog.names(override.key_or_group))
     if not override.is_discrete_sweep():
-        raise UsageError(f"{override.input_line} is no list of values. Write a,b,c or range(10)")
+        raise UsageError(
+            f"{override.input_line} is no list of values. Write a,b,c or range(10), or add "
+            "search.trials=40 for a search"
+        )
     values = override.sweep_iterator(Transformer.str)
     return [str(value) for value in itertools.islice(values, MAX_RUNS + 1)]
 

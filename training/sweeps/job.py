@@ -29,6 +29,8 @@ class Job:
     """Arguments that are no part of a run's settings."""
     environment: dict[str, str]
     callback: Callback | None = None
+    label: str = ""
+    """What its folder's name does not say of it."""
 
     def run(self, stop: Stop, quiet: bool = True) -> bool:
         """Returns whether a signal cut the run short."""
@@ -49,11 +51,18 @@ class Job:
         if ending.signal is not None:
             self._say("saved")
             return True
+        self.announce()
+        return False
+
+    def announce(self) -> None:
+        """Say how the finished run scored."""
         summary = run_folder.read_summary(self.folder)
         score = summary["eval_return"]
         early = f", stopped at step {summary['steps']:,}" * (summary["stopped_by"] != "steps")
-        self._say("finished" if score is None else f"{score:.4g}", early)
-        return False
+        if summary["stopped_by"] == "callback":
+            self._say("pruned", f", with {score:.4g} at step {summary['steps']:,}")
+        else:
+            self._say("finished" if score is None else f"{score:.4g}", early)
 
     def fail(self, reason: str) -> None:
         self._say("failed", f": {reason}")
@@ -76,4 +85,4 @@ class Job:
         return submitit.helpers.DelayedSubmission(self)
 
     def _say(self, outcome: str, more: str = "") -> None:
-        Console().say(f"  {outcome:<9} {self.folder.name}{more}")
+        Console().say(f"  {outcome:<9} {f'{self.folder.name} {self.label}'.strip()}{more}")

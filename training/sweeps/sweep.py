@@ -1,25 +1,25 @@
 """The sweep command: check every run, give each a folder, and launch those that are unfinished."""
 
-import contextlib
+import importlib.util
 import os
-from collections.abc import Iterable, Sequence
+from collections.abc import Sequence
 from pathlib import Path
 
-from ...common.errors import RunError, UsageError, writing
+from ...common.errors import RunError, UsageError
 from ..commands.spelling import command
+from ..config.compose import load_config
+from ..config.overrides import apply
 from ..config.plan import fill_in_time
-from ..config.request import OUT_KEYS, key_of
-from ..config.settings import Settings
+from ..config.request import OUT_KEYS, Request, key_of
+from ..config.settings import SearchSettings, check
+from ..envs.extras import not_installed
 from ..monitor.console import Console
 from ..monitor.signals import Stop
-from ..monitor.waiting import warn_of_ages
-from ..replay.loading import load_buffer
-from ..run import Run
 from ..saving import run_folder
-from ..saving.loading_agent import load_agent
 from .grid import Member, expand, first_request
 from .job import Job
 from .launcher import Launcher
+from .preparing import prepare, rehearse
 
 
 def sweep(words: Sequence[str]) -> int:
@@ -27,22 +27,27 @@ def sweep(words: Sequence[str]) -> int:
     console, first = Console(), first_request(words)
     if (out := first.places.get("out")) and "${now:" in out:  # Once, for every run and repeat.
         words = [*(x for x in words if key_of(x) not in OUT_KEYS), f"out={fill_in_time(out)}"]
+    if first.search:
+        return _search(words, first, console)
     options = [f"load_buffer_timeout={first.buffer_timeout}"]
     launcher, members = Launcher(first.hydra, console), expand(words).values()
     homes = {member.home for member in members}
     if None in homes and len(homes) > 1:
         raise UsageError("only some of the sweep's files have out: give it on the command line")
     if not launcher.on_cluster:  # Its nodes may have the GPU or the RAM that this machine lacks.
-        with console.announcing_compilation():
-            to_do = (m for m in members if not (m.home and _is_finished(m.home / m.name, m)))
-            _rehearse((member.settings for member in to_do), not first.buffer_timeout, console)
+        to_do = (m for m in members if not (m.home and _is_finished(m.home / m.name, m)))
+        rehearse((member.settings for member in to_do), not first.buffer_timeout, console)
 
     folder = _common_folder([home for home in homes if home is not None])
     runs = {os.path.relpath((m.home or folder) / m.name, folder): m for m in members}
     again = command("train", "-m", *words, *([f"out={folder}"] if None in homes else []))
     waiting = _unfinished(folder, runs)
     console.say(f"{len(runs):,} runs in {folder}, of which {len(waiting):,} are still to finish.")
-    ready = [name for name in waiting if _prepare(folder / name, runs[name], console)]
+    ready = [
+        name
+        for name in waiting
+        if prepare(folder / name, runs[name].settings, runs[name].given, console)
+    ]
     if launcher.on_cluster:
         console.say("Waiting for the jobs. They go on if you stop this command.")
     with launcher.open(folder, stop := Stop()) as pool:
@@ -61,6 +66,18 @@ def sweep(words: Sequence[str]) -> int:
     return 0
 
 
+def _search(words: Sequence[str], first: Request, console: Console) -> int:
+    apply(config := load_config("search"), first.search)
+    if isinstance(config["search"], dict) and config["search"].get("trials") is None:
+        raise UsageError("a search needs the number of its trials: add search.trials=40")
+    options = check(SearchSettings, config["search"], "search.")
+    if not importlib.util.find_spec("optuna"):
+        raise not_installed("optuna", "search")
+    from .search.search import search
+
+    return search(words, first, options, console)
+
+
 def _common_folder(homes: list[Path]) -> Path:
     """There are several where `out` has a ${key}, and none where a new folder is wanted."""
     if len(homes) > 1:
@@ -74,26 +91,3 @@ def _is_finished(path: Path, member: Member) -> bool:
 
 def _unfinished(folder: Path, runs: dict[str, Member]) -> list[str]:
     return [name for name, member in runs.items() if not _is_finished(folder / name, member)]
-
-
-def _rehearse(runs: Iterable[Settings], load: bool, console: Console) -> None:
-    """Build each kind of run once, so that a mistake shows now and kernels compile only once."""
-    kinds = {settings.model_dump_json(exclude={"seed"}): settings for settings in runs}
-    for settings in kinds.values():
-        with contextlib.closing(Run(settings)) as run:
-            warn_of_ages(run, lambda line: console.say_once(line, line))
-            if settings.load_agent is not None:
-                load_agent(run, settings.load_agent, lambda _: None)
-            if load and settings.load_buffer is not None:
-                load_buffer(run, settings.load_buffer, 0, Console(quiet=True))
-
-
-@writing()
-def _prepare(path: Path, member: Member, console: Console) -> bool:
-    """Write a run's settings, so that its job only has to resume it. False if it is running."""
-    path.mkdir(parents=True, exist_ok=True)
-    with contextlib.suppress(UsageError), run_folder.claim(path):
-        run_folder.write_settings(path, member.settings, member.given)
-        return True
-    console.say(f"  skipped   {path.name}: another process is training it")
-    return False

@@ -78,7 +78,7 @@ def test_a_failed_run_is_listed_and_the_others_go_on(relive):
         ("memory=per memory.sampler.beta=0.5,2", "beta must be"),
         ("seed=range(1e9)", "at most 10,000"),
         ("seed=range(0)", "no values"),
-        ("agent.lr=interval(0,1)", "no list of values"),
+        ("agent.lr=interval(0,1)", "add search.trials"),
         ("hydra/launcher=jobib", "joblib"),
         ("hydra/launcher=joblib hydra.launcher.jobs=2", "hydra.launcher.jobs"),
         ("hydra/launcher=joblib hydra.launcher.n_jobs=0", "would run nothing"),

@@ -1,0 +1,1 @@
+"""Tuning with Optuna: `train.py -m search.trials=40`."""
