@@ -59,13 +59,14 @@ class Learner(Generic[N]):
         steps = self._steps.add_(1).float()
         # The moments start at 0, and so are too small by these factors, 1 - beta**steps.
         first, second = (-torch.expm1(steps * math.log(beta or 1e-30)) for beta in (BETA1, BETA2))
+        epsilon, pace = EPSILON * second.sqrt(), rate * second.sqrt() / first
         weights, mean, square = self._weights, self._mean, self._square
-        mean.lerp_(gradient, 1 - BETA1)
-        square.lerp_(gradient.square_(), 1 - BETA2)
-        spread = square.sqrt().add_(EPSILON * second.sqrt())
         if self.decay:
             weights.mul_(1 - rate * self.decay)
-        weights.addcdiv_(mean * (rate * second.sqrt() / first), spread, value=-1)
+        mean.lerp_(gradient, 1 - BETA1)
+        square.lerp_(gradient.square_(), 1 - BETA2)
+        spread = square.sqrt().add_(epsilon)
+        weights.addcdiv_(mean * pace, spread, value=-1)
         for parameter, value in frozen:
             parameter.detach().copy_(value)
 

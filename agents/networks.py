@@ -113,7 +113,9 @@ class Network(nn.Module):
         if self.mask_size:
             parts[0] = parts[0][:, : self.vector_size]
         for at, (name, peak) in enumerate(self.eyes, len(parts) - len(self.eyes)):
-            parts[at] = getattr(self, name)(parts[at].float() / peak)
+            layout = torch.channels_last if len(parts[at]) > 1 else torch.contiguous_format
+            pixels = parts[at].to(torch.float32, memory_format=layout)  # Whichever is quicker.
+            parts[at] = getattr(self, name)(pixels / peak)
         parts += [] if action is None else [action]
         return torch.cat(parts, dim=1) if len(parts) > 1 else parts[0]
 

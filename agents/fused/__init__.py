@@ -8,7 +8,7 @@ recording   runs the function once, lists its operations, and undoes them
 watching    follows its Python code, and notes in a `footprint` the values that it can reach
 guards      check before each replay that those values have not changed
 lowering    turns operations into instructions, with `rewrites`, `program` and `products`
-tape        gives the instructions their buffers, and replays them
+tape        gives the instructions their buffers, cuts long ones into `strips`, and replays them
 kernels     carry out the instructions
 """
 

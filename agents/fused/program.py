@@ -74,7 +74,7 @@ class Program:
         """`out[...] = source`."""
         types = out.dtype, source.dtype
         require(types == (FLOAT, FLOAT) or types in _CONVERSIONS)
-        require(not _overlap(out, source))
+        require(not overlap(out, source))
         out, source = _merge_axes(_in_memory_order([out, source.expand(out.shape)]))
         if out.dim() > 3:
             require(len(out) <= 256)
@@ -105,7 +105,7 @@ class Program:
         if not isinstance(x, Tensor):
             require(isinstance(x, bool | int | float))
             return torch.tensor(x, dtype=FLOAT)
-        require(not _overlap(out, x))
+        require(not overlap(out, x))
         return x if x.dtype == FLOAT else self.dense(x)
 
 
@@ -117,7 +117,7 @@ def _varies(x: Tensor) -> bool:
     return any(stride and size > 1 for stride, size in zip(x.stride(), x.shape, strict=True))
 
 
-def _overlap(out: Tensor, x: Tensor) -> bool:
+def overlap(out: Tensor, x: Tensor) -> bool:
     """Whether writing `out` might change an element of `x` before that is read."""
     if home(out) != home(x):
         return False

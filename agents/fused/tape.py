@@ -15,6 +15,7 @@ from .kernels.play import play
 from .lowering import lower
 from .program import Instruction, Program
 from .recording import Call, home, map_tensors, tensors
+from .strips import in_strips
 
 
 class Tape:
@@ -29,7 +30,7 @@ class Tape:
         self.through_torch = [step.operation for step in steps if isinstance(step, Call)]
         self.draws = any(torch.Tag.nondeterministic_seeded in op.tags for op in self.through_torch)
         """Whether it draws from torch's generator."""
-        self._steps = steps  # They keep alive all that the instructions point to.
+        self._steps = [*in_strips(steps)]  # They keep alive all that the instructions point to.
         self._link()
 
     def __call__(self) -> None:

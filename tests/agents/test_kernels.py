@@ -141,6 +141,16 @@ def test_products(rows, depth, columns, first, second):
     replayed(products, a, b, torch.empty(columns))
 
 
+@pytest.mark.parametrize("shift", [0, 5])
+def test_long_vectors_in_strips(shift):
+    def steps(a, b):
+        a[shift : shift + 140_001].mul_(3).add_(1)
+        return (a[:140_001] * b).tanh()
+
+    tape = replayed(steps, torch.empty(140_010), torch.empty(140_001))
+    assert len(tape._rows) == (4 if shift else 4 * 9)
+
+
 def test_the_tests_reach_every_formula():
     functions = [*map(with_gradients, ACTIVATIONS)]
     functions += [*EACH.values(), *map(with_gradients, ALONG_ROWS.values())]
