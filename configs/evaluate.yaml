@@ -14,5 +14,5 @@ target: null # a return: also report the steps that it takes to reach it
 
 # Looking at the buffer instead
 buffer: false # describe the buffer, with a figure
-export: null # write the buffer to NAME.npz, or to the local Minari dataset minari:NAME-v0
+export: null # write the buffer to NAME.npz or minari:NAME-v0, or the policy to NAME.onnx
 memory: null # which buffer, of a run that has several; by default all

@@ -1,4 +1,4 @@
-"""Choosing a report: score a policy, compare runs, or describe or export a buffer."""
+"""Choosing a report: score a policy, compare runs, describe a buffer, or export."""
 
 from collections.abc import Sequence
 from pathlib import Path
@@ -12,7 +12,8 @@ from ..config.settings import EvaluateSettings, check
 from ..monitor.console import Console
 from ..replay.datasets.export import export
 from ..saving import run_folder
-from ..saving.policy_file import checkpoint_folder
+from ..saving.exporting.onnx_file import SUFFIX, export_onnx
+from ..saving.policy_file import checkpoint_folder, load_policy
 from .results import find_runs
 from .score import score
 
@@ -22,6 +23,7 @@ _USES = {
     "score a policy": {"checkpoint", "episodes", "max_steps", "seed", "render", "video", "env"},
     "compare runs": {"baseline", "target"},
     "read a buffer": {"buffer", "export", "memory", "checkpoint"},
+    "export a policy": {"export", "checkpoint"},
 }
 
 
@@ -44,6 +46,10 @@ def report(
 
     if use == "score a policy":
         return score(path, options, console, env)
+    if use == "export a policy":
+        trained = load_policy(path, options.checkpoint, console.say, rebuild=True)
+        export_onnx(trained, as_path(str(options.export)), console.say)
+        return {}
     if use == "compare runs":
         from .compare import compare  # Late, since matplotlib takes a while.
 
@@ -60,6 +66,8 @@ def report(
 
 def _choose(options: EvaluateSettings) -> tuple[Path, str]:
     path = as_path(options.run)
+    if (options.export or "").lower().endswith(SUFFIX):
+        return run_folder.find_run("run", options.run), "export a policy"
     if options.run != "latest" and not (run_folder.is_run(path) or run_folder.is_checkpoint(path)):
         if (path / MANIFEST).is_file():
             return path, "read a buffer"

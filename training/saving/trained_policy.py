@@ -91,6 +91,12 @@ class TrainedPolicy(PolicyFile):
         twin.normalization, twin.needs_wrappers = None, False
         return twin
 
+    def prepare(self, observations: Any, masks: Any = None) -> Any:
+        """A batch in the form in which the run stored it, which `policy` takes."""
+        rows = self._rows(observations)
+        given = [None] * len(rows) if masks is None else masks
+        return as_batch([self._stored(raw, mask) for raw, mask in zip(rows, given, strict=True)])
+
     def _act(self, rows: Sequence[Any], masks: Any) -> np.ndarray:
         form, policy = self.form, self.policy
         if self.needs_wrappers:
@@ -98,8 +104,7 @@ class TrainedPolicy(PolicyFile):
         if masks is None and form.mask_size and not form.reads_own_mask:
             message = "this policy was trained with action masks, and without one may break them"
             warnings.warn(message, stacklevel=3)
-        given = [None] * len(rows) if masks is None else masks
-        obs = as_batch([self._stored(raw, mask) for raw, mask in zip(rows, given, strict=True)])
+        obs = self.prepare(rows, masks)
         if masks is None or form.mask_size:
             return policy(obs)
         if (choices := policy.choices) is None:

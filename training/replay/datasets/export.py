@@ -26,7 +26,7 @@ def export(path: Path, name: str | None, target: str, console: Console) -> None:
     """Write the memory `name` of `path`, or all its real ones, to an .npz or to `minari:ID`."""
     to_minari, place = target.startswith(minari_files.PREFIX), as_path(target)
     if not to_minari and place.suffix.lower() != ".npz":
-        raise UsageError(f"export={target} is neither NAME.npz nor minari:NAME-v0")
+        raise UsageError(f"export={target} is neither NAME.npz nor minari:NAME-v0, nor NAME.onnx")
     if not to_minari and place.exists():
         raise UsageError(f"export={target} already exists. Choose another name")
 
