@@ -16,8 +16,17 @@ from relive.training.config.settings import flatten
 def test_the_policy_example(relive):
     relive.train(f"env=Pendulum {SMALL} steps=60 out=outputs/four")
     names = {}
-    exec(python_blocks("docs/training.md")[0], names)
+    relive.evaluate("run=outputs/four export=policy.onnx")
+    for block in python_blocks("docs/training.md"):
+        exec(block, names)
     assert names["action"].shape == (1,) and abs(names["action"][0]) <= 2
+    assert names["actions"][0] == pytest.approx(names["action"], abs=1e-5)
+
+
+def test_the_readme_learns_its_own_environment(relive, capsys):
+    (example,) = python_blocks("README.md")
+    exec(example, {})
+    assert capsys.readouterr().out.splitlines()[-2:] == re.findall("  # (.*)", example)
 
 
 @pytest.mark.parametrize(
@@ -53,7 +62,7 @@ def test_every_python_example_is_run_above():
     del found["memory.md"], found["hindsight.md"]  # tests/memory runs those.
     assert found.pop("change-the-algorithm.md")  # tests/agents/test_manual.py runs them all.
     assert found.pop("python.md")  # tests/training/test_interface.py runs them all.
-    assert found == {"training.md": 1, "several-memories.md": 1}
+    assert found == {"README.md": 1, "training.md": 2, "several-memories.md": 1}
 
 
 def test_every_link_leads_somewhere():

@@ -55,7 +55,8 @@ class Own(torch.nn.Module):
 def trained(relive, obs, action, masks, more):
     """The policy, and a batch of the environment's observations as the graph's inputs."""
     kwargs = f"env.kwargs={{obs:{obs},action:{action},masks:{masks}}}"
-    relive.train(f"env=test_onnx:Anything {kwargs} {SMALL} steps=52 {more} out=run")
+    usual = f"{SMALL} steps=52 agent.normalize_obs=true"
+    relive.train(f"env=test_onnx:Anything {kwargs} {usual} {more} out=run")
     policy = load_policy("run", rebuild=True)
     env = Anything(obs, action, masks)
     env = gym.wrappers.FrameStackObservation(env, 2) if "stack" in more else env

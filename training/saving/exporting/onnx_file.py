@@ -123,7 +123,10 @@ def _agrees(trained: TrainedPolicy, obs: Any, masks: Any, actions: np.ndarray) -
         return False
     if isinstance(space, Box):
         is_float = space.low.dtype.kind == "f"
-        slack = _TOLERANCE * (space.high.astype(float) - space.low) + np.spacing(abs(expected)) * is_float
+        slack = (
+            _TOLERANCE * (space.high.astype(float) - space.low)
+            + np.spacing(abs(expected)) * is_float
+        )
         off = abs(actions.astype(float) - expected) > slack
         return bool(off.mean() <= (0 if is_float else 0.02))  # Rounding.
     assert policy.choices is not None
