@@ -9,11 +9,10 @@ from pathlib import Path
 import psutil
 
 
-@functools.cache
 def ram_limit(root: Path = Path("/")) -> tuple[int, str]:
     """The lowest limit in bytes, and whose it is."""
     limits = [(psutil.virtual_memory().total, "this machine")]
-    limits += [(limit, "this container or job") for limit in _cgroup_limits(root)]
+    limits += [(limit, "this container or job") for limit in _lowest_cgroup(root)]
     # Some clusters have no cgroups, and instead kill a job that they see using more.
     per_core = _number("SLURM_MEM_PER_CPU") * _number("SLURM_CPUS_ON_NODE")
     if megabytes := _number("SLURM_MEM_PER_NODE") or per_core:
@@ -24,6 +23,11 @@ def ram_limit(root: Path = Path("/")) -> tuple[int, str]:
 def _number(variable: str) -> int:
     text = os.environ.get(variable, "")
     return int(text) if text.isdecimal() else 0
+
+
+@functools.cache
+def _lowest_cgroup(root: Path) -> list[int]:
+    return sorted(_cgroup_limits(root))[:1]
 
 
 def _cgroup_limits(root: Path) -> Iterator[int]:

@@ -33,7 +33,8 @@ def train_until(run: Run, last_step: int, stop: Stop, deadline: float) -> None:
         steps, ended = episodes.step(actions)
         agent.update_statistics(obs, [step.reward for step in steps], settings.reward_clip)
         for stream, step in enumerate(steps):
-            memory.add(*step, stream, _own_error(run, step) if own_errors else None)
+            error = _own_error(run, step) if own_errors else None
+            memory.add(*step, stream, error, episodes.extras[stream])
         for stream, episode in ended.items():
             agent.end_episode(stream)
             run.board.add_episode(

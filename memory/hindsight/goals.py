@@ -7,7 +7,7 @@ from gymnasium import Space
 from gymnasium.spaces import Box, Dict, flatdim
 
 from ...common.flat import unflatten_batch
-from ...common.nested import list_parts, map_parts
+from ...common.nested import Route, list_parts, map_parts, part_at
 
 ACHIEVED, DESIRED = "achieved_goal", "desired_goal"
 
@@ -17,45 +17,70 @@ def has_goals(space: Any) -> bool:
 
 
 class Goals:
-    """The goals in observations of the space `held`, which the environment gave in `original`."""
+    """The goals in observations of the space `held`, which the environment gave in `original`.
 
-    def __init__(self, held: Space[Any], original: Any) -> None:
+    They may be held flattened, and as one entry of a Dict, beside an action mask, say. With
+    `frames` above 1, each goal is a stack along its first axis, of which the last one counts.
+    """
+
+    def __init__(self, held: Space[Any], original: Any, frames: int) -> None:
         if not has_goals(original):
             raise ValueError(
                 f"hindsight needs a Dict observation with {ACHIEVED} and {DESIRED}, not {original}."
                 " If the memory holds it flattened, pass the Dict as `space`"
             )
-        self.space = original[DESIRED]
-        if _shapes(original[ACHIEVED]) != _shapes(self.space):
+        if _shapes(original[ACHIEVED]) != _shapes(goal := original[DESIRED]):
             raise ValueError(
-                f"the {ACHIEVED} is in {original[ACHIEVED]}, but the {DESIRED} in {self.space}"
+                f"the {ACHIEVED} is in {original[ACHIEVED]}, but the {DESIRED} in {goal}"
             )
-        self._spaces = original
-        self._columns: dict[str, slice] = {}
-        if isinstance(held, Box) and held.shape == (flatdim(original),):
-            start = 0
-            for key, part in original.items():
-                self._columns[key] = slice(start, start := start + flatdim(part))
-        elif _shapes(held) != _shapes(original):
-            raise ValueError(f"the memory holds {held}, which is not {original}, flattened or not")
+        if frames > 1 and any(part.shape[:1] != (frames,) for _, part in list_parts(goal)):
+            raise ValueError(f"frames={frames} needs stacked goals, but they are in {goal}")
+        self._spaces, self._frames = original, frames
+        self._route, self._is_flat = _find(held, original)
+        end = 0
+
+        def columns(part: Any) -> slice:
+            nonlocal end
+            return slice(end, end := end + flatdim(part))
+
+        self._columns = map_parts(columns, original)
 
     def read(self, obs: Any, key: str) -> Any:
-        """The goal `key` of each observation, as the environment would give it."""
-        space, found = self._spaces[key], self._view(obs, key)
-        if self._columns:
-            found = unflatten_batch(space, found)
-        return map_parts(lambda part, values: values.astype(part.dtype), space, found)
+        """The goal `key` of each observation, as the environment's own methods take it."""
+
+        def restore(space: Any, held: np.ndarray) -> np.ndarray:
+            values = unflatten_batch(space, held) if self._is_flat else held
+            return np.asarray(values[:, -1] if self._frames > 1 else values, space.dtype)
+
+        return map_parts(restore, self._spaces[key], self._view(obs, key))
 
     def aim(self, obs: Any, rows: np.ndarray, reached: Any) -> None:
         """Give these `rows` of `obs` the goals that the observations `reached` achieved."""
 
         def write(desired: np.ndarray, achieved: np.ndarray) -> None:
+            if self._frames > 1:
+                newest = achieved.reshape(len(rows), self._frames, -1)[:, -1]
+                achieved = np.tile(newest, self._frames).reshape(achieved.shape)
             desired[rows] = achieved
 
         map_parts(write, self._view(obs, DESIRED), self._view(reached, ACHIEVED))
 
     def _view(self, obs: Any, key: str) -> Any:
-        return obs[:, self._columns[key]] if self._columns else obs[key]
+        obs = part_at(obs, self._route)
+        return map_parts(lambda x: obs[:, x], self._columns[key]) if self._is_flat else obs[key]
+
+
+def _find(held: Any, original: Any) -> tuple[Route, bool]:
+    """Where `held` has the observation, and whether it is flattened there."""
+    for route in [(), *((key,) for key in (held if isinstance(held, Dict) else ()))]:
+        space = part_at(held, route)
+        if isinstance(space, Box) and space.shape == (flatdim(original),):
+            return route, True
+        if has_goals(space) and all(
+            _shapes(space[key]) == _shapes(original[key]) for key in (ACHIEVED, DESIRED)
+        ):
+            return route, False
+    raise ValueError(f"the memory holds {held}, which is not {original}, flattened or not")
 
 
 def _shapes(space: Any) -> list[Any]:

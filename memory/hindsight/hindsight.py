@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 from gymnasium import Space
 
-from ...common.checks import real
+from ...common.checks import real, whole
 from ...common.nested import map_parts
 from ..bank import MemoryBank
 from ..batch import Batch
@@ -26,7 +26,7 @@ class Hindsight(Wrapper):
 
     With `future` that is the outcome of a random step from the sampled one on, and with `final`
     that of the last one. The two functions get the step's extras as `info`. `space` is the
-    environment's Dict, if the memory holds it flattened.
+    environment's Dict, if the memory holds it flattened, and `frames` the length of any stack.
 
     Nothing is stored and the draws are the memory's own, so saving the memory saves this too.
     """
@@ -42,6 +42,7 @@ class Hindsight(Wrapper):
         strategy: str = "future",
         share: float = 0.8,
         space: Space[Any] | None = None,
+        frames: int = 1,
         warn: Callable[[str], object] = warnings.warn,
     ) -> None:
         if not isinstance(memory, Memory | MemoryBank):
@@ -50,7 +51,7 @@ class Hindsight(Wrapper):
             raise ValueError(f"strategy must be {' or '.join(STRATEGIES)}, not {strategy!r}")
         self.memory, self.strategy, self.share = memory, strategy, real("share", share, 0, 1)
         held = memory.observation_space
-        self._goals = Goals(held, held if space is None else space)
+        self._goals = Goals(held, held if space is None else space, whole("frames", frames))
         self._reward = Asker("compute_reward", compute_reward)
         self._terminated = None
         if compute_terminated is not None:

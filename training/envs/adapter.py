@@ -2,7 +2,7 @@
 
 import contextlib
 import random
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from typing import Any, NamedTuple
 
 import gymnasium as gym
@@ -12,7 +12,7 @@ from gymnasium.spaces import Discrete
 from ...common.errors import RunError, blaming
 from ...memory.toolkit import FLOAT32_MAX
 from .first_look import FirstLook
-from .info import Info, read_info
+from .info import Info, read_info, read_numbers
 from .making import check_reset
 from .masks import MASKABLE, has_own_mask, mask_size, offered_mask
 from .normalizers import Normalizers, RewardTap, Statistics
@@ -28,6 +28,8 @@ class Extra(NamedTuple):
     """Of an episode's last step."""
     statistics: Statistics | None
     notes: list[str]
+    kept: Info
+    """The numbers of the step's info that were asked for."""
 
 
 class Outcome(NamedTuple):
@@ -74,7 +76,7 @@ class Adapter:
         self.normalizers.restore(statistics)
         return self._checked(self._seeded_reset(seed))
 
-    def step(self, action: Any) -> Outcome:
+    def step(self, action: Any, kept: Sequence[str] = ()) -> Outcome:
         # A copy, because some environments clip or scale the action in place.
         result: Any = self.env.step(int(action) if self._discrete else np.array(action))
         raw, reward, terminated, truncated, self.info = result
@@ -86,7 +88,9 @@ class Adapter:
             raise RunError(f"the environment's reward is {reward}")
         obs, terminated, truncated = self._checked(raw), bool(terminated), bool(truncated)
         ended = terminated or truncated
-        extra = self._extra(raw, reward, ended) if ended or self._always_extra else None
+        extra = (
+            self._extra(raw, reward, ended, kept) if ended or kept or self._always_extra else None
+        )
         return Outcome(obs, reward, terminated, truncated, extra)
 
     def replay(
@@ -123,7 +127,7 @@ class Adapter:
             way_out = ". env.action_mask=false ignores masks" * ("action mask" in str(error))
             raise RunError(f"from the environment, {error}{way_out}") from error
 
-    def _extra(self, raw: Any, reward: float, ended: bool) -> Extra:
+    def _extra(self, raw: Any, reward: float, ended: bool, kept: Sequence[str]) -> Extra:
         look = self._first_look
         notes = look.add(raw, self.info) if look.steps_left else []
         self._always_extra = bool(look.steps_left or self.normalizers)
@@ -132,6 +136,7 @@ class Adapter:
             read_info(self.info) if ended else None,
             self.normalizers.state(),
             notes,
+            read_numbers(self.info, kept),
         )
 
 

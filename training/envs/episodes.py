@@ -58,6 +58,9 @@ class Episodes:
         kind = ProcessWorkers if settings.subprocesses else LocalWorkers
         self.workers = kind(self.variants, modes)
         self.current: list[Episode] = []
+        self.kept = settings.memory.hindsight.info if settings.memory.hindsight else []
+        self.extras: list[Info | None] = [None] * self.count
+        """The numbers named in `kept`, from the info of each environment's last step."""
         self.unplayed: np.ndarray | None = None
         """Actions that were chosen, but whose step an environment did not complete."""
         self.first_statistics: Statistics | None = None
@@ -95,7 +98,7 @@ class Episodes:
             else:
                 episode.total += extra.own_reward
                 episode.terminated, episode.info = terminated, extra.info
-                episode.statistics = extra.statistics
+                episode.statistics, self.extras[i] = extra.statistics, extra.kept or None
                 self.notes += extra.notes if i == 0 else ()
             episode.length += 1
             if episode.length <= MAX_REPLAY_STEPS:
@@ -183,7 +186,7 @@ class Episodes:
         return list(fresh.values())
 
     def _play(self, actions: np.ndarray) -> list[Outcome]:
-        return self.workers.call("step", [(i, (actions[i],)) for i in range(self.count)])
+        return self.workers.call("step", [(i, (actions[i], self.kept)) for i in range(self.count)])
 
     def _domain(self, stream: int, number: int) -> int:
         return 0

@@ -1,9 +1,12 @@
 """What an environment reports in the `info` of an episode's last step."""
 
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator, Mapping, Sequence
 from typing import Any
 
 import numpy as np
+
+from ...common.errors import RunError
+from ...memory.toolkit import FLOAT32_MAX
 
 SUCCESS = "is_success"
 MAX_TEXT = 200
@@ -15,6 +18,19 @@ Info = dict[str, float | str]
 def read_info(info: Any) -> Info:
     """Its single numbers and its text. A nested dict's keys are joined by slashes."""
     return dict(_entries(info, "", _MAX_DEPTH)) if isinstance(info, Mapping) else {}
+
+
+def read_numbers(info: Any, keys: Sequence[str]) -> Info:
+    """Those that `memory.hindsight.info` keeps with every step."""
+    found = read_info({key: info.get(key) for key in keys} if isinstance(info, Mapping) else {})
+    for key in keys:
+        value = found.get(key, "")
+        if isinstance(value, str) or not abs(value) <= FLOAT32_MAX:
+            raise RunError(
+                f"memory.hindsight.info names {key}, which is not one finite number in this "
+                f"step's info: {info!r:.300}"
+            )
+    return found
 
 
 def _entries(info: Mapping[Any, Any], prefix: str, depth: int) -> Iterator[tuple[str, float | str]]:

@@ -15,7 +15,7 @@ class ByDomain(MemoryBank):
 
     def add(self, *step: Any) -> int | None:
         """Takes all the arguments of `Memory.add`, in order."""
-        *_, stream, _ = step
+        *_, stream, _, _ = step
         memory: Memory = self._memories[self._episodes.stepped[stream]]
         return memory.add(*step)
 

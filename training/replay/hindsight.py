@@ -34,16 +34,15 @@ def in_hindsight(
             f"observation and a method compute_reward(achieved, desired, info), but {lack}"
         )
 
-    if options.info:
-        raise UsageError("memory.hindsight.info: a step's info does not reach the memory")
-
     def warn(message: str) -> None:
         say(f"Note: {message} memory.hindsight.info names the numbers that are kept.")
 
+    frames = env.get_wrapper_attr("stack_size") if env.has_wrapper_attr("stack_size") else 1
     with blaming("memory=her"):
         return Hindsight(
             memory, _method(env, "compute_reward"), _method(env, "compute_terminated"),
-            strategy=options.strategy, share=options.share, space=env.observation_space, warn=warn,
+            strategy=options.strategy, share=options.share, space=env.observation_space,
+            frames=frames, warn=warn,
         )  # fmt: skip
 
 

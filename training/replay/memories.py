@@ -2,6 +2,9 @@
 
 from typing import Any
 
+import numpy as np
+from gymnasium.spaces import Box
+
 from ...agents import Agent
 from ...common.checks import check_fits
 from ...common.errors import UsageError, blaming
@@ -36,6 +39,7 @@ class Memories:
         """`envs` has an instance of each domain, from which hindsight takes its rewards."""
         self._settings, self._envs = settings, envs
         self._spaces = agent.policy.observation_space, agent.policy.action_space
+        self._extras = dict.fromkeys(episodes.kept, Box(-np.inf, np.inf, ()))
         self.named: dict[str, Memory] = {}
         self.notes: list[str] = []
         """What the user should be told, until it has been said."""
@@ -55,6 +59,8 @@ class Memories:
 
         self.dyna = None
         if (model := settings.model) is not None:
+            if self._extras:
+                raise UsageError("model=dyna cannot imagine the numbers in memory.hindsight.info")
             check_vectors(self._spaces[0])
             imagined, seed = self._make(MODEL, model.capacity), derive(settings.seed, Use.MODEL)
             with blaming("model"):
@@ -88,6 +94,8 @@ class Memories:
         }
         seed = derive(settings.seed, Use.MEMORY, *([] if name == MAIN else name.encode()))
         with blaming("memory"):
-            memory = self.named[name] = Memory(capacity, *self._spaces, seed, **parts)
+            memory = self.named[name] = Memory(
+                capacity, *self._spaces, seed, extras=self._extras, **parts
+            )
             map_leaves(memory.state(), check_leaf)  # Now, rather than at the first checkpoint.
         return memory

@@ -25,6 +25,7 @@ class Replay(Protocol):
         truncated: Any,
         stream: int,
         error: float | None,
+        extras: dict[str, Any] | None,
         /,
     ) -> int | None: ...
 

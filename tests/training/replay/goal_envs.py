@@ -40,5 +40,13 @@ class Wearing(Switches):
         return super().compute_reward(achieved, desired, info) - info["wear"]
 
 
+class Guarded(Switches):
+    def action_masks(self):
+        return np.arange(self.count) != self.steps
+
+
 class NoRule(gym.Env):
     observation_space, action_space = Switches().observation_space, Discrete(4)
+
+    def reset(self, seed=None, options=None):
+        return self.observation_space.sample(), {}

@@ -44,9 +44,41 @@ def test_each_domain_is_relabelled_by_its_own_rule():
     run.episodes.start()
     for action in range(40):
         (step,), _ = run.episodes.step(np.array([action % 4]))
-        run.memory.add(*step, 0, None)
+        run.memory.add(*step, 0, None, None)
     batch = run.memory.sample(200)
     assert {*batch.reward[:100]} == {0, -1} and {*batch.reward[100:]} == {0, -10}
+
+
+@pytest.mark.parametrize("stack", [1, 3])
+@pytest.mark.parametrize("flatten", [False, True])
+@pytest.mark.parametrize("env", ["Switches", "Guarded"])
+def test_goals_are_found_in_stacks_in_flat_observations_and_beside_masks(env, flatten, stack):
+    changes = f"env.stack={stack} env.flatten={flatten} memory.hindsight={{share:1,strategy:final}}"
+    run = Run(compose({"env": f"goal_envs:{env}", "memory": "her"}, changes.split()))
+    run.episodes.start()
+    while not (taken := run.episodes.step(np.array([len(run.memory)])))[1]:
+        run.memory.add(*taken[0][0], 0, None, None)
+    run.memory.add(*taken[0][0], 0, None, None)
+    reached = run.form.split(run.memory.dataset().next_obs)[0]["achieved_goal"]
+    batch, final = run.memory.sample(40), reached[-1].reshape(stack, 4)[-1]
+    for obs in (batch.obs, batch.next_obs):
+        assert (run.form.split(obs)[0]["desired_goal"] == final).all()
+    last = batch.action == len(run.memory) - 1
+    assert (batch.reward == last - 1).all() and ((batch.discount == 0) == last).all()
+    assert not (last.all() or run.memories.notes)
+
+
+def test_named_numbers_of_info_are_kept_used_exported_and_loaded(relive):
+    command = f"env=goal_envs:Wearing memory=her memory.hindsight.info=[wear] num_envs=2 {SMALL}"
+    assert_resumes(relive, command, 62, 80)
+    assert "Note: compute_reward" not in Path("whole/train.log").read_text()
+    relive.evaluate("run=whole export=data.npz")
+    relive.train(f"{command} load_buffer=data.npz steps=2 out=loaded")
+    for run, size in (("whole", 80), ("loaded", 82)):
+        data = Memory.load(run).dataset()
+        assert len(data.ids) == size and (data.extras["wear"] == data.action / 8).all()
+    for key in ("label", "absent"):
+        assert f"names {key}," in relive.train(f"{SWITCHES} memory.hindsight.info={key}", code=1)
 
 
 def test_a_wrapper_that_changes_the_rewards_gets_a_note(relive):
@@ -64,6 +96,7 @@ def test_a_wrapper_that_changes_the_rewards_gets_a_note(relive):
         (f"{SWITCHES} memory.hindsight.strategy=episode", "'future' or 'final'"),
         ("env=Pendulum memory.hindsight.share=0.5", "needs memory=her"),
         (f"env=goal_envs:Wearing memory=her {SMALL}", "memory.hindsight.info=[wear]"),
+        (f"{SWITCHES} model=dyna memory.hindsight.info=[wear]", "cannot imagine"),
         ("-m env=Pendulum memory=her,per", "memory=her needs a goal environment"),
         ("-m env=Pendulum memory=glob(h*)", "need a goal environment"),
     ],
@@ -92,5 +125,5 @@ def test_compressed_frames_change_no_bit_of_a_run_and_resume(relive):
 
 def test_a_run_whose_frames_will_not_fit_stops_early(relive, monkeypatch):
     monkeypatch.setattr("psutil.virtual_memory", lambda: SimpleNamespace(total=1e9))
-    command = f"{PICTURES} memory/storage=compressed memory.capacity=1e6 warmup=999"
+    command = f"{PICTURES} memory/storage=compressed memory.capacity=1e6 warmup=999 steps=200"
     assert "a capacity of 1,000,000 needs" in relive.train(command, code=2)
