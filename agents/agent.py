@@ -239,6 +239,10 @@ class Agent(ABC, Generic[Opt]):
         self._updates_made = whole("updates_made", state.get("updates_made", 0), 0)
         self.step = whole("step", state["step"], 0)
         self.advance(self.step)
+        # A subclass's `advance` may have reset layers, as it had already done at this step.
+        for name, learner in self.learners.items():
+            learner.restore(state[name])
+        self.rng.bit_generator.state = state["rng"]
 
     def adopt(self, state: State) -> None:
         """Start from what another agent has learned, with a fresh optimizer and schedules."""

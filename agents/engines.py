@@ -36,7 +36,12 @@ def build_agent(
     elif agent.overrides_learn():
         obstacle = f"{cls.__name__} overrides learn, and only improve can be recorded"
     else:
-        obstacle = next(filter(None, _obstacles(agent)), None)
+        rng = agent.rng.bit_generator.state
+        try:
+            obstacle = next(filter(None, _obstacles(agent)), None)
+        except Exception as error:  # It may need a real batch, or a value that `advance` sets.
+            obstacle = f"{cls.__name__} fails on a trial batch ({error!r})"
+        agent.rng.bit_generator.state = rng
     if obstacle is None:
         agent.engine, agent.torch_engine.fused = "fused", True
     elif engine == "fused":
@@ -45,15 +50,14 @@ def build_agent(
 
 
 def _obstacles(agent: Agent[Any]) -> Iterator[str | None]:
-    """Try to record each branch of the update, and acting. The agent is left as it was."""
-    engine, policy, rng = agent.torch_engine, agent.policy, agent.rng.bit_generator.state
+    """Try to record each branch of the update, and acting."""
+    engine, policy = agent.torch_engine, agent.policy
     obs = sample_observations(policy.observation_space, _ROWS)
     first = policy.encode(map_parts(lambda part: part[:1], obs))
     actions = np.array([copy.deepcopy(policy.action_space).sample()] * _ROWS)
     ones = np.ones(_ROWS, np.float32)
     inputs = agent.inputs(Batch(obs, actions, ones, obs, ones, ones, np.arange(_ROWS)))
     extras = agent.improve_extras(_ROWS)
-    agent.rng.bit_generator.state = rng
 
     yield engine.obstacle(policy.outputs, (first,))
     yield engine.obstacle(agent.improve, (inputs, *extras))

@@ -32,11 +32,14 @@ class Learner(Generic[N]):
         for module, row in zip((self.online, self.target), self.data, strict=False):
             torch.nn.utils.vector_to_parameters(row, module.to(device).parameters())
         self.parameters = list(self.online.parameters())
-        self.buffers = list(zip(self.online.buffers(), self.target.buffers(), strict=True))
-        """What else the modules keep, such as batch normalization's statistics."""
         self.decay: float | None = None
         """Weight decay, as in AdamW. If it is left at None, an agent sets it to its option."""
         self._steps = torch.zeros((), dtype=torch.int64)  # A tensor, so that a replay counts too.
+
+    @property
+    def buffers(self) -> list[tuple[Tensor, Tensor]]:
+        """What else the modules keep, such as running statistics, which they may replace."""
+        return list(zip(self.online.buffers(), self.target.buffers(), strict=True))
 
     @property
     def steps(self) -> int:

@@ -46,7 +46,7 @@ class Network(nn.Module):
         design: Design = PLAIN,
     ) -> None:
         super().__init__()
-        self.dueling, self.design = dueling, design
+        self.peak, self.dueling, self.design = encoder.peak, dueling, design
         self.vector_size, self.mask_size = encoder.size, encoder.mask_size
         self.masks_outputs = bool(self.mask_size) and outputs == self.mask_size
         self.convolutions: nn.Module | None = None

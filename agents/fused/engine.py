@@ -21,6 +21,8 @@ _MAX_TAPES = 16
 class _Replay:
     def __init__(self, function: Callable[..., Any], args: Any, guards: Guards) -> None:
         given = to_tensors(args, "cpu")
+        # Before the function runs, since it may reshape them in place or ask for their gradients.
+        self.inputs = [x.numpy() if isinstance(x, Tensor) else None for x in _leaves(given)]
         recorder, footprint = Recorder(set(), undoable=True), Footprint()
         footprint.visit(function, function.__name__)
         try:
@@ -33,13 +35,12 @@ class _Replay:
         if written or recorder.refusal:
             raise recorder.refusal or UnrecordableError(written)
         self.tape = Tape(recorder.calls, recorder.temporaries, results)
-        self.inputs = [x.numpy() if isinstance(x, Tensor) else None for x in _leaves(given)]
         self.read = _reader(self.tape.results)
 
 
 class _Function:
-    def __init__(self) -> None:
-        self.guards = Guards()
+    def __init__(self, firsts: dict[Any, Any]) -> None:
+        self.guards = Guards(firsts)
         self.replays: dict[Any, _Replay | str] = {}
         """By the arguments' outline: a replay, or why there can be none."""
 
@@ -55,10 +56,11 @@ class Engine:
         self.on_fallback: Callable[[str], object] | None = None
         """Is told why, whenever a call to the fused engine has to run on torch."""
         self._functions: dict[str, _Function] = {}
+        self._firsts: dict[Any, Any] = {}
 
     def __getstate__(self) -> dict[str, Any]:
         """A copy has tensors at other addresses."""
-        return {**vars(self), "_functions": {}, "on_fallback": None}
+        return {**vars(self), "_functions": {}, "_firsts": {}, "on_fallback": None}
 
     def run(
         self, function: Callable[..., Any], args: tuple[Any, ...], seed: Callable[[], int]
@@ -98,23 +100,28 @@ class Engine:
 
     def _find(self, function: Any, args: Any, leaves: list[Any]) -> _Replay | str:
         name = function.__name__
-        known = self._functions.get(name) or self._functions.setdefault(name, _Function())
+        if (known := self._functions.get(name)) is None:
+            known = self._functions[name] = _Function(self._firsts)
         if changed := known.guards.changed():
             return f"{function.__qualname__} reads a Python value that changes ({changed})"
         # The function itself is in the key, since another may have taken its name.
         key = function, *[(x.shape, x.dtype) if type(x) is np.ndarray else x for x in leaves]
-        if (replay := known.replays.get(key)) is None:
-            if len(known.replays) == _MAX_TAPES:
-                del known.replays[next(iter(known.replays))]
-            try:
-                if not all(type(x) in (np.ndarray, bool) for x in leaves):
-                    raise UnrecordableError(
-                        "is given something that is neither an array nor a bool"
-                    )
-                replay = _Replay(function, args, known.guards)
-            except UnrecordableError as error:
-                replay = f"{function.__qualname__} {error}"
-            known.replays[key] = replay
+        try:
+            return known.replays[key]
+        except (KeyError, TypeError):
+            if not all(type(x) in (np.ndarray, bool) for x in leaves):
+                return f"{function.__qualname__} is given something other than arrays and bools"
+        try:
+            replay: _Replay | str = _Replay(function, args, known.guards)
+        except UnrecordableError as error:
+            replay = f"{function.__qualname__} {error}"
+        except Exception as error:  # If the fault is the function's own, torch will raise it again.
+            replay = f"{function.__qualname__} fails when it is recorded ({error!r})"
+        if not isinstance(replay, str) and known.guards.changed():
+            return self._find(function, args, leaves)  # It has changed since an earlier recording.
+        if len(known.replays) == _MAX_TAPES:
+            del known.replays[next(iter(known.replays))]
+        known.replays[key] = replay
         return replay
 
 

@@ -20,7 +20,7 @@ _LIBRARIES = {"torch", "numpy", "numba", "pydantic", "gymnasium", *sys.stdlib_mo
 _PLAIN = (bool, int, float, str, bytes, type(None), np.generic, range)
 _COLLECTIONS = (list, dict, set, collections.deque, np.ndarray)
 _GENERATORS = (random.Random, np.random.Generator, np.random.RandomState)
-_HOOKS = ("_forward_pre_hooks", "_forward_hooks")
+_HOOKS = ("_forward_pre_hooks", "_forward_hooks", "_backward_pre_hooks", "_backward_hooks")
 
 
 def is_library(module: Any) -> bool:
@@ -36,7 +36,8 @@ class Footprint:
         """Each with the name that led to it, and a copy."""
         self.tensors: list[tuple[str, Tensor, Tensor]] = []
         """Each with the name that led to it, and another view of its present storage."""
-        self._owners: list[tuple[Any, dict[str, Any]]] = []
+        self.owners: list[tuple[Any, dict[str, Any]]] = []
+        """Each with all of its attributes, whether or not they are mentioned."""
         self._generators: list[Any] = [(x, _generator_state(x)) for x in (random, np.random)]
         self._seen: dict[int, Any] = {}
 
@@ -44,7 +45,7 @@ class Footprint:
         """Code that mentions `names` is about to run."""
         if new := set(names) - self.names:
             self.names |= new
-            for owner, before in self._owners[:]:
+            for owner, before in self.owners[:]:
                 self._follow(owner, before, new)
 
     def visit_globals(self, namespace: dict[str, Any]) -> None:
@@ -58,6 +59,7 @@ class Footprint:
         self._seen[id(value)] = value
         if isinstance(value, Tensor):
             self.tensors.append((name, value, value.data))
+            self.visit(value._backward_hooks, name)
         elif isinstance(value, _GENERATORS):
             self._generators.append((value, _generator_state(value)))
         elif isinstance(value, types.ModuleType):
@@ -86,7 +88,7 @@ class Footprint:
             if repr(_generator_state(generator)) != repr(state):
                 _set_generator_state(generator, state)
                 done.append("draws from a Python or NumPy generator")
-        for owner, before in self._owners:
+        for owner, before in self.owners:
             now = _attributes(owner)
             for name in sorted(now.keys() | before.keys(), key=str):
                 old = before.get(name, MISSING)
@@ -104,7 +106,7 @@ class Footprint:
         return done[0] if done else None
 
     def _own(self, owner: Any) -> None:
-        self._owners.append((owner, before := _attributes(owner)))
+        self.owners.append((owner, before := _attributes(owner)))
         self._follow(owner, before, set(self.names))
 
     def _follow(self, owner: Any, before: dict[str, Any], names: set[str]) -> None:
@@ -122,6 +124,10 @@ class Footprint:
 
 def _is_users(cls: type, name: str) -> bool:
     return any(name in vars(base) and not is_library(base.__module__) for base in cls.__mro__)
+
+
+def hooks(module: nn.Module) -> list[dict[int, Any]]:
+    return [vars(module)[key] for key in _HOOKS]
 
 
 def inherited(owner: Any, name: str, value: Any) -> Any:
@@ -172,7 +178,7 @@ def _contents(value: Any) -> list[Any]:
         return list(value)
     if isinstance(value, nn.Module):
         parts = (vars(value)[key] for key in ("_modules", "_parameters", "_buffers"))
-        return [*filter(None, parts), *(vars(value)[key] for key in _HOOKS)]
+        return [*filter(None, parts), *hooks(value)]
     if isinstance(value, types.MethodType):
         return [value.__self__, value.__func__]
     if isinstance(value, functools.partial):

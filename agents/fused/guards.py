@@ -5,28 +5,45 @@ from operator import attrgetter, contains, getitem
 from typing import Any
 
 from torch import Tensor, nn
+from torch.utils.hooks import RemovableHandle
 
-from .footprint import MISSING, Footprint, inherited, namespace, same, unchanged
+from .footprint import MISSING, Footprint, hooks, inherited, namespace, same, unchanged
 
 _TRAINS = attrgetter("requires_grad")
 
 
 class Guards:
-    """It keeps the first value that it is shown of each, so its verdict has no other history."""
+    """It keeps the first value that it is shown of each, so its verdict has no other history.
 
-    def __init__(self) -> None:
+    Guards that share `firsts` share those values. So it does not matter that a resumed run records
+    some function later than the first run did.
+    """
+
+    def __init__(self, firsts: dict[Any, Any]) -> None:
+        self._firsts = firsts
+        self._hooks: set[int] = set()
+        self._trainable: dict[int, tuple[str, Tensor, bool]] = {}
         self._slots: dict[tuple[int, str], tuple[Any, str, Any]] = {}
         self._collections: dict[int, tuple[str, Any, Any]] = {}
         self._tensors: dict[int, tuple[str, Tensor, Any]] = {}
         self._arrange()
 
     def add(self, footprint: Footprint) -> None:
-        self._slots = footprint.slots | self._slots
-        self._collections = {id(x[1]): x for x in footprint.collections} | self._collections
+        first = self._firsts.setdefault
+        for owner, attributes in footprint.owners:
+            first(("owner", id(owner)), (owner, attributes))
+            self._hooks.update(map(id, hooks(owner) if isinstance(owner, nn.Module) else ()))
+        for key, (owner, name, _) in footprint.slots.items():
+            value = self._firsts["owner", id(owner)][1].get(name, MISSING)
+            self._slots.setdefault(key, (owner, name, inherited(owner, name, value)))
+        for row in footprint.collections:
+            self._collections[id(row[1])] = first(("collection", id(row[1])), row)
         for name, tensor, _ in footprint.tensors:
-            if "requires_grad" in footprint.names or not isinstance(tensor, nn.Parameter):
-                self._tensors.setdefault(id(tensor), (name, tensor, _mark(tensor)))
+            self._tensors[id(tensor)] = first(("tensor", id(tensor)), (name, tensor, _mark(tensor)))
+            if "requires_grad" in footprint.names and isinstance(tensor, nn.Parameter):
+                self._trainable.setdefault(id(tensor), (name, tensor, tensor.requires_grad))
         self._arrange()
+        self._next_hook = -1  # The next check is a full one.
 
     def changed(self) -> str | None:
         """The name of a value that differs."""
@@ -44,16 +61,20 @@ class Guards:
         for name, tensor, mark in self._tensors.values():
             if _mark(tensor) != mark:
                 return f"a tensor in {name}"
-        self._arrange()  # An equal value has moved, from a class to its instance.
+        for name, tensor, trains in self._trainable.values():
+            if tensor.requires_grad != trains:
+                return f"a tensor in {name}"
+        self._arrange()  # An equal value has moved to an instance, or another object has a hook.
         return None
 
     def _pass_quickly(self) -> bool:
         """The same check, with each loop inside Python's own C code."""
         return bool(
-            self._live == self._copies
+            RemovableHandle.next_id == self._next_hook
+            and self._live == self._copies
             and [*map(getitem, self._holders, self._names)] == self._values
             and not any(map(contains, self._lackers, self._absent))
-            and [*map(_TRAINS, self._parameters), *map(Tensor.data_ptr, self._others)]
+            and [*map(_TRAINS, self._parameters), *map(Tensor.data_ptr, self._placed)]
             == self._marks
             and [*map(getattr, self._objects, self._attributes)] == self._contents
             and all(map(unchanged, self._rare, self._rare_copies))
@@ -69,25 +90,25 @@ class Guards:
             else:
                 present.append((namespace(owner), name, value))
         for _, collection, before in self._collections.values():
-            (plain if isinstance(before, list | dict) else rare).append((collection, before))
+            if id(collection) not in self._hooks or before:
+                (plain if isinstance(before, list | dict) else rare).append((collection, before))
+        self._next_hook = RemovableHandle.next_id  # It moves whenever anything is given a hook.
         self._holders, self._names, self._values = _columns(present, 3)
         self._lackers, self._absent = _columns(absent, 2)
         self._live, self._copies = _columns(plain, 2)
         self._objects, self._attributes, self._contents = _columns(slots, 3)
         self._rare, self._rare_copies = _columns(rare, 2)
-        tensors = sorted(self._tensors.values(), key=lambda x: not isinstance(x[1], nn.Parameter))
-        self._parameters = [x for _, x, _ in tensors if isinstance(x, nn.Parameter)]
-        self._others = [x for _, x, _ in tensors[len(self._parameters) :]]
-        self._marks = [mark for _, _, mark in tensors]
+        _, self._parameters, trains = _columns([*self._trainable.values()], 3)
+        _, self._placed, marks = _columns([*self._tensors.values()], 3)
+        self._marks = [*trains, *(address for address, _ in marks)]
 
 
 def _columns(rows: list[Any], count: int) -> list[list[Any]]:
     return [[row[n] for row in rows] for n in range(count)]
 
 
-def _mark(tensor: Tensor) -> Any:
-    """A parameter's storage is a Learner's, which checks it."""
-    return tensor.requires_grad if isinstance(tensor, nn.Parameter) else tensor.data_ptr()
+def _mark(tensor: Tensor) -> tuple[int, bool]:
+    return tensor.data_ptr(), bool(tensor._backward_hooks)
 
 
 def _is_slot(owner: Any, name: str) -> bool:

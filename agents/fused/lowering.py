@@ -79,7 +79,9 @@ def _kernel(program: Program, name: str, call: Call) -> None:
 
 def _rewrite(program: Program, name: str, call: Call) -> None:
     given = _arguments(call, REWRITES.get(name))
-    require(all(x.dtype in (FLOAT, torch.bool) for x in tensors(call[1:])))
+    dtype = torch.bool if name.startswith("bitwise") else FLOAT
+    require(all(x.dtype == dtype for x in tensors(call[1:3])))
+    require(all(x.dtype in (FLOAT, torch.bool) for x in tensors(call.out)))
     with Recorder(program.temporaries) as recorder:
         program.kept.append(recorder.calls)
         found = REWRITES[name](**given)

@@ -110,7 +110,9 @@ class Program:
 
 
 def _fits_float(x: Tensor | float) -> bool:
-    return x.dtype != INT if isinstance(x, Tensor) else not isinstance(x, int) or abs(x) <= 2**24
+    if isinstance(x, Tensor):
+        return x.dtype not in (INT, BYTE)  # Torch wraps a number that it compares with bytes.
+    return not isinstance(x, int) or abs(x) <= 2**24
 
 
 def _varies(x: Tensor) -> bool:

@@ -57,6 +57,9 @@ class Recorder(TorchDispatchMode):
         self.refusal: UnrecordableError | None = None
         """Kept as well as raised, since the function might catch it."""
         self._originals: dict[int, tuple[Any, Any]] | None = {} if undoable else None
+        self._generators: list[tuple[torch.Generator, Tensor]] = []
+        self._borrowed: dict[int, Tensor] = {}
+        """Views of NumPy arrays, which the function may have made afresh."""
 
     @classmethod
     def _should_skip_dynamo(cls) -> bool:
@@ -74,16 +77,24 @@ class Recorder(TorchDispatchMode):
         raise self.refusal
 
     def undo(self) -> None:
-        """Give back their values to all tensors that existed before."""
+        """Give back their values to all tensors and generators that existed before."""
+        for generator, state in reversed(self._generators):
+            generator.set_state(state)
         for storage, original in (self._originals or {}).values():
             storage.copy_(original)
 
     def _run(self, func: Any, args: Any, kwargs: dict[str, Any]) -> Any:
         if func is aten.lift_fresh.default and args[0].untyped_storage().resizable():
             func = aten.clone.default  # What torch.tensor() makes is new at each call.
+        elif func is aten.lift_fresh.default:
+            self._borrowed[home(args[0])] = args[0]
+        elif func is aten._efficientzerotensor.default:
+            func = aten.zeros.default  # Second derivatives make zeros that have no storage.
         if func.is_view:
             return func(*args, **kwargs)
-        self._check(func, args)
+        self._check(func, args, kwargs)
+        generators = (x for x in (*args, *kwargs.values()) if isinstance(x, torch.Generator))
+        self._generators += [(x, x.get_state()) for x in generators]
         given = {home(x): x for x in tensors((args, kwargs))}
         # Even those that it only seems to read: batch normalisation writes without saying so.
         for key in given.keys() - self.temporaries if self._originals is not None else ():
@@ -100,8 +111,11 @@ class Recorder(TorchDispatchMode):
             self.calls.append(Call(func, *map_tensors(aten.alias.default, (args, kwargs, out))))
         return out
 
-    def _check(self, func: Any, args: Any) -> None:
+    def _check(self, func: Any, args: Any, kwargs: dict[str, Any]) -> None:
         name = func.overloadpacket.__name__
+        written = tensors(kwargs.get("out", args[:1])) if func._schema.is_mutable else ()
+        if torch.Tag.inplace_view not in func.tags and self._borrowed.keys() & map(home, written):
+            self.refuse("writes to a NumPy array through a tensor")
         if torch.Tag.data_dependent_output in func.tags:
             self.refuse("takes a number out of a tensor, as .item(), float() and `if` do")
         masked = name != "index" or any(x.dtype != torch.int64 for x in tensors(args[1]))

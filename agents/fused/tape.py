@@ -58,14 +58,14 @@ def _encode(step: Instruction) -> list[int]:
     return row + [0] * (WIDTH - len(row))
 
 
-@torch.no_grad()
+@torch.enable_grad()  # Or an LSTM would not return what its backward pass needs.
 def _through_torch(calls: list[Any]) -> None:
     for operation, args, kwargs, out in calls:
         found = operation(*args, **kwargs)
         if isinstance(out, Tensor):
             out.copy_(found)
         else:
-            for place, value in zip(tensors(out), tensors(found), strict=True):
+            for place, value in zip(tensors(out), tensors(found), strict=False):
                 place.copy_(value)
 
 

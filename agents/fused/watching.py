@@ -9,14 +9,37 @@ from types import FrameType
 from typing import Any
 
 import torch
+from torch.overrides import TorchFunctionMode
 
 from .footprint import Footprint, is_library
-from .recording import Recorder
+from .recording import Recorder, tensors
 
 _OUTSIDE_WORLD = {"time", "posix", "nt", "io", "_io", "_socket", "datetime", "_random"}
 _EFFECTS = {"print", "input", "open", "next", "breakpoint"}
 _LEAVING_TORCH = {"numpy", "tolist", "data_ptr"}
 _SEEDING = {"default_rng", "manual_seed", "Generator"}
+_CONSTRUCTORS = {"tensor", "as_tensor", "asarray", "new_tensor", "new"}
+_NUMBERS = {"__float__", "__int__", "__index__"}
+
+
+class _Unseen(TorchFunctionMode):
+    """Refuses what torch does with tensors without an operation that a recorder could see."""
+
+    def __init__(self, recorder: Recorder) -> None:
+        self.recorder = recorder
+
+    def __torch_function__(self, func: Any, types: Any, args: Any = (), kwargs: Any = None) -> Any:
+        name, kwargs = getattr(func, "__name__", None), kwargs or {}
+        data = (*args, *kwargs.values()) if name in _CONSTRUCTORS else ()
+        if name in ("__getitem__", "__setitem__"):
+            data = args[1] if isinstance(args[1], tuple) else args[1:2]
+        if any([*tensors(x)] for x in data if isinstance(x, list | tuple)):
+            self.recorder.refuse("makes a tensor from a list of tensors, and not with torch.stack")
+        if name in _NUMBERS:
+            self.recorder.refuse("takes a number out of a tensor, as .item(), float() and `if` do")
+        if name == "__set__" and func.__self__ is torch.Tensor.grad:
+            self.recorder.refuse("keeps gradients in .grad, and does not use Learner.minimize")
+        return func(*args, **kwargs)
 
 
 @contextlib.contextmanager
@@ -45,7 +68,8 @@ def watching(recorder: Recorder, footprint: Footprint) -> Iterator[None]:
     gc.disable()  # Nor are finalizers.
     sys.setprofile(watch)
     try:
-        yield
+        with _Unseen(recorder):
+            yield
     finally:
         if profiler is None or callable(profiler):
             sys.setprofile(profiler)
@@ -59,6 +83,8 @@ def _enter(frame: FrameType, library: bool, recorder: Recorder, footprint: Footp
     code = frame.f_code
     if code is torch.autograd.backward.__code__:
         recorder.refuse("calls backward(), which keeps gradients, and not Learner.minimize")
+    if str(frame.f_globals.get("__name__")).startswith("torch.optim."):
+        recorder.refuse("uses torch.optim, and not Learner.minimize")
     if code is torch.Tensor.__array__.__code__:
         recorder.refuse("gives a tensor to NumPy")
     if not library:

@@ -173,10 +173,23 @@ def test_the_tests_reach_every_formula():
         lambda a: f.gelu(a, approximate="tanh"),
         lambda a: a[a.argmax(0)] + (a.argmax(0) * 2)[:, None],
         lambda a: a[:0].sum(0),
+        lambda a: f.mse_loss(a, a > 0),
+        lambda a: (a > 0).logsumexp(1),
+        lambda a: (a > 0).byte() > -1,
     ],
 )
 def test_any_other_operation_goes_through_torch(function):
     assert replayed(function, torch.empty(5, 7), torch_may_help=True).through_torch
+
+
+@pytest.mark.parametrize("function", [torch.abs, f.relu, torch.tanh, f.silu])
+def test_second_derivatives(function):
+    def penalty(a):
+        a = a.detach().requires_grad_()
+        (slope,) = torch.autograd.grad((a * function(a)).sum(), a, create_graph=True)
+        return torch.autograd.grad(slope.square().sum(), a)
+
+    replayed(penalty, torch.empty(5, 7), torch_may_help=True)
 
 
 def test_an_index_out_of_bounds_is_refused():

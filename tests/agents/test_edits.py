@@ -1,0 +1,178 @@
+"""Edits that researchers make give the same result on both engines, and resume exactly."""
+
+import copy
+
+import numpy as np
+import pytest
+import torch
+from making import assert_alike, build, make, random_batch
+from torch import nn
+
+from relive.agents import DQN, SAC
+from relive.agents.learner import Learner
+
+
+def play(agent, steps):
+    found = []
+    for step in steps:
+        agent.advance(step)
+        agent.update(batch := random_batch(agent, step))
+        outputs = agent.policy.forward(agent.policy.encode(batch.obs))
+        found.append(np.concatenate([outputs, agent.act(batch.obs), agent.td_errors(batch)], None))
+    return np.array(found)
+
+
+def check(cls, reason=None, resumes=True):
+    options = {"hidden": [8], "lr": 0.01}
+    reference, (agent, why) = make(cls, "torch", **options), build(cls, "auto", **options)
+    assert why is None if reason is None else reason in why
+    early, state = play(agent, range(4)), copy.deepcopy(agent.state())
+    late = play(agent, range(4, 6))
+    np.testing.assert_allclose([*early, *late], play(reference, range(6)), atol=1e-3)
+    assert_alike(agent, reference, 1e-3)
+    if resumes:
+        (resumed := make(cls, "auto", **options)).restore(state)
+        np.testing.assert_array_equal(play(resumed, range(4, 6)), late)
+
+
+@pytest.mark.parametrize(
+    ("reason", "change"),
+    [
+        ("a list of tensors", lambda x: x / torch.tensor([x.max(), -x.min()]).max()),
+        ("a list of tensors", lambda x: x[[x.argmax(), x.argmin()],]),
+        ("takes a number", lambda x: x / torch.Tensor([x.abs().max().detach()])),
+        ("writes to a NumPy", lambda x: x * torch.from_numpy(np.ones(len(x))).add_(x.detach())),
+        ("fails when it is recorded", lambda x: x.topk(8).values),
+        (None, lambda x: x * torch.from_numpy(np.arange(len(x)))),
+        (None, lambda x: torch.distributions.Normal(x, 1, validate_args=False).rsample()),
+    ],
+)
+@pytest.mark.filterwarnings("ignore:Converting a tensor")
+def test_losses(reason, change):
+    check(type("Own", (DQN,), {"loss": lambda _, x, weight: change(x).square().mean()}), reason)
+
+
+class Penalized(DQN):
+    def improve(self, batch):
+        batch.obs.requires_grad_()
+        values = self.q.online(batch.obs).gather(1, batch.action.unsqueeze_(1))[:, 0]
+        (slope,) = torch.autograd.grad(values.abs().sum(), batch.obs, create_graph=True)
+        errors = values - self.targets(batch)
+        self.q.minimize(errors.square().mean() + slope.square().mean(), self.lr_tensor, 10)
+        return errors.abs(), {}
+
+
+class Scheduled(DQN):
+    def advance(self, step):
+        super().advance(step)
+        self.count = step
+
+    def improve_extras(self, count):
+        return ({"count": self.count},)
+
+
+class Structured(DQN):
+    def improve_extras(self, count):
+        return ({"count": count},)
+
+
+class Bolder(SAC):
+    boost = 1.0
+
+    def advance(self, step):
+        super().advance(step)
+        self.boost = 1.0 if step < 3 else 1.3
+
+    def gaussian(self, obs):
+        mean, log_std = super().gaussian(obs)
+        return self.boost * mean, log_std
+
+
+@pytest.mark.parametrize(
+    ("cls", "reason"),
+    [(Penalized, None), (Bolder, None), (Scheduled, "trial batch"), (Structured, "other than")],
+)
+def test_subclasses(cls, reason):
+    check(cls, reason)
+
+
+@pytest.mark.parametrize("optimizer", [torch.optim.RMSprop, torch.optim.Adam])
+def test_an_optimizer_of_torchs(optimizer):
+    class Own(DQN):
+        def build(self, *spaces):
+            super().build(*spaces)
+            self.optimizer = optimizer(self.q.parameters)
+
+        def improve(self, batch):
+            errors, weights = self.errors(batch), self.q.parameters
+            for x, slope in zip(weights, torch.autograd.grad(errors.sum(), weights), strict=True):
+                x.grad = slope
+            self.optimizer.step()
+            return errors, {}
+
+    check(Own, "Learner.minimize", resumes=False)
+
+
+def test_a_generator_of_ones_own_is_not_moved_by_recording():
+    class Own(DQN):
+        def build(self, *spaces):
+            super().build(*spaces)
+            self.dice = torch.default_generator.clone_state()
+
+        def loss(self, errors, weight):
+            return super().loss(errors, torch.rand(len(errors), generator=self.dice))
+
+    check(Own, resumes=False)
+
+
+def renew(agent):
+    agent.q = agent.learners["q"] = Learner(agent.policy.network, agent.device)
+
+
+@pytest.mark.parametrize(
+    "edit",
+    [
+        renew,
+        lambda agent: agent.q.data[0].mul_(0.5),
+        lambda agent: agent.q.parameters[0].register_hook(torch.neg),
+        lambda agent: agent.q.online.layers[1].register_full_backward_hook(
+            lambda _, x, y: (-x[0],)
+        ),
+    ],
+)
+def test_an_edit_in_advance_at_the_step_of_a_checkpoint(edit):
+    class Own(DQN):
+        def advance(self, step):
+            super().advance(step)
+            if step == 3:
+                edit(self)
+
+    check(Own)
+
+
+class Recurrent(nn.LSTM):
+    def forward(self, x):
+        return super().forward(x.T[..., None].expand(-1, -1, self.input_size))[0][-1]
+
+
+class Centred(nn.Linear):
+    def __init__(self, inputs, outputs):
+        super().__init__(inputs, outputs)
+        self.register_buffer("centre", torch.zeros(inputs))
+
+    def forward(self, x):
+        if self.training:
+            self.centre = self.centre.lerp(x.detach().mean(0), 0.5)
+        return super().forward(x - self.centre)
+
+
+@pytest.mark.parametrize(
+    ("body", "reason"),
+    [
+        (Recurrent, None),
+        (Centred, "writes Python state"),
+        (lambda *sizes: nn.utils.parametrizations.spectral_norm(nn.Linear(*sizes)), None),
+    ],
+)
+def test_networks(body, reason):
+    check(type("Own", (DQN,), {"design": lambda x: DQN.design(x)._replace(body=body)}), reason)
