@@ -1,19 +1,14 @@
 """Each frame held once, and compressed without loss by Zstandard."""
 
-from typing import Any
-
 import numpy as np
 
 from ...common.checks import check_fits
-from ..field import Field
 from .compressed_pool import CompressedPool
 from .pool import PlainPool, Pool
 from .shared import SharedStorage
 
 _SMALLEST, _LARGEST = 128, 2**26
 """Bytes in a frame. A smaller one would not repay its bookkeeping, and a larger overflow it."""
-_ESTIMATE_EVERY = 128
-"""Steps from one estimate of the RAM that will be needed to the next."""
 
 
 class CompressedStorage(SharedStorage):
@@ -31,23 +26,13 @@ class CompressedStorage(SharedStorage):
         """False if all frames are too small, and are held as in `SharedStorage`."""
         return any(isinstance(pool, CompressedPool) for _, pool in self.pools)
 
-    def allocate(self, field: Field, rows: np.ndarray, start: int) -> None:
-        super().allocate(field, rows, start)
-        self._capacity, self._table_bytes, self._unchecked = len(rows), rows.nbytes, 0
-
-    def check_room(self) -> None:
-        if self._unchecked >= _ESTIMATE_EVERY:
-            held = sum(pool.held for _, pool in self.pools if isinstance(pool, CompressedPool))
-            check_fits(
-                f"at {held / self.size:,.0f} bytes of compressed frames a step, "
-                f"a capacity of {self._capacity:,}",
-                self._table_bytes + self.nbytes - held + held * self._capacity // self.size,
-            )
-            self._unchecked = 0
-
-    def write(self, slot: int, previous: int, obs: Any, next_obs: Any) -> None:
-        super().write(slot, previous, obs, next_obs)
-        self._unchecked += 1
+    def _check_fits(self) -> None:
+        held = sum(pool.held for _, pool in self.pools if isinstance(pool, CompressedPool))
+        check_fits(
+            f"at {held / self.size:,.0f} bytes of compressed frames a step, "
+            f"a capacity of {self._capacity:,}",
+            self._table_bytes + self.nbytes - held + held * self._capacity // self.size,
+        )
 
     def decode_both(self, obs: np.ndarray, next_obs: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
         both = self.decode(np.concatenate([obs, next_obs]))

@@ -130,7 +130,9 @@ class PlainPool(Pool):
         return {"blocks": list(self._used_blocks()), "cursor": self.cursor}
 
     def restore(self, state: State) -> None:
-        self._make_room(sum(block.shape[0] for block in state["blocks"]), state["cursor"])
+        used = sum(block.shape[0] for block in state["blocks"])
+        check_fits("this memory's frames", used * self.frame_bytes)
+        self._make_room(used, state["cursor"])
         for block, saved in zip(self._used_blocks(), state["blocks"], strict=True):
             fill(block, saved)
 
@@ -156,10 +158,8 @@ class PlainPool(Pool):
         self.blocks[block][index - self.starts[block]].data[:] = frame
 
     def _add_places(self, count: int) -> None:
-        size = len(self.references)
-        check_fits("this memory's frames", (size + count) * self.frame_bytes)
         self.blocks.append(np.zeros((count, self.frame_bytes), np.uint8))
-        self.starts.append(size)
+        self.starts.append(len(self.references))
 
     def _used_blocks(self) -> Iterator[np.ndarray]:
         for start, block in zip(self.starts, self.blocks, strict=True):

@@ -4,7 +4,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from ...common.checks import whole
+from ...common.checks import check_fits, whole
 from ...common.chunks import fill
 from ...common.state import State
 from ..field import Field
@@ -12,6 +12,9 @@ from ..links import NONE
 from ..rows import Column, pieces
 from .base import Storage
 from .pool import PlainPool, Pool
+
+_CHECK_EVERY = 128
+"""Steps from one check of the RAM that is needed to the next."""
 
 
 class Stack(NamedTuple):
@@ -58,7 +61,21 @@ class SharedStorage(Storage):
         self._pairs = Column(rows, start, np.uint32, (2, cells))
         self.obs = Column(rows, start, np.uint32, (cells,))
         self.next_obs = Column(rows, start + 4 * cells, np.uint32, (cells,))
-        self.size = 0
+        self.size = self._unchecked = 0
+        self._capacity, self._table_bytes = len(rows), rows.nbytes
+
+    def check_room(self) -> None:
+        # A pool grows in the middle of a step, where a refusal would leave that step half written.
+        # New places take no RAM until they are used, so it is soon enough to refuse here.
+        if self._unchecked >= _CHECK_EVERY:
+            self._check_fits()
+            self._unchecked = 0
+
+    def _check_fits(self) -> None:
+        check_fits(
+            f"with so few frames to share, a capacity of {self._capacity:,}",
+            self._table_bytes + self.nbytes,
+        )
 
     @property
     def pointers(self) -> np.ndarray:
@@ -79,6 +96,7 @@ class SharedStorage(Storage):
         if slot == self.size:
             self.size += 1
         self._pointers.values[slot] = now + after
+        self._unchecked += 1
 
     def decode(self, cells: np.ndarray) -> np.ndarray:
         pointers = cells.view(np.uint32)

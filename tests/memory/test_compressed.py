@@ -98,6 +98,21 @@ def test_frames_that_will_not_fit_are_refused_early(monkeypatch):
         assert len(memory) == 128
 
 
+def test_frames_that_outgrow_the_ram_unshared_leave_no_step_half_written(monkeypatch, tmp_path):
+    memory, frames = (
+        empty(1000, 8, m.SharedStorage),
+        film(4000, 8, 1)[:4000].reshape(-1, 2, 4, 8, 8),
+    )
+    monkeypatch.setattr("psutil.virtual_memory", lambda: SimpleNamespace(total=2e5))
+    with pytest.raises(m.RefusedError, match="few frames to share, a capacity of 1,000"):
+        for obs, next_obs in frames:
+            memory.add(obs, 0, 0, next_obs, True, False)
+    monkeypatch.undo()
+    memory.save(tmp_path)
+    data = m.Memory.load(tmp_path).dataset()
+    assert_same(np.stack([data.obs, data.next_obs], 1), frames[:256])
+
+
 @pytest.mark.parametrize(
     "change", [{"used": 999}, {"used": 3}, {"pages_per_block": 1}, {"blocks": []}, {"cursor": 999}]
 )
