@@ -106,7 +106,9 @@ _FLAGS = {name: Field(name, Discrete(2)) for name in ("terminated", "truncated")
 
 def as_array(name: str, values: Any) -> np.ndarray:
     try:
-        return np.asarray(values)
+        array = np.asarray(values)
+        # A row of a table whose columns differ in type holds its numbers as Python's objects.
+        return np.asarray(array.tolist()) if array.dtype.hasobject else array
     except ValueError as error:
         raise ValueError(f"{name} is not an array of one shape") from error
     except (TypeError, RuntimeError) as error:  # A tensor on a GPU, say, or with a gradient.

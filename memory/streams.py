@@ -30,8 +30,9 @@ class Streams:
             warnings.warn(
                 f"A step of stream {stream} does not begin at the observation on which that "
                 "stream's last step ended, so the two are not linked. Give each environment a "
-                "`stream` of its own, and call end_episode when you reset one early. If you alter "
-                "observations on purpose, make the memory with check_links=False.",
+                "`stream` of its own, call end_episode when you reset one early, and copy an "
+                "observation that the environment will write over. If you alter observations on "
+                "purpose, make the memory with check_links=False.",
                 stacklevel=4,
             )
 
@@ -42,7 +43,7 @@ class Streams:
         that, or, where observations are not to be compared, a reward.
         """
         last = self.resetting.pop(stream, None)
-        return last is not None and (last == _checksum(obs) if compare else reward == 0)
+        return last is not None and (last == _checksum(obs) or (not compare and reward == 0))
 
     def expect_reset(self, stream: int, last_obs: np.ndarray) -> None:
         self.resetting[stream] = _checksum(last_obs)

@@ -103,6 +103,9 @@ def test_a_row_of_a_table_is_taken_or_refused_by_name():
     memory.add(table.iloc[0], 0, 0, table.iloc[1], False, True)
     memory.extend(table, [0, 0], table["price"], table, [1, 1], [0, 0])
     assert memory.dataset().obs[:, 0].tolist() == [5, 5, 6]
+    row = table.assign(action=1, done=True).iloc[1]  # Of mixed types, so it holds objects.
+    memory.add(row[["price"]], row["action"], row["price"], row[["price"]], row["done"], False)
+    assert [x[-1].item() for x in memory.dataset()[:5]] == [6, 1, 6, 6, True]
     with pytest.raises(ValueError, match="obs must be numbers"):
         memory.add(pandas.Series(["5"]), 0, 0, table.iloc[1], False, True)
 

@@ -113,6 +113,18 @@ def test_no_step_is_lost_after_a_reset_by_hand(mode):
     assert len(memory) == len(log) == 6
 
 
+def test_a_reset_that_a_wrapper_pays_for_is_still_left_out():
+    log = []
+    envs = SyncVectorEnv([lambda: Counter(2, log)])
+    envs = gym.wrappers.vector.TransformReward(envs, lambda reward: reward - 1)
+    memory = m.Memory(9, envs.single_observation_space, Discrete(2), check_links=False)
+    obs, _ = envs.reset()
+    for _ in range(6):
+        memory.add_vector(obs, [0], *(result := envs.step([0])))
+        obs = result[0]
+    assert len(memory) == len(log) == 4
+
+
 @pytest.mark.parametrize("storage", [m.FullStorage, m.SharedStorage])
 def test_threads_may_collect_sample_and_save_at_once(storage, tmp_path):
     memory = counting_memory(6001, storage=storage(), sampler=m.Proportional())
