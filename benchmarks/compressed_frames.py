@@ -1,5 +1,6 @@
 """What `memory/storage=compressed` saves and costs on Pong, beside `shared`."""
 
+import math
 import multiprocessing
 import statistics
 import tempfile
@@ -66,11 +67,11 @@ def step_times(rounds: int = 40, steps: int = 40) -> dict[str, float]:
     runs = {storage: pong_run(storage) for storage in ("shared", "compressed")}
     times: dict[str, list[float]] = {storage: [] for storage in runs}
     for run in runs.values():
-        train_until(run, run.settings.warmup + steps, Stop())
+        train_until(run, run.settings.warmup + steps, Stop(), math.inf)
     for _ in range(rounds):
         for storage, run in runs.items():
             start = time.process_time()
-            train_until(run, run.progress.step + steps, Stop())
+            train_until(run, run.progress.step + steps, Stop(), math.inf)
             times[storage].append((time.process_time() - start) / steps * 1e3)
     return {storage: statistics.median(found) for storage, found in times.items()}
 

@@ -35,7 +35,14 @@ def relive(size: int, **parts: Any) -> Operations:
     for _ in range(size // 100_000):
         data = columns(100_000)
         memory.extend(*data.values(), data["done"])  # type: ignore[call-arg]
+        memory.end_episode()
     start, same = memory.sampler.rng.bit_generator.state, np.ones(BATCH, np.float32)
+
+    there_and_back = itertools.cycle([(obs, next_obs), (next_obs, obs)])
+
+    def add() -> None:
+        before, after = next(there_and_back)  # So that each step is linked to the last.
+        memory.add(before, action, 1.0, after, False, False)
 
     def again() -> None:
         memory.sampler.rng.bit_generator.state = start
@@ -43,7 +50,7 @@ def relive(size: int, **parts: Any) -> Operations:
 
     return {
         "again": again,
-        "add": lambda: memory.add(obs, action, 1.0, next_obs, False, False),
+        "add": add,
         "sample": lambda: memory.sample(BATCH),
         "update": lambda: memory.update_priorities(memory.sample(BATCH).ids, next(errors)),
     }
