@@ -2,6 +2,7 @@
 
 import contextlib
 import os
+import sys
 import time
 from collections.abc import Iterator
 from pathlib import Path
@@ -31,8 +32,10 @@ class _Screen(rich.console.Console):
 class Console:
     def __init__(self, quiet: bool = False) -> None:
         self.screen = _Screen(
-            markup=False, highlight=False, emoji=False, quiet=quiet, force_jupyter=False
-        )
+            markup=False, highlight=False, emoji=False, quiet=quiet, force_jupyter=False,
+            # A notebook asks for colour, but shows a live bar's control codes as text.
+            force_terminal=None if sys.stdout and sys.stdout.isatty() else False,
+        )  # fmt: skip
         self._log: Path | None = None
         self._unlogged: list[str] = []
         self._said: set[str] = set()

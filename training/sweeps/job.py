@@ -60,9 +60,9 @@ class Job:
         score = summary["eval_return"]
         early = f", stopped at step {summary['steps']:,}" * (summary["stopped_by"] != "steps")
         if summary["stopped_by"] == "callback":
-            self._say("pruned", f", with {score:.4g} at step {summary['steps']:,}")
+            self._say("pruned", f", with {score:.5g} at step {summary['steps']:,}")
         else:
-            self._say("finished" if score is None else f"{score:.4g}", early)
+            self._say("finished" if score is None else f"{score:.5g}", early)
 
     def fail(self, reason: str) -> None:
         self._say("failed", f": {reason}")

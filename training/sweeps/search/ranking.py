@@ -56,7 +56,7 @@ def write_ranking(folder: Path, entries: list[Entry], console: Console) -> None:
         own = entry.outcome
         table.add_row(
             str(rank), str(entry.number), _fresh(entry),
-            f"{own.score:.4g}" if own.state == "finished" else own.state,
+            f"{own.score:.5g}" if own.state == "finished" else own.state,
             *map(str, entry.point.values()),
         )  # fmt: skip
     console.say("")
@@ -75,7 +75,7 @@ def write_best(folder: Path, winner: Entry, settings: Settings) -> None:
 
 def _fresh(entry: Entry) -> str:
     scores, lost = entry.fresh_scores, len(entry.reruns) - len(entry.fresh_scores)
-    mean = [f"{statistics.fmean(scores):.4g}"] if scores else []
+    mean = [f"{statistics.fmean(scores):.5g}"] if scores else []
     spread = [f"± {statistics.stdev(scores):.3g}"] if len(scores) > 1 else []
     return " ".join([*mean, *spread, *([f"({lost} failed)"] if lost else [])])
 

@@ -206,8 +206,8 @@ def _conclude(folder: Path, record: Record, entries: list[Entry], console: Conso
     lowest = min(winner.fresh_scores)
     if close := [str(x.number) for x in entries[1:] if any(y >= lowest for y in x.fresh_scores)]:
         console.say(
-            f"Its scores overlap with those of trial {' and '.join(close)}. Repeat the command "
-            "with more search.seeds to be surer."
+            f"Its scores overlap with those of trial {' and '.join(close)}. To be surer, repeat "
+            f"the command with out={folder} and more search.seeds."
         )
     console.say(f"  train     {command('train', f'config={folder / BEST}')}")
     console.say(f"  compare   {command('evaluate', f'run={folder / run_folder.FINALISTS}')}")
