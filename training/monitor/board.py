@@ -29,6 +29,7 @@ class Board:
         """For each tag, the sum and the count of its values since the last `flush`."""
         self.lengths: dict[str, int] = {}
         """The event files, and how many bytes of each lead up to the present step."""
+        self._saved_episodes = 0
 
     def open(self, folder: Path, step: int, hyperparameters: dict[str, Any]) -> list[str]:
         """Start a new file, and drop whatever a killed process wrote past the present step.
@@ -44,6 +45,8 @@ class Board:
             elif path.stat().st_size > self.lengths[path.name]:
                 os.truncate(path, self.lengths[path.name])
         self.table = EpisodeTable(folder, step)
+        if self.table.count < self._saved_episodes:
+            lost.append(self.table.path.name)
         self.lengths = {k: min(x, sizes[k]) for k, x in self.lengths.items() if k in sizes}
         self.path = folder / f"{_PREFIX}{time.time():.6f}.{step}"
         self.file = self.path.open("xb")
@@ -105,11 +108,13 @@ class Board:
     def state(self) -> State:
         os.fsync(self.file.fileno())
         self.table.flush(sync=True)
-        return {"sums": self.sums, "lengths": {**self.lengths, self.path.name: self.file.tell()}}
+        lengths = {**self.lengths, self.path.name: self.file.tell()}
+        return {"sums": self.sums, "lengths": lengths, "episodes": self.table.count}
 
     def restore(self, state: State) -> None:
         self.sums = {tag: [float(x), whole("count", n)] for tag, (x, n) in state["sums"].items()}
         self.lengths = {name: whole("length", n, 0) for name, n in state["lengths"].items()}
+        self._saved_episodes = whole("episodes", state.get("episodes", 0), 0)
 
     @writing()
     def _write(self, event: Any) -> None:

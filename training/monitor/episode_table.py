@@ -32,8 +32,9 @@ class EpisodeTable:
 
         if self.path.exists() and not self._header().startswith(",".join(_FIRST)):
             self.path.replace(self.path.with_stem(f"episodes_until_{step}"))  # Someone's edit.
-        self.columns = dict.fromkeys(_FIRST)
+        self.columns, self.count = dict.fromkeys(_FIRST), 0
         for row in filter(is_past, self._rows()):
+            self.count += 1
             self.columns |= dict.fromkeys(key for key, cell in row.items() if key and cell)
         self._rewrite(is_past)
 
@@ -50,6 +51,7 @@ class EpisodeTable:
                 self._rewrite(lambda _: True)
             row = {key: cell for key, cell in row.items() if key in self.columns}
         self._writer.writerow([inert(row.get(key)) for key in self.columns])
+        self.count += 1
         return row
 
     @writing()

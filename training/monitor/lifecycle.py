@@ -156,7 +156,7 @@ def _open_folder(
     lost = run.board.open(folder, run.progress.step, dict(flatten(run.settings.model_dump())))
     if lost and list_checkpoints(folder):  # A branch leaves its earlier curves in the other run.
         console.say(
-            f"Warning: TensorBoard's curves will have a gap before step {run.progress.step:,}. "
+            f"Warning: the run's curves will have a gap before step {run.progress.step:,}. "
             f"Missing or cut short: {', '.join(lost)}"
         )
     stack.callback(run.board.close)

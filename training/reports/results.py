@@ -64,6 +64,9 @@ def read_results(folder: Path) -> tuple[list[Result], dict[str, str]]:
                 left_out[name] = "not evaluated at its end (eval.episodes=0)"
                 continue
             result = _read(name, settings, summary)
+        except KeyError as error:
+            left_out[name] = f"unreadable: its settings or its summary have no {error.args[0]}"
+            continue
         except (OSError, yaml.YAMLError, ValueError, LookupError, TypeError) as error:
             left_out[name] = f"unreadable: {' '.join(str(error).split())}"
             continue

@@ -80,6 +80,8 @@ SHIFTED = np.roll(theirs()["observations"], -1, axis=0)
         ((), {"actions": theirs()["actions"][:, 0], "timeouts": theirs()["timeouts"].astype(int)}),
         ((), {"observations": theirs()["observations"].astype(np.float32)[:, None]}),
         (("terminals",), {"terminations": theirs()["terminals"]}),
+        (("terminals",), {"done": theirs()["terminals"]}),
+        (("terminals",), {"dones": theirs()["terminals"] | theirs()["timeouts"]}),
         (("timeouts",), {}),
     ],
 )
@@ -109,7 +111,7 @@ def test_without_true_next_observations_no_step_leads_into_another_episode(reliv
         (("next_observations",), {"timeouts": np.zeros(20)}, "does not show where"),
         (("timeouts",), {"next_observations": SHIFTED}, "does not show where"),
         ((), {"terminals": np.isin(np.arange(20), [9, 13])}, "also a terminal"),
-        (("terminals",), {"dones": np.zeros(20)}, "no terminals"),
+        (("terminals", "timeouts"), {"dones": np.zeros(20)}, "no terminals"),
         ((), {"rewards": np.zeros(19)}, "rewards has shape (19,)"),
         ((), {"rewards": np.full(20, np.nan)}, "rewards contains nan"),
         ((), {"terminals": np.full(20, 0.5)}, "terminals contains 0.5"),

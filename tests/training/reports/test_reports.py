@@ -120,6 +120,14 @@ def test_runs_are_grouped_by_what_really_ran(relive):
     }
 
 
+def test_a_summary_without_its_curve_is_named(relive):
+    for seed in range(2):
+        invent(f"run{seed}", [0, 1], seed, "CartPole", "vanilla")
+    summary = Path("sweep/run1/summary.json")
+    summary.write_text(summary.read_text().replace("eval_curve", "other"))
+    assert "its summary have no eval_curve" in relive.evaluate("run=sweep")
+
+
 def test_no_run_is_dropped_silently_and_names_stay_text(relive):
     for seed, name in enumerate(["=1+1", "@x", "1e5", "-cut", "damaged", "no config"]):
         invent(name, [0, 1], seed, "CartPole", "vanilla", f"+env.kwargs.label='$^^{seed}$'")

@@ -24,10 +24,12 @@ def test_a_lost_best_policy(relive, harm):
 
 
 @pytest.mark.parametrize("harm", [lambda path: os.truncate(path, 50), Path.unlink])
-def test_lost_curves(relive, harm):
-    relive.train(RUN)
-    harm(*Path("run").glob("events*"))
-    assert "curves will have a gap before step 20" in relive.train("resume=run steps=30")
+@pytest.mark.parametrize("name", ["events", "episodes.csv"])
+def test_lost_curves(relive, harm, name):
+    relive.train(f"{RUN} env.time_limit=5")
+    harm(*Path("run").glob(f"{name}*"))
+    said = relive.train("resume=run steps=30")
+    assert f"curves will have a gap before step 20. Missing or cut short: {name}" in said
     assert "Warning" not in relive.train("resume=run steps=40")
 
 

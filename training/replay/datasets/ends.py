@@ -1,8 +1,11 @@
-"""Where episodes end, in files that do not quite say."""
+"""Where episodes end and where steps lead, in files that do not quite say."""
 
 import numpy as np
 
-from .steps import Steps
+from ....common.nested import list_parts
+from .steps import Spaces, Steps
+
+_LEAST_ROWS, _MOST_ROWS, _MOST_FEATURES = 100, 2000, 500
 
 
 def check_ends(
@@ -56,3 +59,24 @@ def from_next_rows(given: Steps) -> Steps:
     cut = truncated | ~np.append(kept[1:], False) & ~terminated
     steps = given._replace(obs=seen[rows], next_obs=seen[rows + known], truncated=cut)
     return Steps(*(column[kept] for column in steps))
+
+
+def seems_shuffled(steps: Steps, spaces: Spaces) -> bool:
+    """Whether no number in an observation is correlated with itself a step later.
+
+    That is only a sign, since a few environments draw each observation afresh.
+    """
+    rows = np.flatnonzero(~steps.terminated)
+    rows = rows[:: 1 + len(rows) // _MOST_ROWS]
+    if len(rows) < _LEAST_ROWS:
+        return False
+    before, after = (_features(x[rows], spaces) for x in (steps.obs, steps.next_obs))
+    spread = before.std(axis=0) * after.std(axis=0)
+    covariance = ((before - before.mean(axis=0)) * after).mean(axis=0)
+    correlation = covariance[spread > 0] / spread[spread > 0]
+    return bool(len(correlation) and np.abs(correlation).max() < 5 / np.sqrt(len(rows)))
+
+
+def _features(obs: np.ndarray, spaces: Spaces) -> np.ndarray:
+    parts = (x.reshape(len(obs), -1) for _, x in list_parts(spaces.fields.obs.unpack(obs)))
+    return np.hstack([x[:, :: 1 + x.shape[1] // _MOST_FEATURES] for x in parts], dtype=float)

@@ -14,7 +14,7 @@ from ....common.nested import is_nested, list_parts, map_parts
 from ....memory.toolkit import field_for
 from .array_files import open_arrays, write_npz
 from .columns import INFOS, Columns, part_key
-from .ends import check_ends, from_next_rows, shows_resets
+from .ends import check_ends, from_next_rows, seems_shuffled, shows_resets
 from .steps import Spaces, Steps
 
 _FLAG, _NUMBER = Discrete(2), Box(-math.inf, math.inf, ())
@@ -57,8 +57,14 @@ def read(path: Path, spaces: Spaces, limit: int | None, say: Callable[[str], obj
     steps = from_next_rows(Steps(seen, action, reward, seen, terminated, timeouts, extras))
     if not len(steps.reward):
         raise ValueError("without next_observations, it shows the outcome of no step")
+    say(f"The next observations in {path.name} are taken from each following row.")
     if dropped := len(reward) - len(steps.reward):
         say(f"{path.name} does not show where {dropped:,} last steps led, so they are left out.")
+    if seems_shuffled(steps, spaces):
+        say(
+            f"Warning: the rows of {path.name} resemble their neighbours no more than any others. "
+            "If they are shuffled, those next observations are wrong: save next_observations too."
+        )
     return steps
 
 
@@ -66,7 +72,8 @@ class _Table:
     """Checked columns. One is made up only where no key that is left over could be it."""
 
     def __init__(self, columns: Columns, spaces: Spaces) -> None:
-        columns.require("observations", "actions", "rewards", "terminals")
+        ends = "dones" if "dones" in columns and "timeouts" in columns else "terminals"
+        columns.require("observations", "actions", "rewards", ends)
         self.columns, self.spaces = columns, spaces
         self.count = len(np.atleast_1d(columns.read(columns.keys["actions"])))
         if not self.count:
@@ -76,6 +83,10 @@ class _Table:
         return self._read(self.columns.keys[column], space, rows)
 
     def ends(self) -> tuple[np.ndarray, np.ndarray]:
+        if "terminals" not in self.columns:
+            dones, timeouts = (self.get(x, _FLAG).astype(bool) for x in ("dones", "timeouts"))
+            # To some tools `done` is any end, and to others only a true one.
+            return dones & ~timeouts if dones[timeouts].all() else dones, timeouts
         terminated = self.get("terminals", _FLAG).astype(bool)
         if "timeouts" in self.columns:
             return terminated, self.get("timeouts", _FLAG).astype(bool)
