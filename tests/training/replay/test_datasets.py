@@ -11,6 +11,7 @@ from helpers import SMALL, counting_memory
 from outside_data import PENDULUM, loaded, save, theirs
 from toy_envs import ACTIONS, OBSERVATIONS
 
+from relive.common.nested import list_parts
 from relive.memory import Memory, Reservoir
 
 
@@ -21,7 +22,8 @@ def minari_folder(tmp_path, monkeypatch):
 
 def rows(data):
     """Each transition with its successor, in no order."""
-    steps = [tuple(np.asarray(x).tobytes() for x in step) for step in zip(*data[:5], strict=True)]
+    columns = [part for column in data[:5] for _, part in list_parts(column)]
+    steps = [tuple(np.asarray(x).tobytes() for x in step) for step in zip(*columns, strict=True)]
     by_id = dict(zip(data.ids, steps, strict=True))
     return sorted((step, by_id.get(i, ())) for step, i in zip(steps, data.next_ids, strict=True))
 

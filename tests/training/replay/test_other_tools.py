@@ -10,7 +10,9 @@ from outside_data import PENDULUM, loaded, save, theirs
 
 from relive.common.flat import flatten_batch
 from relive.memory import Memory
+from relive.training.envs.storing import Form
 from relive.training.replay.datasets import minari_files, tables
+from relive.training.replay.datasets.masks import add_steps
 from relive.training.replay.datasets.steps import Spaces
 
 pytestmark = pytest.mark.filterwarnings("ignore::UserWarning")
@@ -30,7 +32,7 @@ def read(tmp_path, spaces=SWING, name="data.npz"):
 
 def as_dataset(steps, spaces):
     memory = Memory(99, spaces.observation, spaces.action, extras=spaces.extras)
-    spaces.add(steps, memory, lambda obs: obs)
+    add_steps(steps, spaces, Form(spaces.observation, False), memory)
     return memory.dataset()
 
 
