@@ -59,14 +59,16 @@ def cost(storage: str, capacity: int, path: Path) -> tuple[float, float]:
     return ram / capacity, disk / capacity
 
 
-def step_times(rounds: int = 40, steps: int = 40) -> dict[str, float]:
+def step_times(folder: Path, rounds: int = 40, steps: int = 40) -> dict[str, float]:
     """Milliseconds for a step of the Pong preset, with its updates. The two runs take turns."""
     from relive.training.loop import train_until
     from relive.training.monitor.signals import Stop
 
     runs = {storage: pong_run(storage) for storage in ("shared", "compressed")}
     times: dict[str, list[float]] = {storage: [] for storage in runs}
-    for run in runs.values():
+    for storage, run in runs.items():
+        (folder / storage).mkdir()
+        run.board.open(folder / storage, 0, {})
         train_until(run, run.settings.warmup + steps, Stop(), math.inf)
     for _ in range(rounds):
         for storage, run in runs.items():
@@ -100,6 +102,6 @@ if __name__ == "__main__":
                 for case in cases
             ),
         )
-    plain, packed = step_times().values()
+        plain, packed = step_times(Path(folder)).values()
     row = [f"{plain:.2f}", f"{packed:.2f}", f"{packed / plain - 1:+.1%}"]
     print_table(["A step with shared, ms", "With compressed, ms", "Change"], [row])
