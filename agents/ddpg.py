@@ -1,23 +1,22 @@
 """DDPG (Lillicrap et al. 2016). With three options switched on it is TD3 (Fujimoto et al. 2018)."""
 
-from typing import Annotated, Any, Literal
+from typing import Any, Literal
 
 import numpy as np
 import torch
 from gymnasium import Space
-from pydantic import Field
 from torch import Tensor
 
 from .actor_critic import ActorCritic, ActorCriticOptions, lowest
 from .agent import Inputs, Metrics
 from .encoding import Encoded
 from .exploration import Noise, linear
-from .options import Amount, Count, Share
+from .options import Amount, Count, Rate
 
 
 class DDPGOptions(ActorCriticOptions):
     noise: Literal["gaussian", "ou"]
-    ou_theta: Annotated[Share, Field(gt=0)]
+    ou_theta: Rate
     sigma: Amount
     sigma_final: Amount | None
     sigma_steps: Count

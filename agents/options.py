@@ -21,6 +21,7 @@ Number = Annotated[float, BeforeValidator(_number)]
 Amount = Annotated[Number, Field(ge=0)]
 Positive = Annotated[Amount, Field(gt=0)]
 Share = Annotated[Amount, Field(le=1)]
+Rate = Annotated[Share, Field(gt=0)]
 
 
 class Checked(BaseModel):
@@ -40,7 +41,7 @@ class AgentOptions(Checked):
     lr_final: Amount | None
     lr_steps: Count
     max_grad_norm: Positive | None
-    tau: Annotated[Share, Field(gt=0)]
+    tau: Rate
     target_every: Whole
     layer_norm: bool = False
     network: str | None = None

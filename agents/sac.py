@@ -14,7 +14,7 @@ from .encoding import Encoded, count_rows
 from .exploration import Noise
 from .learner import Learner
 from .networks import evaluating
-from .options import Number, Positive
+from .options import Number, Positive, Rate
 
 LOG_STD_RANGE = -10.0, 2.0
 
@@ -23,6 +23,7 @@ class SACOptions(ActorCriticOptions):
     temperature: Positive
     learn_temperature: bool
     target_entropy: Number
+    ou_theta: Rate
 
 
 class SAC(ActorCritic[SACOptions]):
@@ -37,7 +38,7 @@ class SAC(ActorCritic[SACOptions]):
         self.thermostat = Learner(nn.ParameterList([self.log_temperature]), self.device)
         self.thermostat.decay = 0.0
         self.learners["temperature"] = self.thermostat
-        self.explorer = Noise(1.0, self.rng)
+        self.explorer = Noise(self.options.ou_theta, self.rng)
 
     def act(self, obs: Any) -> np.ndarray:
         inputs = self.policy.encode(obs)

@@ -16,11 +16,11 @@ num_envs: 1 # copies of the environment, stepped together
 subprocesses: false # run each copy in a process of its own
 
 batch_size: 64
-train_every: 1 # steps between rounds of updates
+train_every: 1 # steps between rounds of updates; an agent's file may suggest another
 updates_per_train: 1 # updates in a round
-n_step: 1 # rewards summed in a TD target
+n_step: 1 # rewards summed in a TD target; likewise
 reward_clip: null # clip each sampled reward to plus or minus this; buffers and logs stay raw
-schedule_steps: 100000 # the default horizon of the schedules of beta, sigma and the learning rate
+schedule_steps: 100000 # the default horizon of the schedules of beta and the learning rate
 
 priorities:
   newcomer: max # a new transition's priority: max (the largest held) or error (its own TD error)

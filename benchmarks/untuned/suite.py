@@ -56,7 +56,10 @@ def train_missing(only: str) -> None:
 
 def rows(task: str) -> list[list[str]]:
     """As shares of the way from random play to the best known mean score."""
-    env, scores = make(task), {k[1]: [*x.values()] for k, x in read_scores().items() if k[0] == task}
+    env, scores = (
+        make(task),
+        {k[1]: [*x.values()] for k, x in read_scores().items() if k[0] == task},
+    )
     env.action_space.seed(0)
     low = score(env, lambda _: env.action_space.sample())
     known = TASKS[task].best or score(env, lambda _: env.rule())

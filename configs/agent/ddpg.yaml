@@ -1,28 +1,29 @@
 _target_: relive.agents.DDPG
 engine: auto # auto, fused or torch
 hidden: [64, 64]
-layer_norm: false # LayerNorm in each hidden layer
+layer_norm: true # LayerNorm in each hidden layer
 network: null # module:Class, made as Class(inputs, outputs), in place of those layers
-normalize_obs: false # by running statistics, so that units do not matter
-normalize_reward: false
+normalize_obs: true # by running statistics, so that units do not matter
+normalize_reward: true
 scale_obs: false # without normalize_obs: map each bounded observation to -1..1
 convolve_stacks: true # take a stack of colour frames, with four axes, for an image
 gamma: 0.99
 loss: mse # huber or mse
 lr: 0.001
 actor_lr: null # null: the same as the critics' lr
-lr_final: null # null: constant
+lr_final: 1.0e-4 # null: constant
 lr_steps: ${schedule_steps}
 weight_decay: 0.0 # as in AdamW
 max_grad_norm: null # null: no clipping
 tau: 0.005 # how far the target networks move towards the online ones each time
 target_every: 0 # steps between those moves; 0: after every update of the actor
-noise: gaussian # gaussian or ou (Ornstein-Uhlenbeck)
-ou_theta: 0.15 # the share of its value that OU noise forgets each step
-sigma: 0.1 # the noise's standard deviation, in halves of each action's range
-sigma_final: null # null: constant
-sigma_steps: ${schedule_steps}
+noise: ou # gaussian or ou (Ornstein-Uhlenbeck)
+ou_theta: 0.1 # the share of its value that OU noise forgets each step
+sigma: 0.5 # the noise's standard deviation, in halves of each action's range
+sigma_final: 0.1 # null: constant
+sigma_steps: 30000
 twin: false # two critics, and the lower target
 smoothing: 0.0 # the standard deviation of noise on the target's action
 smoothing_clip: 0.5
 actor_delay: 1 # updates of the critic for each of the actor
+suggests: { n_step: 3 } # unless a preset or the user says otherwise

@@ -1,10 +1,10 @@
 _target_: relive.agents.DQN
 engine: auto # auto, fused or torch
 hidden: [64, 64]
-layer_norm: false # LayerNorm in each hidden layer
+layer_norm: true # LayerNorm in each hidden layer
 network: null # module:Class, made as Class(inputs, outputs), in place of those layers
-normalize_obs: false # by running statistics, so that units do not matter
-normalize_reward: false
+normalize_obs: true # by running statistics, so that units do not matter
+normalize_reward: true
 scale_obs: false # without normalize_obs: map each bounded observation to -1..1
 convolve_stacks: true # take a stack of colour frames, with four axes, for an image
 gamma: 0.99
@@ -15,11 +15,12 @@ lr_steps: ${schedule_steps}
 weight_decay: 0.0 # as in AdamW
 max_grad_norm: 10 # null: no clipping
 tau: 1.0 # how far the target network moves towards the online one each time
-target_every: 100 # steps between those moves; 0: after every update
+target_every: 250 # steps between those moves; 0: after every update
 double: true
 dueling: false
 dueling_streams: 2 # 1: the value shares the advantages' last hidden layer
 epsilon: 1.0
-epsilon_final: 0.1
-epsilon_steps: 50000
-epsilon_hold: 1 # steps for which a random action is held, on average
+epsilon_final: 0.05
+epsilon_steps: 20000
+epsilon_hold: 4 # steps for which a random action is held, on average
+suggests: { n_step: 3, train_every: 2 } # unless a preset or the user says otherwise

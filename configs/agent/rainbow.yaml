@@ -4,4 +4,4 @@ quantiles: 16 # of each return's distribution; 1: only its mean
 noisy: true # explore by learned noise in the weights
 dueling: true
 loss: huber
-suggests: { memory: per, n_step: 3 } # unless a preset or the user says otherwise
+suggests: { memory: per }

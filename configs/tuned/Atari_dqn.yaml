@@ -1,4 +1,6 @@
 defaults:
+  - plain_dqn
+  - _self_
   - override /memory/storage: shared
 steps: 10000000
 schedule_steps: 10000000

@@ -1,4 +1,5 @@
 # Settings that are common for MuJoCo. They have not been tuned.
+defaults: [plain_ddpg, _self_]
 steps: 1000000
 schedule_steps: 1000000
 warmup: 10000

@@ -1,3 +1,4 @@
+defaults: [plain_ddpg, _self_]
 steps: 300000
 schedule_steps: 300000
 warmup: 10000

@@ -1,3 +1,4 @@
+defaults: [plain_ddpg, _self_]
 steps: 60000
 schedule_steps: 60000
 train_every: 2

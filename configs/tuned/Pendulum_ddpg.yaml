@@ -1,3 +1,4 @@
+defaults: [plain_ddpg, _self_]
 steps: 20000
 schedule_steps: 20000
 checkpoint: { every: 10000 }

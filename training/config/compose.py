@@ -22,7 +22,7 @@ from . import catalog
 from .files import read_domains
 from .frames import follow_stack, gets_atari_preset
 from .imports import find_class, search_in
-from .overrides import Change, apply, as_path, plain, read_change, resolve
+from .overrides import Change, apply, as_path, names_key, plain, read_change, resolve
 from .request import PLACES, SOURCES
 from .settings import PART_BASES, EnvSettings, Settings, check, check_settings, flatten
 from .users_agents import nearest_agent, release_defaults
@@ -145,6 +145,8 @@ def _assemble(groups: dict[str, str], changes: Sequence[Change]) -> dict[str, An
 
     config = load_choices({**chosen, "tuned": _tuned(preset, env_id, chosen["agent"])})
     config["env"]["id"] = env_id
+    if names_key(changes, "env", "wrappers"):  # They may change the units that a preset expects.
+        config["agent"] |= {"normalize_obs": True, "normalize_reward": True, "scale_obs": False}
     config["choices"]["env"] = preset if preset in catalog.names("env") else env_id
     for group, name in groups.items():
         if group == "domains" and is_users(name):

@@ -4,7 +4,7 @@ from collections.abc import Mapping, Sequence
 from typing import Any
 
 from ..envs.registry import is_atari
-from .overrides import Change
+from .overrides import Change, names_key
 
 _STORAGE = "memory/storage"
 _FULL, _SHARED = "relive.memory.FullStorage", "relive.memory.SharedStorage"
@@ -14,7 +14,7 @@ def gets_atari_preset(env_id: str, changes: Sequence[Change]) -> bool:
     """An ALE/ id always does. Other spellings do unless the user has preprocessing in mind."""
     if env_id.startswith("ALE/"):
         return True
-    own = _names(changes, "env", "wrappers") or "'ram'" in repr([x.value for x in changes])
+    own = names_key(changes, "env", "wrappers") or "'ram'" in repr([x.value for x in changes])
     return not own and is_atari(env_id)
 
 
@@ -23,30 +23,18 @@ def follow_stack(
 ) -> None:
     """Where the user asks for a stack, it replaces the preset's, and its frames are held once."""
     env, memory = config.get("env"), config.get("memory")
-    if not (_names(changes, "env", "stack") and isinstance(env, dict) and isinstance(memory, dict)):
+    if not (
+        names_key(changes, "env", "stack") and isinstance(env, dict) and isinstance(memory, dict)
+    ):
         return
-    if not _names(changes, "env", "wrappers"):
+    if not names_key(changes, "env", "wrappers"):
         env["wrappers"] = [x for x in env["wrappers"] if "FrameStackObservation" not in str(x)]
     elif env.get("stack") == 1:
         return
-    if not _names(changes, "env", "frames"):
+    if not names_key(changes, "env", "frames"):
         # A flattened Dict or Tuple has no first axis on which to find the frames.
         env["frames"] = 1 if env.get("flatten") else "${env.stack}"
-    chosen = _STORAGE in groups or _names(changes, "memory", "storage", "_target_")
+    chosen = _STORAGE in groups or names_key(changes, "memory", "storage", "_target_")
     if env.get("stack") != 1 and not chosen and memory.get("storage") == {"_target_": _FULL}:
         memory["storage"] = {"_target_": _SHARED, "frames": "${env.frames}"}
         config["choices"][_STORAGE] = "shared"
-
-
-def _names(changes: Sequence[Change], *path: str) -> bool:
-    """Whether a change sets this key, by itself or within its section."""
-
-    def reaches(change: Change) -> bool:
-        value = change.value
-        for key in path[len(change.path) :]:
-            if not (isinstance(value, dict) and key in value):
-                return False
-            value = value[key]
-        return all(a == b for a, b in zip(change.path, path, strict=False))
-
-    return any(map(reaches, changes))

@@ -144,3 +144,17 @@ def _hint(key: str, config: dict[str, Any], section: Any) -> str:
         options = ", ".join(name for name in section if name != "_target_") or "nothing"
         return f"{suggest(key.rpartition('.')[2], section)} {key.rpartition('.')[0]} has: {options}"
     return suggest(key, [*known, "out", "resume"] if "steps" in config else known) or " See --help"
+
+
+def names_key(changes: Sequence[Change], *path: str) -> bool:
+    """Whether a change sets this key, by itself or within its section."""
+
+    def reaches(change: Change) -> bool:
+        value = change.value
+        for key in path[len(change.path) :]:
+            if not (isinstance(value, dict) and key in value):
+                return False
+            value = value[key]
+        return all(a == b for a, b in zip(change.path, path, strict=False))
+
+    return any(map(reaches, changes))

@@ -1,0 +1,3 @@
+defaults: [plain, _self_]
+agent:
+  epsilon_hold: 1
