@@ -45,6 +45,11 @@ class SAC(ActorCritic[SACOptions]):
         noise = self.explorer.draw((count_rows(inputs), self.scale.size))
         return self.scale.to_env(self.compute(self.explore, inputs, noise))
 
+    def act_in_warmup(self, obs: Any) -> np.ndarray:
+        """Wide noise that drifts, since the policy may narrow before it finds a distant reward."""
+        shape = count_rows(self.policy.encode(obs)), self.scale.size
+        return self.scale.to_env(np.tanh(1.5 * self.explorer.draw(shape)))
+
     def explore(self, obs: Encoded, noise: Tensor) -> Tensor:
         with evaluating(self.actor.online):
             mean, log_std = self.gaussian(obs)

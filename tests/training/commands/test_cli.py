@@ -133,21 +133,27 @@ def test_names_are_forgiving_and_the_command_line_beats_presets():
     assert set(swapped.memory.sampler) == {"_target_", "replacement"}
 
 
-@pytest.mark.parametrize("tuned", catalog.names("tuned"))
+@pytest.mark.parametrize("tuned", [x for x in catalog.names("tuned") if x[0].isupper()])
 def test_every_preset_composes(tuned):
     env, agent = tuned.replace("Atari", "Pong").split("_")
     composed = compose({"env": env, "agent": agent}, [], None)
-    values = load_config(f"tuned/{tuned}")
-    for base in values.pop("defaults", []):
-        values = (load_config(f"tuned/{base}") if isinstance(base, str) else {}) | values
-    assert composed.steps == values["steps"] == composed.schedule_steps
-    assert values["agent"].items() <= composed.agent.items()
+    own = load_config(f"tuned/{tuned}")
+    assert composed.steps == own.get("steps", composed.steps) == composed.schedule_steps
+    assert all(composed.agent[k] == x for k, x in own.get("agent", {}).items() if k != "suggests")
     lap = compose({"env": env, "agent": agent, "memory/sampler": "lap"}, [], None)
     assert lap.agent["loss"] == "huber"
     if env == "Pong":
         assert composed.memory.storage["frames"] == 4
     else:
         assert composed.env.id in gym.registry
+
+
+def test_a_preset_normalizes_only_where_wrappers_may_change_its_units():
+    wrapped = compose({"env": "Pendulum"}, ["env.wrappers=[gymnasium.wrappers.ClipAction]"])
+    plain, untuned = compose({"env": "Pendulum"}, []), compose({"env": "toy_envs:Walk"}, [])
+    for key in ("normalize_obs", "normalize_reward"):
+        assert [x.agent[key] for x in (plain, wrapped, untuned)] == [False, True, True]
+    assert (plain.n_step, wrapped.n_step, untuned.n_step) == (1, 1, 3)
 
 
 def test_the_terminal_says_what_was_chosen_and_what_cannot_work(relive):

@@ -82,10 +82,10 @@ def test_a_search_keeps_the_defaults_with_which_it_began(relive, tmp_path, monke
     relive.train(f"{command} search.trials=1")
     configs = shutil.copytree(catalog.CONFIGS, tmp_path / "configs")
     train = configs / "train.yaml"
-    train.write_text(train.read_text().replace("n_step: 1", "n_step: 7"))
+    train.write_text(train.read_text().replace("updates_per_train: 1", "updates_per_train: 7"))
     monkeypatch.setattr(catalog, "CONFIGS", configs)
     relive.train(f"{command} search.trials=2")
-    assert saved_settings("s/trials/trial001")["n_step"] == 1
+    assert saved_settings("s/trials/trial001")["updates_per_train"] == 1
 
 
 def test_trials_run_on_several_cores(relive):
