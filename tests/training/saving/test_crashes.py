@@ -1,6 +1,7 @@
 """Kills, full disks, damaged files, and other processes in the same folder."""
 
 import errno
+import multiprocessing
 import os
 import random
 import subprocess
@@ -27,9 +28,11 @@ def assert_one_curve(run, other):
 def test_kills_cost_nothing(relive):
     relive.train(f"{RUN} steps=5000 out=calm")
     arguments = f"{RUN} steps=5000".split()
-    killed, _ = crash_drill.drill(arguments, Path("rough").absolute(), 4, random.Random(0))
+    context = multiprocessing.get_context("forkserver")
+    context.set_forkserver_preload(["relive.training.commands.train"])  # Saves seconds a start.
+    killed, _ = crash_drill.drill(arguments, Path("rough").absolute(), 4, random.Random(0), context)
     assert killed > 0
-    assert_same_run("calm", "rough")
+    assert crash_drill.final_bits(Path("calm")) == crash_drill.final_bits(Path("rough"))
     assert_one_curve("rough", "calm")
 
 
