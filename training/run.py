@@ -58,7 +58,6 @@ class Run:
         }
         return parts | ({"model": self.memories.dyna} if self.memories.dyna is not None else {})
 
-    @interruptible
     def policy_inputs(self) -> State:
         """What a policy file needs, to get from the environment's observations to the agent's."""
         statistics, recipe = self.episodes.statistics, self.recipe
@@ -69,6 +68,7 @@ class Run:
             "wrapper_normalization": recipe.numbers(statistics) if recipe and statistics else None,
         }
 
+    @interruptible
     def close(self) -> None:
         self._opened.close()
 
