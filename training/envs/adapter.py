@@ -131,6 +131,7 @@ class Adapter:
         look = self._first_look
         notes = look.add(raw, self.info) if look.steps_left else []
         self._always_extra = bool(look.steps_left or self.normalizers)
+        self.normalizers.settle()
         return Extra(
             reward if self._tap is None else self._tap.take(),
             read_info(self.info) if ended else None,

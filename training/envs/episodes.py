@@ -18,7 +18,7 @@ from ..config.seeds import Use, derive
 from ..config.settings import Settings
 from .adapter import Outcome
 from .info import Info
-from .normalizers import Statistics
+from .normalizers import Statistics, reward_unit
 from .observer import as_batch
 from .workers import LocalWorkers, ProcessWorkers
 
@@ -58,6 +58,7 @@ class Episodes:
         kind = ProcessWorkers if settings.subprocesses else LocalWorkers
         self.workers = kind(self.variants, modes)
         self.current: list[Episode] = []
+        self._unscales = bool(settings.agent.get("normalize_reward"))
         self.kept = settings.memory.hindsight.info if settings.memory.hindsight else []
         self.extras: list[Info | None] = [None] * self.count
         """The numbers named in `kept`, from the info of each environment's last step."""
@@ -77,6 +78,10 @@ class Episodes:
         """Each environment has its own. Evaluations and policies take those of the first."""
         return self.current[0].statistics if self.current else self.first_statistics
 
+    def reward_unit(self, statistics: Statistics | None) -> float:
+        """An agent that normalizes rewards itself gets them without `NormalizeReward`'s scale."""
+        return reward_unit(statistics) if self._unscales else 1.0
+
     def start(self) -> None:
         self.current = self._begin(dict.fromkeys(range(self.count), (0, self.first_statistics)))
 
@@ -91,6 +96,8 @@ class Episodes:
         steps = []
         for i, (next_obs, reward, terminated, truncated, extra) in enumerate(outcomes):
             episode, action = self.current[i], actions[i]
+            if extra is not None and extra.statistics:
+                reward *= self.reward_unit(extra.statistics)
             steps.append(Step(episode.obs, action, reward, next_obs, terminated, truncated))
             episode.obs = next_obs
             if extra is None:

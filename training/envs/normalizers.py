@@ -24,6 +24,8 @@ from .stacked import Stacked
 
 Statistics = list[State]
 """Of each normalizing wrapper, outermost first."""
+SETTLED = 500
+"""The count at which statistics stop moving. Drift would falsify what the replay buffer holds."""
 _FAR = 1e4
 
 
@@ -64,6 +66,12 @@ class Normalizers:
             moments.mean, moments.var = saved["mean"].reshape(shape), saved["var"].reshape(shape)
             if isinstance(wrapper, NormalizeReward):
                 wrapper.discounted_reward = saved["return"]
+        self.settle()
+
+    def settle(self) -> None:
+        for wrapper in self._all:
+            if _moments(wrapper).count >= SETTLED:
+                wrapper.update_running_mean = False
 
     def freeze(self, statistics: Statistics) -> None:
         self.restore(statistics)
@@ -112,6 +120,11 @@ class Recipe:
         saved, cells = statistics[self.index], self.table[0].astype(np.int64)
         mean, std = np.append(saved["mean"], 0), np.append(np.sqrt(saved["var"] + self.epsilon), 1)
         return np.array([mean[cells], std[cells], *self.table[1:]], np.float64)
+
+
+def reward_unit(statistics: Statistics | None) -> float:
+    """What `NormalizeReward` has divided by. Its first rewards are far too large."""
+    return math.prod(math.sqrt(x["var"].item() + 1e-8) for x in statistics or () if "return" in x)
 
 
 def normalize(raw: Any, numbers: np.ndarray) -> Any:

@@ -60,7 +60,9 @@ def success_rate(played: Sequence[Played]) -> float | None:
     return sum(success > 0 for success in reported) / len(played) if reported else None
 
 
-def check_q(agent: Agent[Any], played: Sequence[Played], clip: float | None) -> dict[str, float]:
+def check_q(
+    agent: Agent[Any], played: Sequence[Played], unit: float, clip: float | None
+) -> dict[str, float]:
     """What the agent expected at the episodes' starts, and the discounted return that followed.
 
     Q looks past a time limit, so there the agent's estimate stands in for the rest.
@@ -69,7 +71,8 @@ def check_q(agent: Agent[Any], played: Sequence[Played], clip: float | None) -> 
     predicted = agent.value(as_batch([episode.first_obs for episode in played]))
     rest = agent.value(as_batch([episode.last_obs for episode in played]))
     obtained = [
-        np.clip(episode.rewards, -limit, limit) @ gamma ** np.arange(len(episode.rewards))
+        np.clip(np.multiply(episode.rewards, unit), -limit, limit)
+        @ gamma ** np.arange(len(episode.rewards))
         + (0 if episode.terminated else gamma ** len(episode.rewards) * tail)
         for episode, tail in zip(played, rest.tolist(), strict=True)
     ]

@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator
 
+from ..envs.normalizers import SETTLED
 from ..run import Run
 from ..saving.trained_policy import NEEDS_WRAPPERS
 
@@ -10,6 +11,11 @@ def env_notes(run: Run) -> Iterator[str]:
     normalizers = next(iter(run.eval_envs.values())).normalizers
     if run.form.mask_size:
         yield "the environment gives action masks, which are obeyed unless env.action_mask=false."
+    if normalizers:
+        yield (
+            f"the statistics of normalizing wrappers stop moving after {SETTLED} steps, so that "
+            "the replay buffer stays true."
+        )
     if run.recipe is not None:
         yield (
             "the saved policy does the work of NormalizeObservation itself, with this run's "

@@ -227,7 +227,9 @@ class Supervisor:
         score = statistics.fmean(progress.eval_returns)
         progress.eval_steps.append(progress.step)
         progress.eval_curve.append(score)
-        values = {"eval/return": score, **check_q(run.agent, episodes, run.settings.reward_clip)}
+        unit = run.episodes.reward_unit(run.episodes.statistics)
+        values = check_q(run.agent, episodes, unit, run.settings.reward_clip)
+        values["eval/return"] = score
         progress.eval_success = success_rate(episodes)
         if progress.eval_success is not None:
             values["eval/success"] = progress.eval_success

@@ -10,6 +10,7 @@ from gymnasium import wrappers
 from helpers import SMALL, assert_resumes, curves, summary
 from toy_envs import Bonus, Walk
 
+from relive.memory import Memory
 from relive.training import evaluate, load_policy, train
 
 OBS, REWARD = "gymnasium.wrappers.NormalizeObservation", "gymnasium.wrappers.NormalizeReward"
@@ -43,12 +44,20 @@ def test_a_run_resumes_exactly(relive, more):
     assert summary("whole")["eval_return"] == summary("parts")["eval_return"]
 
 
+def test_the_statistics_settle_and_a_run_resumes_across_that_step(relive):
+    command = f"{WALK} env.wrappers=[{OBS},{REWARD}] train_every=50"
+    assert_resumes(relive, command, 503, 600)
+    saved = load_policy("whole").statistics
+    assert [round(x["count"]) for x in saved] == pytest.approx([500, 500], abs=1)
+
+
 def test_returns_are_in_the_environments_own_reward(relive):
     bonus = "{_target_:toy_envs:Bonus,amount:3}"
     relive.train(f"{WALK} env.time_limit=5 env.wrappers=[{bonus},{REWARD}] steps=60 out=run")
     relive.evaluate("run=run episodes=2")
     assert curves("run")["train/return"] == [(60, 15)] and summary("run")["eval_return"] == 15
     assert json.loads(Path("run/evaluation.json").read_text())["returns"] == [15, 15]
+    assert Memory.load("run").dataset().reward == pytest.approx(3)
 
 
 @pytest.mark.parametrize("outer", [lambda env: env, clipped, wrappers.FlattenObservation])
