@@ -22,5 +22,5 @@ dueling_streams: 2 # 1: the value shares the advantages' last hidden layer
 epsilon: 1.0
 epsilon_final: 0.05
 epsilon_steps: 20000
-epsilon_hold: 4 # steps for which a random action is held, on average
+epsilon_hold: 1 # steps for which a random action is held, on average
 suggests: { n_step: 3, train_every: 2 } # unless a preset or the user says otherwise

@@ -1,4 +1,4 @@
-defaults: [plain_dqn, _self_]
+defaults: [plain, _self_]
 steps: 100000
 schedule_steps: 100000
 batch_size: 128

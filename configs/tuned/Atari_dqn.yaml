@@ -1,5 +1,5 @@
 defaults:
-  - plain_dqn
+  - plain
   - _self_
   - override /memory/storage: shared
 steps: 10000000

@@ -1,4 +1,4 @@
-defaults: [plain_dqn, _self_]
+defaults: [plain, _self_]
 steps: 200000
 schedule_steps: 200000
 train_every: 2

@@ -1,4 +1,4 @@
-defaults: [plain_dqn, _self_]
+defaults: [plain, _self_]
 steps: 120000
 schedule_steps: 120000
 train_every: 2

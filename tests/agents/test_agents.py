@@ -134,7 +134,7 @@ def test_random_actions_are_held_and_keep_their_share(hold):
 
 
 def test_epsilon_follows_its_schedule():
-    agent = make(DQN, "fused", epsilon=1, epsilon_final=0.2, epsilon_steps=100, epsilon_hold=1)
+    agent = make(DQN, "fused", epsilon=1, epsilon_final=0.2, epsilon_steps=100)
     obs = np.zeros((6000, 3), np.float32)
     for step, epsilon in [(0, 1), (50, 0.6), (900, 0.2)]:
         agent.advance(step)

@@ -1,3 +1,0 @@
-defaults: [plain, _self_]
-agent:
-  epsilon_hold: 1
