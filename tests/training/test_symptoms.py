@@ -43,3 +43,22 @@ def test_a_symptom_is_named_with_a_cure(relive, command, words):
     warnings = [line for line in output.splitlines() if line.startswith("Warning at step 1,200")]
     assert len(warnings) == (words is not None)
     assert all(words in line and "try " in line.lower() for line in warnings)
+
+
+class Fading(Greedy):
+    """Its evaluations score as listed."""
+
+    def __init__(self, scores):
+        self.scores = iter(scores)
+
+    def step(self, action):
+        return self.reset()[0], next(self.scores, 0.0), True, False, {}
+
+
+@pytest.mark.parametrize(
+    ("scores", "warned"), [("0,10,4", True), ("0,10,6", False), ("99,100,99", False)]
+)
+def test_a_last_policy_far_below_the_best_is_pointed_out(relive, scores, warned):
+    env = f"env=test_symptoms:Fading +env.kwargs.scores=[{scores}]"
+    output = relive.train(f"{env} {SMALL} steps=1200 eval.every=400")
+    assert ("the score has fallen" in output) == warned

@@ -8,6 +8,7 @@ from gymnasium.spaces import Dict
 from ...memory import Memory
 from ...memory.toolkit import read_transitions
 from ..run import Run
+from .progress import Progress
 
 _STATES = 128
 _LEAST_STEPS = 1000
@@ -32,6 +33,7 @@ def symptoms(run: Run) -> Iterator[tuple[str, str]]:
         yield from _impossible_values(run, run.agent.value(obs), rewards, ends)
     if run.agent.policy.choices is None:
         yield from _stuck_actions(run, run.agent.policy(obs))
+    yield from _collapse(run.progress)
 
 
 def _some_observations(memory: Memory) -> object:
@@ -79,3 +81,14 @@ def _stuck_actions(run: Run, actions: np.ndarray) -> Iterator[tuple[str, str]]:
         which = "the action" if unit.shape[1] == 1 else f"action {', '.join(map(str, stuck))}"
         where = f"{which} is stuck at a bound, whatever the observation"
         yield "actions", f"{where}. Unless that is the best policy, try {cure}"
+
+
+def _collapse(progress: Progress) -> Iterator[tuple[str, str]]:
+    """Half of the gain is lost, and that is more than the episodes differ among themselves."""
+    if (score := progress.score) is None:
+        return
+    best, worst = max(progress.eval_curve), min(progress.eval_curve)
+    noise = max(2 * float(np.std(progress.eval_returns)), abs(best) / 10)
+    if best - score > max((best - worst) / 2, noise):
+        fall = f"the score has fallen from {best:.4g} to {score:.4g}"
+        yield "score", f"{fall}. Try a lower agent.lr, or use the earlier policy: checkpoint=best"
