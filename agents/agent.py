@@ -207,11 +207,12 @@ class Agent(ABC, Generic[Opt]):
         return (weight * each).mean()
 
     def inputs(self, batch: Batch) -> Inputs[np.ndarray]:
-        encode = self.policy.encode
+        encode, scale = self.policy.encode, self.reward_statistics.scale
+        reward = np.asarray(batch.reward, np.float32)
         return Inputs(
             encode(batch.obs),
             self.encode_actions(batch.action),
-            np.divide(batch.reward, self.reward_statistics.scale, dtype=np.float32),
+            reward if scale == 1 else reward / float(scale),
             encode(batch.next_obs),
             np.asarray(batch.discount, np.float32),
             np.asarray(batch.weight, np.float32),

@@ -24,6 +24,7 @@ class Choices:
         self.low, high = (bound.reshape(-1) for bound in integer_range(space))
         self.sizes = high - self.low + 1
         self.is_single = isinstance(space, Discrete)
+        self.first = int(space.start) if self.is_single else 0
         joint = math.prod(self.sizes.tolist())
         self.is_listed = len(self.sizes) == 1 or joint <= MAX_LISTED
         self.branches = 1 if self.is_listed else len(self.sizes)
@@ -48,7 +49,8 @@ class Choices:
     def best(self, outputs: np.ndarray) -> np.ndarray:
         """The environment's actions with the largest outputs."""
         if self.is_single:
-            return np.asarray(outputs.argmax(1) + self.low)
+            picks: np.ndarray = outputs.argmax(1)
+            return picks + self.first if self.first else picks
         return self.to_env(outputs.reshape(-1, self.branches, self.width).argmax(2))
 
     def digits(self) -> np.ndarray:

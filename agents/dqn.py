@@ -39,7 +39,7 @@ class DQN(Agent[DQNOptions]):
 
     def build(self, observation_space: Space[Any], action_space: Any) -> None:
         options = self.options
-        self.first_action = int(action_space.start) if self.choices.is_single else 0
+        self.first_action = self.choices.first
         actions = range(self.first_action, self.first_action + self.choices.width)
         self.explorer = EpsilonGreedy(actions, options.epsilon_hold, self.rng)
         self.policy = self.make_policy(observation_space, action_space, dueling=options.dueling)
@@ -86,7 +86,8 @@ class DQN(Agent[DQNOptions]):
     def encode_actions(self, actions: np.ndarray) -> np.ndarray:
         """(n,) for a Discrete space, and otherwise (n, branches)."""
         if self.choices.is_single:
-            return np.asarray(actions, np.int64) - self.first_action
+            picks = np.asarray(actions, np.int64)
+            return picks - self.first_action if self.first_action else picks
         return self.choices.to_index(actions)
 
     def improve(self, batch: Inputs[Tensor], *extras: Any) -> tuple[Tensor, Metrics]:
