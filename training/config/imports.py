@@ -3,6 +3,7 @@
 import importlib
 import inspect
 import sys
+import traceback
 from collections.abc import Callable
 from types import ModuleType
 from typing import Any
@@ -64,4 +65,6 @@ def call(key: str, maker: Callable[..., Any], /, *args: Any, **options: Any) -> 
         refuses = is_part and isinstance(error, ValueError)
         if not (refuses or maker.__module__.startswith("gymnasium.")):  # More likely a bug in it.
             raise
-        raise UsageError(f"{key}: {error}") from error
+        # An assertion may have no message but its own line.
+        reason = str(error) or traceback.extract_tb(error.__traceback__)[-1].line
+        raise UsageError(f"{key}: {reason}") from error
