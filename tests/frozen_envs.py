@@ -34,6 +34,14 @@ def hold_python():
     deadlock(ctypes.PyDLL)
 
 
+def fork_and_die():
+    if not (child := os.fork()):
+        sleep()
+        os._exit(0)
+    Path("pids").write_text(str(child))
+    os.kill(os.getpid(), signal.SIGKILL)
+
+
 class Frozen(Walk):
     """Freezes at step `at` if a file named `trouble` exists, and then cannot be closed either."""
 

@@ -107,6 +107,19 @@ def test_frozen_subprocesses_end_with_the_trainer(start, method, saved):
     assert steps_saved("run") == saved
 
 
+def test_an_environments_fork_does_not_keep_a_killed_run_locked(relive, start):
+    Path("trouble").touch()
+    process = start(f"{FROZEN} env.kwargs.how=fork_and_die checkpoint.every=60 out=run")
+    while process.is_alive():
+        time.sleep(0.05)
+    Path("trouble").unlink()
+    fork = psutil.Process(int(Path("pids").read_text()))
+    try:
+        assert "Resuming at step 60" in relive.train("resume=run")
+    finally:
+        fork.kill()
+
+
 def test_checkpoints_by_the_clock_change_nothing_and_only_the_newest_stays(relive):
     command = f"{WALK} steps=58 checkpoint.every=20 checkpoint.keep=2"
     relive.train(f"{command} out=calm")
