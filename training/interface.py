@@ -64,13 +64,14 @@ def train(
             _add_env(request, env)
         typed = f"train({request.groups.get('env')!r}, {dict(settings)!r})"
         ending = fulfil(request, typed, Console(quiet), Stop(guest=True), env, callback)
+        if ending.signal is None:
+            # Building it seeds torch's generator, from which another thread's run would draw.
+            policy = load_policy(ending.folder, rebuild=True)
+            return Result(ending.folder, run_folder.read_summary(ending.folder), policy)
     if ending.signal == signal.SIGINT:
         raise KeyboardInterrupt
-    if ending.signal is not None:
-        signal.raise_signal(ending.signal)  # The run is saved, and the caller's handler is back.
-        raise RunError(f"stopped by {ending.signal.name}, and saved in {ending.folder}")
-    policy = load_policy(ending.folder, rebuild=True)
-    return Result(ending.folder, run_folder.read_summary(ending.folder), policy)
+    signal.raise_signal(ending.signal)  # The run is saved, and the caller's handler is back.
+    raise RunError(f"stopped by {ending.signal.name}, and saved in {ending.folder}")
 
 
 def evaluate(
