@@ -3,7 +3,7 @@
 import gymnasium as gym
 import numpy as np
 import pytest
-from gymnasium.spaces import Box
+from gymnasium.spaces import Box, Discrete
 from helpers import SMALL
 
 from relive.agents import DQN
@@ -62,3 +62,49 @@ def test_a_last_policy_far_below_the_best_is_pointed_out(relive, scores, warned)
     env = f"env=test_symptoms:Fading +env.kwargs.scores=[{scores}]"
     output = relive.train(f"{env} {SMALL} steps=1200 eval.every=400")
     assert ("the score has fallen" in output) == warned
+
+
+class Dial(gym.Env):
+    """Pays for naming a reading near 20, 21 or 22. Its 100th step may be unusual."""
+
+    observation_space, action_space = Box(-np.inf, np.inf, (2,)), Discrete(3)
+
+    def __init__(self, glitch=None, surprise=0.0, ends=False, offset=0.0):
+        self.glitch, self.surprise, self.ends, self.offset = glitch, surprise, ends, offset
+        self.steps = 0
+
+    def reset(self, seed=None, options=None):
+        super().reset(seed=seed)
+        self.level = self.np_random.integers(3)
+        reading = self.glitch if self.glitch and self.steps == 100 else 20 + self.level
+        return np.float32([1e5 * (self.steps == 70), reading]), {}
+
+    def step(self, action):
+        self.steps += 1
+        unusual = self.steps == 100
+        reward = (action == self.level) + self.offset + self.surprise * unusual
+        return self.reset()[0], reward, self.ends and unusual, False, {}
+
+
+@pytest.mark.parametrize(
+    ("kwargs", "words"),
+    [
+        ("glitch:-9999", "obs[1] usually lies within 1 of 21"),
+        ("surprise:-1e6", "try reward_clip=10"),
+        ("offset:1000", "Try subtracting 1000"),
+        ("surprise:1e6,ends:true", None),
+        ("glitch:30,surprise:-20,offset:5", None),
+    ],
+)
+def test_data_that_hides_what_matters_is_named(relive, kwargs, words):
+    env = f"env=test_symptoms:Dial env.kwargs={{{kwargs}}}"
+    output = relive.train(f"{env} {SMALL} steps=1200 agent.gamma=0.5")
+    warnings = [line for line in output.splitlines() if line.startswith("Warning at step 1,200")]
+    assert len(warnings) == (words is not None)
+    assert all(words in line for line in warnings)
+
+
+def test_a_low_value_that_its_schedule_will_raise_is_pointed_out(relive):
+    output = relive.train(f"env=test_symptoms:Greedy {SMALL} steps=5 agent.sigma=0")
+    assert "agent.sigma will rise from 0 to 0.1" in output
+    assert "agent.lr will rise" not in output

@@ -8,6 +8,7 @@ from gymnasium.spaces import Dict
 from ...memory import Memory
 from ...memory.toolkit import read_transitions
 from ..run import Run
+from .outliers import drowned_readings, drowned_rewards
 from .progress import Progress
 
 _STATES = 128
@@ -17,7 +18,7 @@ _LEAST_STEPS = 1000
 
 def symptoms(run: Run) -> Iterator[tuple[str, str]]:
     """Each with a topic. Looking for them draws no random number and changes nothing."""
-    memories = [memory for memory in run.memories.named.values() if len(memory)]
+    memories = [x for x in run.memories.named.values() if len(x) and not x.imagined]
     if run.progress.step < run.settings.warmup + _LEAST_STEPS or not memories:
         return
     records = np.concatenate(
@@ -31,6 +32,9 @@ def symptoms(run: Run) -> Iterator[tuple[str, str]]:
         yield "reward", _nothing_to_learn(run, float(rewards[0]))
     elif rewards.any() and not relabels:
         yield from _impossible_values(run, run.agent.value(obs), rewards, ends)
+    if run.agent.options.normalize_reward and not relabels:
+        yield from drowned_rewards(rewards, ends, run.agent.reward_statistics.scale)
+    yield from drowned_readings(run.agent.policy.encode, obs)
     if run.agent.policy.choices is None:
         yield from _stuck_actions(run, run.agent.policy(obs))
     yield from _collapse(run.progress)
