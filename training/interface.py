@@ -56,6 +56,12 @@ def train(
     returns true to stop. Ctrl-C saves the run before it raises KeyboardInterrupt.
     """
     settings = settings or {}
+    if not isinstance(settings, Mapping):
+        raise UsageError(
+            f'settings must be a dict, such as {{"steps": 5000}}, not {settings!r:.80}'
+        )
+    if callback is not None and not callable(callback):
+        raise UsageError(f"callback must be one function, not {callback!r:.80}")
     with _as_a_guest():
         request = python_request(settings)
         if env is not None:

@@ -92,6 +92,14 @@ def test_a_mistake_is_an_exception(relive, env, settings, message):
     assert not list(Path().iterdir())
 
 
+def test_settings_and_callbacks_of_another_type_are_refused_before_training(relive):
+    with pytest.raises(UsageError, match="must be a dict"):
+        train(toy_envs.Walk, ["steps=5"])
+    with pytest.raises(UsageError, match="one function"):
+        train(toy_envs.Walk, QUICK, callback=[print])
+    assert not list(Path().iterdir())
+
+
 def test_a_callback_watches_and_stops_and_changes_nothing(relive):
     seen = []
 
