@@ -10,12 +10,16 @@ _STORAGE = "memory/storage"
 _FULL, _SHARED = "relive.memory.FullStorage", "relive.memory.SharedStorage"
 
 
-def gets_atari_preset(env_id: str, changes: Sequence[Change]) -> bool:
-    """An ALE/ id always does. Other spellings do unless the user has preprocessing in mind."""
+def atari_or(preset: str, env_id: str, changes: Sequence[Change]) -> str:
+    """The file in `configs/env`. The console's RAM is no picture, so it is not preprocessed.
+
+    With a user's wrappers, an ALE/ id keeps the rest of the preset and other spellings get none.
+    """
+    wraps = names_key(changes, "env", "wrappers")
+    reads_ram = "'ram'" in repr([change.value for change in changes])
     if env_id.startswith("ALE/"):
-        return True
-    own = names_key(changes, "env", "wrappers") or "'ram'" in repr([x.value for x in changes])
-    return not own and is_atari(env_id)
+        return "any" if reads_ram and not wraps else "Atari" if preset == "any" else preset
+    return "Atari" if preset == "any" and not (wraps or reads_ram) and is_atari(env_id) else preset
 
 
 def follow_stack(

@@ -21,6 +21,11 @@ def acts_in_its_own_way(cls: type) -> bool:
     return "improve" not in own and bool(own & {"build", "act", "inputs"})
 
 
+def takes_suggestions(cls: type | None) -> bool:
+    """One that is built in its own way may take `next_obs` for the very next observation."""
+    return cls is None or nearest_agent(cls) is not None or not acts_in_its_own_way(cls)
+
+
 def release_defaults(config: dict[str, Any], cls: type[Agent[Any]]) -> None:
     """Leave out the agent's keys that `cls` lacks, and switch off what it may be unaware of."""
     known = {"_target_", "engine", *cls.Options.model_fields}

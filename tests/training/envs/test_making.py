@@ -107,6 +107,8 @@ def test_own_preprocessing_of_atari_is_left_alone():
     for own in ("env.wrappers=[]", "env={wrappers:[]}", "+env.kwargs.obs_type=ram"):
         found = settings("BreakoutNoFrameskip-v4", own)
         assert (found.env.wrappers, found.env.frames) == ([], 1)
+    for name in ("Pong", "ALE/Breakout-v5"):
+        assert make_env(settings(name, "+env.kwargs.obs_type=ram").env).reset()[0].shape == (128,)
     two = settings("Pong", "env.stack=2")
     assert (len(two.env.wrappers), two.memory.storage["frames"]) == (1, 2)
 
