@@ -110,7 +110,9 @@ def read_config(folder: Path) -> Any:
 
 
 def settings_text(settings: Settings) -> str:
-    return yaml.safe_dump(settings.model_dump(), sort_keys=False, allow_unicode=True)
+    text = yaml.safe_dump(settings.model_dump(), sort_keys=False, allow_unicode=True)
+    caution = "Only a record: editing these names changes nothing. Choose on the command line."
+    return text.replace("choices:", f"choices: # {caution}", 1)
 
 
 def write_settings(folder: Path, settings: Settings, given: Collection[str] | None) -> None:
