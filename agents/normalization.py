@@ -54,6 +54,12 @@ class Rewards:
         if self.squares:
             self.scale = self.squares / self.sizes
 
+    def cover(self, returns: np.ndarray, steps: int) -> None:
+        """Count the largest of these sums of `steps` rewards, if it is far beyond the scale."""
+        largest = float(abs(returns).max())
+        if not self.squares or largest > LIMIT * steps * self.scale:
+            self.add([largest], largest)
+
     def state(self) -> State:
         return {"squares": self.squares, "sizes": self.sizes}
 

@@ -58,6 +58,9 @@ def _learn(run: Run) -> None:
     batch = memory.sample(
         settings.batch_size, agent.options.gamma, settings.n_step, settings.reward_clip
     )
+    if settings.memory.hindsight is not None and agent.options.normalize_reward:
+        # Relabelled steps earn a goal's reward long before the environment has paid one.
+        agent.reward_statistics.cover(batch.reward, settings.n_step)
     td_errors, metrics = agent.update(batch)
     if not math.isfinite(sum(metrics.values())):
         raise diverged(next(f"{k} is {v}" for k, v in metrics.items() if not math.isfinite(v)))

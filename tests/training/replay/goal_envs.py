@@ -40,6 +40,17 @@ class Wearing(Switches):
         return super().compute_reward(achieved, desired, info) - info["wear"]
 
 
+class Prize(Switches):
+    """Pays only at the goal. Each other step costs `cost`."""
+
+    def __init__(self, count, pay, cost):
+        super().__init__(count, pay)
+        self.cost = cost
+
+    def compute_reward(self, achieved, desired, info):
+        return np.where(self.compute_terminated(achieved, desired, info), self.pay, -self.cost)
+
+
 class Guarded(Switches):
     def action_masks(self):
         return np.arange(self.count) != self.steps

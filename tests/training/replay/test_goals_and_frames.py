@@ -7,9 +7,12 @@ import numpy as np
 import pytest
 from helpers import SMALL, assert_resumes, assert_same_run, summary
 
+from relive.agents.normalization import Rewards
+from relive.common.state_file import load_tensors
 from relive.memory import CompressedStorage, Memory
 from relive.training.config.compose import compose
 from relive.training.run import Run
+from relive.training.saving.checkpoints import AGENT
 
 SWITCHES = f"env=goal_envs:Switches memory=her {SMALL}"
 PAYS = "domains.variants.one.kwargs.pay=1 domains.variants.ten.kwargs.pay=10"
@@ -37,6 +40,16 @@ def test_hindsight_resumes_exactly(relive, options):
     relive.train(f"{SWITCHES} steps=40 out=source")
     assert_resumes(relive, f"{SWITCHES} memory.capacity=90 {options}", 114, 160)
     assert "Note: compute_reward" not in Path("whole/train.log").read_text()
+
+
+@pytest.mark.parametrize(("pay", "cost"), [(1000, 0), (0.001, 0), (1000, 0.01)])
+def test_a_prize_that_only_hindsight_has_seen_sets_the_scale_of_rewards(relive, pay, cost):
+    env = f"env=goal_envs:Prize env.kwargs={{count:20,pay:{pay},cost:{cost}}}"
+    relive.train(f"{env} memory=her {SMALL} steps=80 out=run")
+    assert Memory.load("run").dataset().reward.max() <= 0
+    rewards = Rewards()
+    rewards.restore(load_tensors(next(Path("run").rglob(AGENT)), "agent")["statistics"][1])
+    assert rewards.scale == pytest.approx(pay, rel=0.05)
 
 
 def test_each_domain_is_relabelled_by_its_own_rule():
