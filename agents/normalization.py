@@ -15,14 +15,14 @@ from ..common.state import State
 
 LIMIT = 10.0
 """Normalized readings are clipped to plus or minus this."""
-MEAN, GAIN, _SQUARES, _SIZES = range(4)
+MEAN, GAIN, _SQUARES, _SIZES, _GLITCHES = range(5)
 
 
 class Readings:
     """Each column's mean and spread. One that has never changed is normalized to 0."""
 
     def __init__(self, columns: int) -> None:
-        self.table, self.count = np.zeros((4, columns)), 0
+        self.table, self.count = np.zeros((5, columns)), 0
 
     def add(self, rows: np.ndarray) -> None:
         _add(self.table, self.count, rows)
@@ -74,7 +74,13 @@ def _add(table: np.ndarray, count: int, rows: np.ndarray) -> None:
         raise ValueError("these values do not have their space's shape")
     for i in range(len(rows)):
         for j in range(table.shape[1]):
-            table[MEAN, j] += (rows[i, j] - table[MEAN, j]) / (count + i + 1)
+            seen, gap = count + i, rows[i, j] - table[MEAN, j]
+            # A glitch lies 100 spreads away. Where such values are common, they are the signal.
+            is_far = seen >= 30 and abs(gap) * table[_SIZES, j] > 80 * table[_SQUARES, j]
+            if is_far and table[_GLITCHES, j] < 3 + seen / 1000:
+                table[_GLITCHES, j] += 1
+                continue
+            table[MEAN, j] += gap / (seen + 1)
             gap = rows[i, j] - table[MEAN, j]
             table[_SQUARES, j] += gap * gap
             table[_SIZES, j] += abs(gap)

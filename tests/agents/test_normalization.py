@@ -35,6 +35,19 @@ def test_a_rare_reading_is_not_blown_up(every):
     assert 2 < normalized(7.0 * (np.arange(1, 50_001) % every == 0)).max() < 3.5
 
 
+@pytest.mark.parametrize("glitch", [-9999, 1e9])
+def test_rare_glitches_leave_the_spread_alone(glitch):
+    values = np.random.default_rng(0).normal(size=6000)
+    usual = np.arange(6000) % 1000 != 50
+    found = normalized(np.where(usual, values, glitch))
+    np.testing.assert_allclose(found[usual], values[usual], 0.03, 0.05)
+
+
+def test_a_reading_that_wakes_up_is_followed():
+    values = np.random.default_rng(0).normal(size=4000) * np.repeat([1e-6, 1], 2000)
+    assert normalized(values)[2000:].std() == pytest.approx(1, abs=0.1)
+
+
 def test_a_wild_reading_is_clipped_and_nan_stays():
     (readings := Readings(1)).add(np.float32([[0], [1]]))
     found = readings.normalize(np.float32([[1e9], [-1e9], [np.nan]]))

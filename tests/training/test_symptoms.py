@@ -65,7 +65,7 @@ def test_a_last_policy_far_below_the_best_is_pointed_out(relive, scores, warned)
 
 
 class Dial(gym.Env):
-    """Pays for naming a reading near 20, 21 or 22. Its 100th step may be unusual."""
+    """Pays for naming a reading near 20, 21 or 22. Its 100th step, or every 100th, may be unusual."""
 
     observation_space, action_space = Box(-np.inf, np.inf, (2,)), Discrete(3)
 
@@ -76,7 +76,7 @@ class Dial(gym.Env):
     def reset(self, seed=None, options=None):
         super().reset(seed=seed)
         self.level = self.np_random.integers(3)
-        reading = self.glitch if self.glitch and self.steps == 100 else 20 + self.level
+        reading = self.glitch if self.glitch and self.steps % 100 == 99 else 20 + self.level
         return np.float32([1e5 * (self.steps == 70), reading]), {}
 
     def step(self, action):
