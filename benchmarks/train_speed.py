@@ -28,14 +28,18 @@ Timer = Callable[[], float]
 """Trains for about a second, and returns the seconds a step."""
 
 
-def relive(env: str, agent: str, width: int, steps: int, *more: str, root: Path = ROOT) -> Timer:
+def relive(
+    env: str, agent: str, width: int, steps: int, *more: str, root: Path | None = None
+) -> Timer:
     sizes = f"agent.hidden=[{width},{width}]", f"batch_size={width}", "train_every=1", "n_step=1"
     return command(steps, f"env={env}", f"agent={agent}", *sizes, *more, root=root)
 
 
-def command(steps: int, *keys: str, root: Path = ROOT) -> Timer:
+def command(steps: int, *keys: str, root: Path | None = None) -> Timer:
+    """In this process, or in new ones from the checkout `root`."""
+
     def train(*words: str) -> None:
-        if root == ROOT:
+        if root is None:
             run_command("train", *words)
         else:
             subprocess.run(
@@ -112,7 +116,7 @@ def comparisons(release: Path) -> dict[str, Callable[[], tuple[Timer, Timer]]]:
 
     def against_release(env: str, agent: str) -> tuple[Timer, Timer]:
         name = {swing: "Pendulum-v1", pole: "CartPole-v1"}[env]
-        return relive(name, agent, 64, 8000), relive(name, agent, 64, 8000, root=release)
+        return tuple(relive(name, agent, 64, 20_000, root=root) for root in (ROOT, release))
 
     def against_sb3(env: str, agent: str, width: int, steps: int) -> tuple[Timer, Timer]:
         name = {swing: "Pendulum-v1", pole: "CartPole-v1"}[env]

@@ -36,6 +36,8 @@ class Footprint:
         """Each with the name that led to it, and a copy."""
         self.tensors: list[tuple[str, Tensor, Tensor]] = []
         """Each with the name that led to it, and another view of its present storage."""
+        self.asked_if_trained: set[int] = set()
+        """The ids of the tensors whose `requires_grad` was read."""
         self.owners: list[tuple[Any, dict[str, Any]]] = []
         """Each with all of its attributes, whether or not they are mentioned."""
         self._generators: list[Any] = [(x, _generator_state(x)) for x in (random, np.random)]

@@ -40,7 +40,7 @@ class Guards:
             self._collections[id(row[1])] = first(("collection", id(row[1])), row)
         for name, tensor, _ in footprint.tensors:
             self._tensors[id(tensor)] = first(("tensor", id(tensor)), (name, tensor, _mark(tensor)))
-            if "requires_grad" in footprint.names and isinstance(tensor, nn.Parameter):
+            if id(tensor) in footprint.asked_if_trained:
                 self._trainable.setdefault(id(tensor), (name, tensor, tensor.requires_grad))
         self._arrange()
         self._next_hook = -1  # The next check is a full one.
@@ -74,10 +74,10 @@ class Guards:
             and self._live == self._copies
             and [*map(getitem, self._holders, self._names)] == self._values
             and not any(map(contains, self._lackers, self._absent))
-            and [*map(_TRAINS, self._parameters), *map(Tensor.data_ptr, self._placed)]
-            == self._marks
-            and [*map(getattr, self._objects, self._attributes)] == self._contents
-            and all(map(unchanged, self._rare, self._rare_copies))
+            and (not self._parameters or [*map(_TRAINS, self._parameters)] == self._trains)
+            and (not self._placed or [*map(Tensor.data_ptr, self._placed)] == self._addresses)
+            and (not self._objects or [*map(getattr, self._objects, self._fields)] == self._held)
+            and (not self._rare or all(map(unchanged, self._rare, self._rare_copies)))
         )
 
     def _arrange(self) -> None:
@@ -91,16 +91,17 @@ class Guards:
                 present.append((namespace(owner), name, value))
         for _, collection, before in self._collections.values():
             if id(collection) not in self._hooks or before:
-                (plain if isinstance(before, list | dict) else rare).append((collection, before))
+                is_plain = isinstance(before, list | dict | set)
+                (plain if is_plain else rare).append((collection, before))
         self._next_hook = RemovableHandle.next_id  # It moves whenever anything is given a hook.
         self._holders, self._names, self._values = _columns(present, 3)
         self._lackers, self._absent = _columns(absent, 2)
         self._live, self._copies = _columns(plain, 2)
-        self._objects, self._attributes, self._contents = _columns(slots, 3)
+        self._objects, self._fields, self._held = _columns(slots, 3)
         self._rare, self._rare_copies = _columns(rare, 2)
-        _, self._parameters, trains = _columns([*self._trainable.values()], 3)
+        _, self._parameters, self._trains = _columns([*self._trainable.values()], 3)
         _, self._placed, marks = _columns([*self._tensors.values()], 3)
-        self._marks = [*trains, *(address for address, _ in marks)]
+        self._addresses = [address for address, _ in marks]
 
 
 def _columns(rows: list[Any], count: int) -> list[list[Any]]:

@@ -25,8 +25,8 @@ _NUMBERS = {"__float__", "__int__", "__index__"}
 class _Unseen(TorchFunctionMode):
     """Refuses what torch does with tensors without an operation that a recorder could see."""
 
-    def __init__(self, recorder: Recorder) -> None:
-        self.recorder = recorder
+    def __init__(self, recorder: Recorder, footprint: Footprint) -> None:
+        self.recorder, self.footprint = recorder, footprint
 
     def __torch_function__(self, func: Any, types: Any, args: Any = (), kwargs: Any = None) -> Any:
         name, kwargs = getattr(func, "__name__", None), kwargs or {}
@@ -39,6 +39,8 @@ class _Unseen(TorchFunctionMode):
             self.recorder.refuse("takes a number out of a tensor, as .item(), float() and `if` do")
         if name == "__set__" and func.__self__ is torch.Tensor.grad:
             self.recorder.refuse("keeps gradients in .grad, and does not use Learner.minimize")
+        if name == "__get__" and func.__self__ is torch.Tensor.requires_grad:
+            self.footprint.asked_if_trained.add(id(args[0]))
         return func(*args, **kwargs)
 
 
@@ -68,7 +70,7 @@ def watching(recorder: Recorder, footprint: Footprint) -> Iterator[None]:
     gc.disable()  # Nor are finalizers.
     sys.setprofile(watch)
     try:
-        with _Unseen(recorder):
+        with _Unseen(recorder, footprint):
             yield
     finally:
         if profiler is None or callable(profiler):

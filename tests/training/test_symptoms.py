@@ -65,7 +65,7 @@ def test_a_last_policy_far_below_the_best_is_pointed_out(relive, scores, warned)
 
 
 class Dial(gym.Env):
-    """Pays for naming a reading near 20, 21 or 22. Its 100th step, or every 100th, may be unusual."""
+    """Pays for naming a reading near 20, 21 or 22. One step in 100 may be unusual."""
 
     observation_space, action_space = Box(-np.inf, np.inf, (2,)), Discrete(3)
 
