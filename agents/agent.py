@@ -12,7 +12,7 @@ from gymnasium import Space
 from torch import Tensor
 
 from ..common.checks import whole
-from ..common.nested import list_parts
+from ..common.nested import batch_length
 from ..common.state import State
 from ..memory import Batch
 from .encoding import Encoded, count_rows
@@ -98,7 +98,7 @@ class Agent(ABC, Generic[Opt]):
         """Actions for the warm-up."""
 
     def act_in_warmup(self, obs: Any) -> np.ndarray:
-        return self.act_randomly(len(next(list_parts(obs))[1]))
+        return self.act_randomly(batch_length(obs))
 
     @abstractmethod
     def encode_actions(self, actions: np.ndarray) -> np.ndarray: ...

@@ -7,7 +7,7 @@ import numpy as np
 from gymnasium import Space
 from gymnasium.spaces import Box, Dict, MultiBinary
 
-from ..common.nested import LEGAL, Route, list_parts, part_at
+from ..common.nested import LEGAL, Route, batch_length, list_parts, part_at
 from ..common.spaces import integer_range
 from ..common.state import State
 from .choices import Choices
@@ -152,7 +152,7 @@ class Encoder:
         assert self.choices is not None
         if self.has_mask:
             return self.choices.legal(obs[LEGAL])
-        return self.choices.all_legal(len(part_at(obs, self.parts[0].route)))
+        return self.choices.all_legal(batch_length(obs))
 
     def normalize(self) -> None:
         """From now on, use the statistics of what `observe` is shown."""

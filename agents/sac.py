@@ -8,6 +8,7 @@ import torch
 from gymnasium import Space
 from torch import Tensor, nn
 
+from ..common.nested import batch_length
 from .actor_critic import ActorCritic, ActorCriticOptions, lowest
 from .agent import Inputs, Metrics
 from .encoding import Encoded, count_rows
@@ -47,7 +48,7 @@ class SAC(ActorCritic[SACOptions]):
 
     def act_in_warmup(self, obs: Any) -> np.ndarray:
         """Wide noise that drifts, since the policy may narrow before it finds a distant reward."""
-        shape = count_rows(self.policy.encode(obs)), self.scale.size
+        shape = batch_length(obs), self.scale.size
         return self.scale.to_env(np.tanh(1.5 * self.explorer.draw(shape)))
 
     def explore(self, obs: Encoded, noise: Tensor) -> Tensor:

@@ -50,3 +50,8 @@ def part_name(name: str, route: Route) -> str:
 
 def is_nested(space: Any) -> bool:
     return isinstance(space, Dict | Tuple)
+
+
+def batch_length(batch: Any) -> int:
+    """How many observations a batch holds, however its parts are nested."""
+    return len(next(list_parts(batch))[1])

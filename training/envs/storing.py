@@ -10,7 +10,7 @@ from gymnasium.spaces import Dict, MultiBinary
 
 from ...common.checks import whole
 from ...common.flat import flatten_batch, unflatten_batch
-from ...common.nested import LEGAL, map_parts
+from ...common.nested import LEGAL, batch_length, map_parts
 from ...common.spaces import build_space, describe_space
 from ...common.state import State
 from .masks import KEY, check_mask, has_own_mask, own_masks
@@ -59,9 +59,7 @@ class Form:
         if masks is None and self.reads_own_mask:
             masks = own_masks(raw, self.mask_size)
         elif masks is None:
-            sizes: list[int] = []
-            map_parts(lambda part: sizes.append(len(part)), raw)
-            masks = np.ones((sizes[0], self.mask_size), np.int8)
+            masks = np.ones((batch_length(raw), self.mask_size), np.int8)
         return self.assemble(flatten_batch(self.raw_space, raw) if self.flattens else raw, masks)
 
     def split(self, stored: Any) -> tuple[Any, np.ndarray | None]:
