@@ -17,9 +17,12 @@ def atari_or(preset: str, env_id: str, changes: Sequence[Change]) -> str:
     """
     wraps = names_key(changes, "env", "wrappers")
     reads_ram = "'ram'" in repr([change.value for change in changes])
-    if env_id.startswith("ALE/"):
-        return "any" if reads_ram and not wraps else "Atari" if preset == "any" else preset
-    return "Atari" if preset == "any" and not (wraps or reads_ram) and is_atari(env_id) else preset
+    is_ale = env_id.startswith("ALE/")
+    if is_ale and reads_ram and not wraps:
+        return "any"
+    if preset == "any" and (is_ale or (not (wraps or reads_ram) and is_atari(env_id))):
+        return "Atari"
+    return preset
 
 
 def follow_stack(
