@@ -4,6 +4,7 @@ import math
 import pkgutil
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Iterable
+from operator import attrgetter
 from typing import Any, ClassVar, Generic, NamedTuple, TypeVar
 
 import numpy as np
@@ -121,8 +122,9 @@ class Agent(ABC, Generic[Opt]):
 
     def design(self) -> Design:
         """The options' wishes for every network."""
-        name = self.options.network
-        return Design(self.options.layer_norm, pkgutil.resolve_name(name) if name else None)
+        options = self.options
+        body = pkgutil.resolve_name(options.network) if options.network else None
+        return Design(options.layer_norm, body, convolutions=options.convolutions)
 
     def make_policy(self, observation_space: Space[Any], action_space: Any, **more: Any) -> Policy:
         options = self.options
@@ -260,9 +262,11 @@ class Agent(ABC, Generic[Opt]):
 
     def _apply_common_options(self) -> None:
         options, policy = self.options, self.policy
-        if policy.design[:2] != Agent.design(self)[:2] and (options.layer_norm or options.network):
+        shaping = attrgetter("layer_norm", "body", "convolutions")
+        wanted = shaping(Agent.design(self))
+        if any(wanted) and shaping(policy.design) != wanted:
             raise ValueError(
-                f"{type(self).__name__} ignores layer_norm and network. "
+                f"{type(self).__name__} ignores layer_norm, network and convolutions. "
                 "Let it make its policy with make_policy, or switch them off"
             )
         if options.normalize_obs:

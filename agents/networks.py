@@ -24,6 +24,8 @@ class Design(NamedTuple):
     noisy: bool = False
     quantiles: int = 1
     """How many quantiles each output is the mean of."""
+    convolutions: Sequence[Sequence[int]] | None = None
+    """Each one's number of filters, their size and their stride. None: by the image's size."""
 
 
 PLAIN = Design()
@@ -53,9 +55,11 @@ class Network(nn.Module):
         self.eyes: list[tuple[str, float]] = []
         """For each image, the name of its convolutions and what its values are divided by."""
         features = encoder.size
+        if design.convolutions and not encoder.images:
+            raise ValueError("convolutions are given, but the observation has no image")
         for image in encoder.images:
             self.eyes.append((name := f"convolutions{len(self.eyes) or ''}", image.peak))
-            convolutions, size = _convolutions(*image.shape)
+            convolutions, size = _convolutions(design.convolutions, *image.shape)
             setattr(self, name, convolutions)
             features += size
 
@@ -147,11 +151,16 @@ def _checked(make: Callable[[int, int], nn.Module], inputs: int, outputs: int) -
     return body
 
 
-def _convolutions(channels: int, height: int, width: int) -> tuple[nn.Module, int]:
-    """Those of Mnih et al. 2015, or a single small one for images too small for them."""
-    large = min(height, width) >= 36
+def _convolutions(
+    wanted: Sequence[Sequence[int]] | None, channels: int, height: int, width: int
+) -> tuple[nn.Module, int]:
+    """By default those of Mnih et al. 2015, or a single small one for images too small for them."""
+    usual = [(32, 8, 4), (64, 4, 2), (64, 3, 1)] if min(height, width) >= 36 else [(16, 3, 1)]
     layers: list[nn.Module] = []
-    for filters, size, stride in [(32, 8, 4), (64, 4, 2), (64, 3, 1)] if large else [(16, 3, 1)]:
+    for filters, size, stride in wanted or usual:
+        if size > min(height, width):
+            raise ValueError(f"convolutions of size {size} do not fit in {height}×{width} pixels")
+        check_fits(f"convolutions with {filters} filters", 32 * filters * channels * size**2)
         layers += [nn.Conv2d(channels, filters, size, stride), nn.ReLU()]
         channels = filters
         height, width = (height - size) // stride + 1, (width - size) // stride + 1

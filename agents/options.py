@@ -22,6 +22,9 @@ Amount = Annotated[Number, Field(ge=0)]
 Positive = Annotated[Amount, Field(gt=0)]
 Share = Annotated[Amount, Field(le=1)]
 Rate = Annotated[Share, Field(gt=0)]
+Convolution = Annotated[list[Count], Field(min_length=3, max_length=3)]
+"""Its number of filters, their size and their stride."""
+Convolutions = Annotated[list[Convolution], Field(min_length=1, max_length=64)]
 
 
 class Checked(BaseModel):
@@ -49,3 +52,4 @@ class AgentOptions(Checked):
     normalize_obs: bool = False
     normalize_reward: bool = False
     convolve_stacks: bool = False
+    convolutions: Convolutions | None = None

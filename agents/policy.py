@@ -8,6 +8,7 @@ import numpy as np
 import torch
 from gymnasium import Space
 from gymnasium.spaces import Box
+from pydantic import TypeAdapter
 from torch import Tensor, nn
 
 from ..common.checks import whole
@@ -18,6 +19,7 @@ from .choices import COUNTABLE, Choices
 from .encoding import Encoded, Encoder
 from .fused import seeded, to_tensors
 from .networks import PLAIN, Design, Network, evaluating
+from .options import Convolutions
 from .units import ActionScale, is_bounded
 
 _CPU = torch.device("cpu")
@@ -103,8 +105,15 @@ class Policy:
             raise OtherNetworkError(f"its network is {saved['body']}: pass that class as network=")
         if saved["body"] is None and network is not None:
             raise OtherNetworkError("it was trained without agent.network: leave out network=")
-        counts = {key: whole(key, saved[key]) for key in ("streams", "quantiles")}
-        design = Design(bool(saved["layer_norm"]), network, noisy=bool(saved["noisy"]), **counts)
+        streams, quantiles = (whole(key, saved[key]) for key in ("streams", "quantiles"))
+        design = Design(
+            bool(saved["layer_norm"]),
+            network,
+            streams,
+            bool(saved["noisy"]),
+            quantiles,
+            TypeAdapter(Convolutions | None).validate_python(saved["convolutions"]),
+        )
         # On the meta device, no RAM is taken on the word of the sizes alone.
         with seeded(0, _CPU), torch.device("meta" if network is None else "cpu"):
             policy = cls(

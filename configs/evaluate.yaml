@@ -4,6 +4,7 @@ run: latest # a run, a checkpoint, a saved memory, or a folder of runs to compar
 checkpoint: last # last, best, or the step of a kept checkpoint
 episodes: 100
 max_steps: null # cuts episodes that have no time limit; by default the run's eval.max_steps
+time_limit: null # cuts every episode; by default the run's eval.time_limit
 seed: 0 # chooses the episodes; none of them was seen in training
 render: false # show the policy in a window
 video: false # write the first episode to evaluation.mp4

@@ -33,6 +33,7 @@ eval:
   every: 5000 # 0: only at the end
   episodes: 10 # 0: no evaluation
   max_steps: 10000 # cuts evaluation episodes where the environment has no time limit
+  time_limit: null # cuts every evaluation episode at this many steps
   share_env: false # evaluate in the training instance, whose episode is then truncated
   stop_at: null # finish when an evaluation scores this much
 checkpoint:

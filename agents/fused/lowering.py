@@ -8,6 +8,7 @@ from typing import Any
 import torch
 from torch import Tensor
 
+from .convolutions import convolve, convolve_back
 from .kernels import instruction as code
 from .kernels.formulas import FORMULAS
 from .kernels.rows import LARGEST, SMALLEST
@@ -246,6 +247,8 @@ _KERNELS: dict[str, Callable[..., None]] = {
     "baddbmm": lambda program, out, self, batch1, batch2: _add_product(
         program, out, batch1, batch2, self
     ),
+    "convolution": convolve,
+    "convolution_backward": convolve_back,
     "sum": _sum,
     **dict.fromkeys(("max", "amax", "argmax"), _extreme(LARGEST)),
     **dict.fromkeys(("min", "amin", "argmin"), _extreme(SMALLEST)),

@@ -28,6 +28,19 @@ def product(program: Program, out: Tensor, a: Tensor, b: Tensor, start: Tensor |
         _tiles(program, *operands)
 
 
+def sum_products(program: Program, out: Tensor, a: Tensor, b: Tensor, start: Tensor) -> None:
+    """`out = start + (a @ b).sum(1)`, one sheet after another. So sheets of `out` may overlap.
+
+    `a` is (sheets, terms, rows, depth), and the others are broadcast to fit it.
+    """
+    sheets, terms, _, depth = a.shape
+    out, b = out.expand(sheets, -1, -1), b.expand(sheets, terms, -1, -1)
+    start, second = start.expand(out.shape), min(1, terms - 1)
+    require(_takes_tiles(out, start) and b.stride(-1) == 1)
+    operands = out, start, a[:, 0], b[:, 0], a[:, second], b[:, second]
+    program.emit(code.SUMMED_TILES, out.shape, *operands, variant=terms, depth=depth)
+
+
 def _padded(columns: int) -> int:
     return -(-columns // NARROW) * NARROW
 

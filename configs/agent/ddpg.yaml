@@ -3,6 +3,7 @@ engine: auto # auto, fused or torch
 hidden: [64, 64]
 layer_norm: true # LayerNorm in each hidden layer
 network: null # module:Class, made as Class(inputs, outputs), in place of those layers
+convolutions: null # for images, a [filters, size, stride] for each; null: by the image's size
 normalize_obs: true # by running statistics, so that units do not matter
 normalize_reward: true
 scale_obs: false # without normalize_obs: map each bounded observation to -1..1

@@ -1,6 +1,6 @@
-# What every Atari id gets: the preprocessing of Mnih et al. 2015, without sticky actions.
+# What every Atari id gets: the preprocessing of Mnih et al. 2015. The id decides on sticky actions.
 defaults: [any, _self_]
-kwargs: { frameskip: 1, repeat_action_probability: 0.0 }
+kwargs: { frameskip: 1 }
 wrappers:
   - gymnasium.wrappers.AtariPreprocessing
   - { _target_: gymnasium.wrappers.FrameStackObservation, stack_size: 4 }

@@ -12,7 +12,7 @@ from relive.agents.fused.kernels.formulas import FORMULAS
 from relive.agents.fused.recording import Recorder, tensors
 from relive.agents.fused.tape import Tape
 
-SIZES = st.sampled_from([1, 2, 3, 8, 15, 16, 17, 40, 64, 70])
+SIZES = st.sampled_from([1, 2, 3, 8, 15, 16, 17, 32, 40, 64, 70])
 LAYOUTS = {
     "dense": lambda rows, columns: torch.empty(rows, columns),
     "turned": lambda rows, columns: torch.empty(columns, rows).T,
@@ -168,6 +168,8 @@ def test_the_tests_reach_every_formula():
         lambda a: a.sort(1),
         lambda a: a.cumsum(0).relu().cos(),
         lambda a: f.conv1d(a[None], a[:2, None, :2].expand(2, 5, 2)).tanh(),
+        lambda a: f.conv2d(a[None, None], a[:2, :2].expand(16, 1, 2, 2), dilation=2),
+        lambda a: f.conv2d(a[None, None], a[:2, :2].expand(5, 1, 2, 2)),
         lambda a: (a.double() + 1).float(),
         lambda a: a.div(2, rounding_mode="floor"),
         lambda a: f.gelu(a, approximate="tanh"),
@@ -201,3 +203,41 @@ def test_an_index_out_of_bounds_is_refused():
         index[1] = bad
         with pytest.raises(ValueError, match="out of bounds"):
             tape()
+
+
+@settings(max_examples=40)
+@given(
+    st.tuples(st.sampled_from([1, 2, 13]), st.sampled_from([1, 3, 4, 16])),
+    st.tuples(st.integers(5, 9), st.sampled_from([5, 8, 27])),
+    st.tuples(st.sampled_from([16, 32, 48, 80]), st.integers(1, 5), st.integers(1, 4)),
+    st.tuples(st.integers(1, 3), st.integers(1, 4)),
+    st.tuples(st.integers(0, 1), st.integers(0, 2)),
+    st.sampled_from([torch.contiguous_format, torch.channels_last]),
+    st.booleans(),
+)
+def test_convolutions_and_their_gradients(batch, size, filters, stride, padding, layout, biased):
+    images = torch.empty(*batch, *size).contiguous(memory_format=layout)
+    weight, bias = torch.empty(filters[0], batch[1], *filters[1:]), torch.empty(filters[0])
+    has_kernel = batch[1] * filters[2] % 16 == 0  # For the gradient of the images.
+
+    def convolve(images, weight, bias):
+        return f.conv2d(images, weight / 4, bias if biased else None, stride, padding)
+
+    def gradients(*inputs):
+        leaves = [x.detach().requires_grad_() for x in inputs]
+        loss = convolve(leaves[0] if has_kernel else inputs[0], *leaves[1:]).tanh().sum()
+        return torch.autograd.grad(loss / 16, leaves[not has_kernel : 2 + biased])
+
+    replayed(gradients, images, weight, bias)
+    replayed(lambda x, *more: convolve(x.where(x < 5, math.nan), *more), images, weight, bias)
+
+
+@pytest.mark.parametrize("channels", [3, 4])
+def test_frames_of_bytes_become_channels(channels):
+    frames = torch.randint(256, (2, channels, 5, 7), dtype=torch.uint8)
+    with Recorder(set()) as recorder:
+        pixels = frames.to(torch.float32, memory_format=torch.channels_last)
+    tape = Tape(recorder.calls, recorder.temporaries, pixels)
+    frames.copy_(255 - frames)
+    tape()
+    assert not tape.through_torch and torch.equal(tape.results, frames.float())

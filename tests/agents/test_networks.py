@@ -133,3 +133,15 @@ def test_the_agent_is_told_of_each_episodes_end(relive, monkeypatch):
 @pytest.mark.parametrize("run", ["env=Pendulum agent=sac", "env=CartPole agent=rainbow"])
 def test_the_new_agents_resume_exactly_with_any_memory(relive, run, memory):
     assert_resumes(relive, f"{run} {SMALL} memory={memory} memory.capacity=60", 77, 100)
+
+
+def test_chosen_convolutions_are_trained_saved_and_loaded(relive):
+    images = f"env=toy_envs:Spaces +env.kwargs.obs=gray +env.kwargs.action=discrete {SMALL}"
+    relive.train(f"{images} agent.convolutions=[[16,3,2],[5,2,1]] steps=55 out=run")
+    layers = load_policy("run").policy.network.convolutions[:-1:2]
+    assert [(x.out_channels, x.kernel_size[0], x.stride[0]) for x in layers] == [
+        (16, 3, 2), (5, 2, 1),
+    ]  # fmt: skip
+    assert "do not fit" in relive.train(f"{images} agent.convolutions=[[16,99,1]]", code=2)
+    assert "agent.convolutions" in relive.train(f"{images} agent.convolutions=[[16,3]]", code=2)
+    assert "no image" in relive.train("env=CartPole agent.convolutions=[[16,3,1]]", code=2)

@@ -84,6 +84,14 @@ def test_every_ordinary_space_trains_resumes_and_loads(relive, obs, action):
     assert env.action_space.contains(policy(env.reset(seed=0)[0]))
 
 
+def test_evaluation_can_be_cut_short_of_the_environments_own_time_limit(relive):
+    output = relive.train(f"env=Pendulum {SMALL} steps=20 eval.time_limit=7 out=run")
+    assert "cut at 7 steps. Set eval.time_limit" in output
+    assert "2 evaluation episodes were cut at 7 steps" in relive.evaluate("run=run episodes=2")
+    assert "cut at 60 steps. Set time_limit" in relive.evaluate("run=run episodes=1 time_limit=60")
+    assert "cut" not in relive.evaluate("run=run episodes=1 time_limit=200")
+
+
 def test_a_sloppy_environment_is_recorded_faithfully(relive):
     output = relive.train(f"env=toy_envs:Sloppy {SMALL} steps=70 out=run")
     assert "cut at 50 steps" in output

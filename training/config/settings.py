@@ -25,8 +25,8 @@ MODEL, LOADED = "model", "loaded"
 """The names of the imagined memory and of the fixed one."""
 PART_BASES = {"storage": Storage, "sampler": Sampler, "retention": Retention}
 CHANGEABLE = (
-    "steps", "device", "threads", "subprocesses", "render", "agent.engine",
-    "log", "eval.every", "eval.episodes", "eval.max_steps", "eval.stop_at", "checkpoint",
+    "steps", "device", "threads", "subprocesses", "render", "agent.engine", "log", "checkpoint",
+    "eval.every", "eval.episodes", "eval.max_steps", "eval.time_limit", "eval.stop_at",
 )  # fmt: skip
 """What a resumed run may do differently. Anything else would make it another run."""
 _INCIDENTAL = ("choices", "launch_folder")
@@ -103,6 +103,7 @@ class EvalSettings(Checked):
     every: Whole
     episodes: Whole
     max_steps: Count
+    time_limit: Count | None
     share_env: bool
     stop_at: Number | None
 
@@ -167,6 +168,7 @@ class EvaluateSettings(Checked):
     checkpoint: str
     episodes: Count
     max_steps: Count | None
+    time_limit: Count | None
     seed: Whole
     render: bool
     video: bool

@@ -23,9 +23,29 @@ class Played(NamedTuple):
     last_obs: Any
     terminated: bool
     cut: bool
-    """Whether it was stopped at `max_steps`, for want of a time limit."""
+    """Whether it was stopped by `Limits`."""
     success: float | str | None
     """The `is_success` of its last info."""
+
+
+class Limits(NamedTuple):
+    """The settings that cut an episode: the first only if the environment has no time limit."""
+
+    max_steps: int
+    time_limit: int | None
+
+    def steps_in(self, env: Adapter) -> float:
+        return min(math.inf if time_limit(env.env) else self.max_steps, self.time_limit or math.inf)
+
+    def describe_cuts(self, played: Sequence[Played], prefix: str = "") -> str | None:
+        lengths = [len(episode.rewards) for episode in played if episode.cut]
+        if not lengths:
+            return None
+        key = "time_limit" if lengths[0] == self.time_limit else "max_steps"
+        return (
+            f"{len(lengths)} evaluation episode{'s were' if lengths[1:] else ' was'} cut at "
+            f"{lengths[0]:,} steps. Set {prefix}{key} for another limit."
+        )
 
 
 def play(
@@ -33,18 +53,18 @@ def play(
     env: Adapter,
     statistics: Statistics | None,
     seeds: Iterable[int],
-    max_steps: int,
+    limits: Limits,
     watch: Callable[[], object] = lambda: None,
 ) -> Iterator[Played]:
     """An episode for each seed. Wrappers are frozen at `statistics`. `watch` precedes each step."""
-    limit = None if time_limit(env.env) else max_steps
+    limit = limits.steps_in(env)
     for seed in seeds:
         rewards: list[float] = []
         own_rewards: list[float] = []
         terminated = truncated = False
         with own_global_generators(), env.normalizers.frozen(statistics):
             first = obs = env.reset(seed)
-            while not (terminated or truncated) and len(rewards) != limit:
+            while not (terminated or truncated) and len(rewards) < limit:
                 watch()
                 obs, reward, terminated, truncated, extra = env.step(policy(as_batch([obs]))[0])
                 rewards.append(reward)
@@ -77,10 +97,3 @@ def check_q(
         for episode, tail in zip(played, rest.tolist(), strict=True)
     ]
     return {"q/predicted": float(predicted.mean()), "q/obtained": float(np.mean(obtained))}
-
-
-def describe_cuts(cut: int, max_steps: int, key: str) -> str:
-    return (
-        f"{cut} evaluation episode{'s were' if cut > 1 else ' was'} cut at {max_steps:,} steps. "
-        f"Set {key} for another limit."
-    )

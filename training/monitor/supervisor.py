@@ -10,7 +10,7 @@ from pathlib import Path
 from ...common.errors import RunError
 from ..config.seeds import Use, derive
 from ..envs.adapter import own_global_generators
-from ..envs.playing import Played, check_q, describe_cuts, play, success_rate
+from ..envs.playing import Limits, Played, check_q, play, success_rate
 from ..loop import diverged, train_until
 from ..run import Run
 from ..saving.best import best_score
@@ -201,7 +201,7 @@ class Supervisor:
         total = options.episodes * len(run.eval_envs)
         playing = Playing(total, lambda status: self.console.show(step, status))
 
-        frozen = run.episodes.statistics
+        frozen, limits = run.episodes.statistics, Limits(options.max_steps, options.time_limit)
 
         def watch() -> None:
             if stop.signal is not None:
@@ -213,16 +213,16 @@ class Supervisor:
                 yield derive(run.settings.seed, Use.VALIDATION_EPISODE, i)
 
         return {
-            name: list(play(run.agent.policy, env, frozen, seeds(), options.max_steps, watch))
+            name: list(play(run.agent.policy, env, frozen, seeds(), limits, watch))
             for name, env in run.eval_envs.items()
         }
 
     def _record(self, played: dict[str, list[Played]]) -> None:
         run, progress = self.run, self.run.progress
         episodes = [episode for each in played.values() for episode in each]
-        if cut := sum(episode.cut for episode in episodes):
-            limit = run.settings.eval.max_steps
-            self.console.say_once("cut", describe_cuts(cut, limit, "eval.max_steps"))
+        limits = Limits(run.settings.eval.max_steps, run.settings.eval.time_limit)
+        if cuts := limits.describe_cuts(episodes, "eval."):
+            self.console.say_once("cut", cuts)
         progress.eval_returns = [episode.total for episode in episodes]
         score = statistics.fmean(progress.eval_returns)
         progress.eval_steps.append(progress.step)

@@ -1,5 +1,6 @@
 """Telling the user about work that takes long: beforehand, and while an evaluation plays."""
 
+import math
 import time
 from collections.abc import Callable, Iterator
 
@@ -42,7 +43,10 @@ def warn_of_ages(run: Run, say: Callable[[str], object]) -> None:
             f"which would take {_in_words(updates / _UPDATES_A_DAY)} or more."
         )
     evaluations = -(-settings.steps // (options.every or settings.steps))
-    lengths = sum(time_limit(env.env) or options.max_steps for env in run.eval_envs.values())
+    lengths = sum(
+        min(time_limit(env.env) or options.max_steps, options.time_limit or math.inf)
+        for env in run.eval_envs.values()
+    )
     if (steps := evaluations * options.episodes * lengths) > _STEPS_A_DAY:
         say(
             f"Warning: eval.episodes={options.episodes} with eval.every={options.every} makes up "

@@ -20,11 +20,13 @@ from .score import score
 LITERAL = ("run", "checkpoint", "baseline", "export", "memory")
 """The keys whose values are taken as typed."""
 _USES = {
-    "score a policy": {"checkpoint", "episodes", "max_steps", "seed", "render", "video", "env"},
+    "score a policy": {
+        "checkpoint", "episodes", "max_steps", "time_limit", "seed", "render", "video", "env",
+    },
     "compare runs": {"baseline", "target"},
     "read a buffer": {"buffer", "export", "memory", "checkpoint"},
     "export a policy": {"export", "checkpoint"},
-}
+}  # fmt: skip
 
 
 def report(

@@ -14,7 +14,7 @@ from ..config.seeds import Use, derive
 from ..config.settings import EnvSettings, EvaluateSettings
 from ..envs.adapter import Adapter
 from ..envs.extras import naming_extras
-from ..envs.playing import Played, describe_cuts, play, success_rate
+from ..envs.playing import Limits, Played, play, success_rate
 from ..envs.workers import open_adapter
 from ..monitor.console import Console
 from ..monitor.waiting import Playing
@@ -35,7 +35,8 @@ def score(
     limit_threads(1)
     trained = load_policy(path, options.checkpoint, console.say, rebuild=True)
     console.say(f"Evaluating {path} at step {trained.step:,} on {settings.env.id}.")
-    limit = options.max_steps or settings.eval.max_steps
+    saved = settings.eval
+    limits = Limits(options.max_steps or saved.max_steps, options.time_limit or saved.time_limit)
 
     place = functools.cache(lambda: writable(path, console))
 
@@ -54,7 +55,7 @@ def score(
                 _fitting(variant, "rgb_array", trained) as camera,
                 _filming(camera, video) as shoot,
             ):
-                list(play(trained.policy, camera, trained.statistics, seeds([0]), limit, shoot))
+                list(play(trained.policy, camera, trained.statistics, seeds([0]), limits, shoot))
             console.say(f"Wrote the first episode to {video}")
         mode = "human" if options.render else None
         with (
@@ -65,13 +66,14 @@ def score(
             if env.normalizers.of_observations and trained.statistics is None:
                 note = "this run saved no statistics of NormalizeObservation, so it starts afresh"
                 console.say_once("fresh", f"Warning: {note} and the score may be far too low.")
-            episodes = play(trained.policy, env, trained.statistics, chosen, limit, playing.step)
+            episodes = play(trained.policy, env, trained.statistics, chosen, limits, playing.step)
             played[name] = list(episodes)
 
     domains = {name: _summarize(episodes) for name, episodes in played.items() if name}
-    result = _summarize([episode for episodes in played.values() for episode in episodes])
-    if result["cut"]:
-        console.say(describe_cuts(result["cut"], limit, "max_steps"))
+    every = [episode for episodes in played.values() for episode in episodes]
+    result = _summarize(every)
+    if cuts := limits.describe_cuts(every):
+        console.say(cuts)
     console.say(
         f"Mean {result['mean']:.5g} ± {result['std']:.3g} (standard deviation) over "
         f"{result['episodes']} episodes, from {min(result['returns']):.5g} to "

@@ -90,6 +90,11 @@ def convert(op: Pointer, sheet: int) -> None:
     to, to_down, to_across = operand(op, place(0), sheet)
     at, down, across = operand(op, place(1), sheet)
     variant, columns = op[VARIANT], op[COLUMNS]
+    if variant == BYTE_TO_FLOAT and op[ROWS] == to_across == 4 and to_down == across == 1:
+        for j in range(columns):  # Four frames become channels. A constant count is vectorized.
+            for i in range(4):
+                floats(to)[4 * j + i] = np.float32(octets(at)[i * down + j])
+        return
     for i in range(op[ROWS]):
         o, x = i * to_down, i * down
         if variant == BYTE_TO_FLOAT and to_across == across == 1:

@@ -19,7 +19,8 @@ WIDTH = OPERANDS + 4 * MAX_OPERANDS
 
 (
     EACH, COPY, CONVERT, TILES, DOTS, SUM, EXTREME, GATHER, SCATTER_ADD, NORM, NORM_BACK, COUNT,
-) = range(12)  # fmt: skip
+    SUMMED_TILES,
+) = range(13)  # fmt: skip
 
 Pointer = Any
 """In a kernel, a pointer is indexed like a vector."""

@@ -5,7 +5,7 @@ from . import instruction as code
 from .copying import convert, copy
 from .elementwise import each
 from .instruction import CODE, DEPTH, SHEETS, WIDTH, integers, place
-from .product import dots, tiles
+from .product import dots, summed_tiles, tiles
 from .rows import extreme, norm, norm_back, pick, total
 
 
@@ -34,6 +34,8 @@ def play(start: int, stop: int) -> None:
                 norm(op, sheet)
             elif kind == code.NORM_BACK:
                 norm_back(op, sheet)
+            elif kind == code.SUMMED_TILES:
+                summed_tiles(op, sheet)
             elif kind == code.COUNT:
                 integers(op[place(0)])[0] += op[DEPTH]
             elif not pick(op, sheet, kind == code.SCATTER_ADD):

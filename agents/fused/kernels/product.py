@@ -26,11 +26,16 @@ IN_PLACE, PACKED = range(2)
 
 
 def _tile(rows: int, width: int) -> Callable[..., None]:
-    """One tile of `rows` by `width`. Each operand is an address and two strides."""
+    """One tile of `rows` by `width`. Each operand is an address and two strides.
+
+    `terms` is a product's depth, how many products are summed, and the bytes from one's `a` to the
+    next one's, and likewise for `b`.
+    """
 
     def generate(context: Any, builder: Any, signature: Any, args: Any) -> None:
-        out, start, a, b = (cgutils.unpack_tuple(builder, x) for x in args[:4])
-        number = args[4].type
+        out, start, a, b, terms = (cgutils.unpack_tuple(builder, x) for x in args)
+        depth, count, *jumps = terms
+        number = depth.type
 
         def at(operand: list[Any], row: Any, column: Any = None) -> Any:
             offset = builder.mul(operand[1], number(row) if isinstance(row, int) else row)
@@ -41,16 +46,23 @@ def _tile(rows: int, width: int) -> Callable[..., None]:
         sums = [cgutils.alloca_once(builder, ir.VectorType(FLOAT, width)) for _ in range(rows)]
         for row, total in enumerate(sums):
             builder.store(Lanes.load(builder, at(start, row), width).value, total)
-        with cgutils.for_range(builder, args[4]) as k:
-            right = Lanes.load(builder, at(b, k.index), width)
-            for row, total in enumerate(sums):
-                left = Lanes.load(builder, at(a, row, k.index), 1).pick([0] * width)
-                builder.store((left * right + Lanes(builder, builder.load(total))).value, total)
+        with cgutils.for_range(builder, count) as term:
+            a, b = (
+                [builder.add(x[0], builder.mul(jump, term.index)), *x[1:]]
+                for x, jump in zip((a, b), jumps, strict=True)
+            )
+            with cgutils.for_range(builder, depth) as k:
+                right = Lanes.load(builder, at(b, k.index), width)
+                for row, total in enumerate(sums):
+                    left = Lanes.load(builder, at(a, row, k.index), 1).pick([0] * width)
+                    builder.store((left * right + Lanes(builder, builder.load(total))).value, total)
         for row, total in enumerate(sums):
             Lanes(builder, builder.load(total)).store(at(out, row))
 
-    def typed(typing: Any, out: Any, start: Any, a: Any, b: Any, depth: Any) -> Any:
-        return types.void(*[types.UniTuple(types.int64, 3)] * 4, types.int64), generate
+    def typed(typing: Any, out: Any, start: Any, a: Any, b: Any, terms: Any) -> Any:
+        return types.void(
+            *[types.UniTuple(types.int64, 3)] * 4, types.UniTuple(types.int64, 4)
+        ), generate
 
     tile: Callable[..., None] = intrinsic(typed)
     return tile
@@ -67,24 +79,42 @@ def _panel(width: int) -> Callable[..., None]:
     six_rows, four_rows, one_row = (_tile(rows, width) for rows in (6, 4, 1))
 
     @inner_kernel
-    def panel(out: Any, start: Any, a: Any, b: Any, rows: int, depth: int) -> None:
+    def panel(out: Any, start: Any, a: Any, b: Any, rows: int, terms: Any) -> None:
         i = zero = np.int64(0)
         while i < rows:
             o, s, x = _corner(out, i, zero), _corner(start, i, zero), _corner(a, i, zero)
             if rows - i >= 6 and rows - i != 8:
-                six_rows(o, s, x, b, depth)
+                six_rows(o, s, x, b, terms)
                 i += 6
             elif rows - i >= 4:
-                four_rows(o, s, x, b, depth)
+                four_rows(o, s, x, b, terms)
                 i += 4
             else:
-                one_row(o, s, x, b, depth)
+                one_row(o, s, x, b, terms)
                 i += 1
 
     return panel
 
 
-_wide_panel, _narrow_panel = _panel(PANEL_WIDTH), _panel(NARROW)
+_wide_panel, _double_panel, _narrow_panel = map(_panel, (PANEL_WIDTH, 2 * NARROW, NARROW))
+
+
+@inner_kernel
+def _width(columns: int) -> int:
+    """Of the next panel, when so many columns are left."""
+    if columns > PANEL_WIDTH - NARROW:
+        return PANEL_WIDTH
+    return 2 * NARROW if columns > NARROW else NARROW
+
+
+@inner_kernel
+def _multiply(out: Any, start: Any, a: Any, b: Any, rows: int, terms: Any, width: int) -> None:
+    if width == PANEL_WIDTH:
+        _wide_panel(out, start, a, b, rows, terms)
+    elif width == NARROW:
+        _narrow_panel(out, start, a, b, rows, terms)
+    else:
+        _double_panel(out, start, a, b, rows, terms)
 
 
 @inner_kernel
@@ -97,17 +127,27 @@ def tiles(op: Pointer, sheet: int) -> None:
         depth, j = min(PANEL_DEPTH, op[DEPTH] - k), zero
         while j < op[COLUMNS]:
             left = op[COLUMNS] - j
-            width = PANEL_WIDTH if left > PANEL_WIDTH - NARROW else NARROW
-            panel = _corner(b, k, j)
+            width, panel = _width(left), _corner(b, k, j)
             if op[VARIANT] == PACKED:
                 copy_floats(room, panel, depth, min(width, left))
                 panel = room
             o, s = _corner(out, zero, j), _corner(out if k else start, zero, j)
-            if width == NARROW:
-                _narrow_panel(o, s, _corner(a, zero, k), panel, op[ROWS], depth)
-            else:
-                _wide_panel(o, s, _corner(a, zero, k), panel, op[ROWS], depth)
+            terms = depth, np.int64(1), zero, zero
+            _multiply(o, s, _corner(a, zero, k), panel, op[ROWS], terms, width)
             j += width
+
+
+@inner_kernel
+def summed_tiles(op: Pointer, sheet: int) -> None:
+    """A sum of `VARIANT` products. Two more operands are the second product's `a` and `b`."""
+    out, start = operand(op, place(0), sheet), operand(op, place(1), sheet)
+    a, b = operand(op, place(2), sheet), operand(op, place(3), sheet)
+    terms = op[DEPTH], op[VARIANT], op[place(4)] - op[place(2)], op[place(5)] - op[place(3)]
+    j = zero = np.int64(0)
+    while j < op[COLUMNS]:
+        width, o, s = _width(op[COLUMNS] - j), _corner(out, zero, j), _corner(start, zero, j)
+        _multiply(o, s, a, _corner(b, zero, j), op[ROWS], terms, width)
+        j += width
 
 
 @inner_kernel
