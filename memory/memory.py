@@ -112,6 +112,8 @@ class Memory(Intake):
                 table.records, table.action_column.bytes, storage.obs.bytes,
                 storage.next_obs.bytes, table.size, slots, gamma, n_step, clip,
             )  # fmt: skip
+            if (correction := self.retention.bias_weights(slots)) is not None:
+                weight *= correction
             obs, next_obs = storage.decode_both(obs, next_obs)
             action = table.action.from_bytes(action)
             batch = Batch(

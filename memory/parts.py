@@ -76,6 +76,10 @@ class Retention(Part, ABC):
     def victim(self) -> int | None:
         """The memory is full: the slot to overwrite, or None to turn the newcomer away."""
 
+    def bias_weights(self, slots: np.ndarray) -> np.ndarray | None:
+        """Importance weights that undo the rule's bias, to multiply the sampler's. None for 1."""
+        return None
+
 
 def checked_draw(sampler: Sampler, count: int) -> tuple[np.ndarray, np.ndarray]:
     """Slots and weights. A sampler may be anyone's code, and kernels trust what they are given."""

@@ -26,7 +26,7 @@ UNKNOWN = -1.0
 
 
 class Table:
-    """A row for each slot from 0 to `size`. Samplers and retention rules read it and never write.
+    """A row for each slot from 0 to `size`. Parts read it, and change nothing but by `unlink`.
 
     A transition's id is `arrival * capacity + slot`, where `arrival` counts all that were ever
     offered. So ids are never reused, sort by age, and lead straight to their slot.
@@ -134,6 +134,10 @@ class Table:
         return _report(
             self.records, tree.nodes, tree.starts, self.tally, self.size, issued, ids, errors
         )
+
+    def unlink(self, slot: int) -> None:
+        """Treat a transition's successor as forgotten."""
+        self.records["next_id"][slot] = NONE
 
     def turn_away(self) -> None:
         """A newcomer was forgotten at once."""

@@ -12,7 +12,9 @@ class Added(NamedTuple):
     key: str
     value: Any
     beside: str | None = None
-    """Add it only to a section that has this key: `sigma` marks an agent like DDPG, say."""
+    """Add it only to a section that has this key: `sigma` marks an agent like DDPG, say.
+
+    `key=value` asks for that value too."""
 
 
 ADDED = [
@@ -33,6 +35,7 @@ ADDED = [
     Added("eval.time_limit", None),
     Added("load_agent", None),
     Added("memory.hindsight", None),
+    Added("memory.retention.correct_bias", False, beside="_target_=relive.memory.RewardRetention"),
     Added("checkpoint.minutes", 0),
 ]
 
@@ -45,6 +48,11 @@ def upgrade(saved: Any) -> Any:
         section = settings
         for parent in parents:
             section = section.get(parent) if isinstance(section, dict) else None
-        if isinstance(section, dict) and (beside is None or beside in section):
+        if isinstance(section, dict) and (beside is None or _has(section, beside)):
             section.setdefault(last, copy.deepcopy(value))
     return settings
+
+
+def _has(section: dict[str, Any], mark: str) -> bool:
+    key, _, value = mark.partition("=")
+    return key in section and (not value or section[key] == value)
