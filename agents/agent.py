@@ -124,7 +124,12 @@ class Agent(ABC, Generic[Opt]):
         """The options' wishes for every network."""
         options = self.options
         body = pkgutil.resolve_name(options.network) if options.network else None
-        return Design(options.layer_norm, body, convolutions=options.convolutions)
+        return Design(
+            options.layer_norm,
+            body,
+            convolutions=options.convolutions,
+            subtract_background=options.subtract_background,
+        )
 
     def make_policy(self, observation_space: Space[Any], action_space: Any, **more: Any) -> Policy:
         options = self.options
@@ -262,12 +267,12 @@ class Agent(ABC, Generic[Opt]):
 
     def _apply_common_options(self) -> None:
         options, policy = self.options, self.policy
-        shaping = attrgetter("layer_norm", "body", "convolutions")
+        shaping = attrgetter("layer_norm", "body", "convolutions", "subtract_background")
         wanted = shaping(Agent.design(self))
         if any(wanted) and shaping(policy.design) != wanted:
             raise ValueError(
-                f"{type(self).__name__} ignores layer_norm, network and convolutions. "
-                "Let it make its policy with make_policy, or switch them off"
+                f"{type(self).__name__} ignores layer_norm, network, convolutions and "
+                "subtract_background. Let it make its policy with make_policy, or switch them off"
             )
         if options.normalize_obs:
             policy.encode.normalize()

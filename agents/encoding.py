@@ -11,7 +11,7 @@ from ..common.nested import LEGAL, Route, batch_length, list_parts, part_at
 from ..common.spaces import integer_range
 from ..common.state import State
 from .choices import Choices
-from .normalization import Readings
+from .normalization import Background, Readings
 from .units import centre_and_radius, is_bounded, to_unit
 
 MIN_IMAGE_SIDE = 8
@@ -77,10 +77,17 @@ class Image:
         self.channels_last = len(space.shape) > 2 and space.shape[-3] > space.shape[-1]
         self.readings: Readings | None = None
         self.brightest: int | None = None
+        self.background: Background | None = None
+
+    def subtract_background(self) -> None:
+        if self.space.dtype != np.uint8:
+            raise ValueError(f"subtract_background needs images of bytes, not {self.space.dtype}")
+        self.background = Background(self.shape)
+        self.peak /= 4  # Differences are smaller than the pixels themselves.
 
     def normalize(self) -> None:
         if self.space.dtype == np.uint8:
-            self.brightest = 0
+            self.brightest = 0 if self.background is None else None
         elif self.space.dtype != bool:
             self.readings = Readings(self.shape[0])
 
@@ -89,13 +96,17 @@ class Image:
         return max(1, int(self.peak) // self.brightest) if self.brightest else 1
 
     def observe(self, obs: np.ndarray) -> None:
-        if self.brightest is not None:
+        if self.background is not None:
+            self.background.add(self._arranged(obs))
+        elif self.brightest is not None:
             self.brightest = max(self.brightest, int(obs.max()))
         elif self.readings is not None:
             self.readings.add(self._pixels(self._arranged(obs)))
 
     def __call__(self, obs: np.ndarray) -> np.ndarray:
         images = self._arranged(obs)
+        if self.background is not None:
+            return self.background.subtract(images)
         if self.readings is not None:
             pixels = self.readings.normalize(self._pixels(images))
             return pixels.reshape(len(obs), *self.shape[1:], -1).transpose(0, 3, 1, 2)
@@ -154,6 +165,13 @@ class Encoder:
             return self.choices.legal(obs[LEGAL])
         return self.choices.all_legal(batch_length(obs))
 
+    def subtract_background(self) -> None:
+        """Call this before a network is made, since it changes the images' `peak`."""
+        if not self.images:
+            raise ValueError("subtract_background is set, but the observation has no image")
+        for image in self.images:
+            image.subtract_background()
+
     def normalize(self) -> None:
         """From now on, use the statistics of what `observe` is shown."""
         self.is_normalized = True
@@ -170,7 +188,9 @@ class Encoder:
 
     def state(self) -> State:
         readings = [part.readings.state() for part in self.parts if part.readings is not None]
-        return {"readings": readings, "brightest": [image.brightest for image in self.images]}
+        state: State = {"readings": readings, "brightest": [x.brightest for x in self.images]}
+        backgrounds = [x.background.state() for x in self.images if x.background is not None]
+        return state | ({"backgrounds": backgrounds} if backgrounds else {})
 
     def restore(self, state: State) -> None:
         ours = [part.readings for part in self.parts if part.readings is not None]
@@ -178,6 +198,9 @@ class Encoder:
             readings.restore(saved)
         for image, brightest in zip(self.images, state["brightest"], strict=True):
             image.brightest = None if brightest is None else int(brightest)
+        backgrounds = [x.background for x in self.images if x.background is not None]
+        for background, saved in zip(backgrounds, state.get("backgrounds", []), strict=True):
+            background.restore(saved)
 
 
 def count_rows(inputs: Encoded) -> int:

@@ -26,6 +26,8 @@ class Design(NamedTuple):
     """How many quantiles each output is the mean of."""
     convolutions: Sequence[Sequence[int]] | None = None
     """Each one's number of filters, their size and their stride. None: by the image's size."""
+    subtract_background: bool = False
+    """Whether it reads each pixel's distance from its mean."""
 
 
 PLAIN = Design()

@@ -39,6 +39,31 @@ class Readings:
         self.count = whole("count", state["count"], 0)
 
 
+class Background:
+    """Each pixel's mean. What moves is a tiny part of most scenes, and stands out against it."""
+
+    def __init__(self, shape: tuple[int, ...]) -> None:
+        self.sums, self.count = np.zeros(shape, np.int64), 0
+        self.mean = np.zeros(shape, np.uint8)
+
+    def add(self, images: np.ndarray) -> None:
+        self.sums += images.sum(axis=0, dtype=np.int64)
+        self.count += len(images)
+        self.mean[:] = (self.sums + self.count // 2) // max(1, self.count)
+
+    def subtract(self, images: np.ndarray) -> np.ndarray:
+        """Each pixel's distance from its mean, which is a byte again."""
+        return np.asarray(np.maximum(images, self.mean) - np.minimum(images, self.mean))
+
+    def state(self) -> State:
+        return {"count": self.count, "sums": self.sums}
+
+    def restore(self, state: State) -> None:
+        self.sums[:] = np.reshape(state["sums"], self.sums.shape)
+        self.count = whole("count", state["count"], 0)
+        self.add(self.mean[None][:0])
+
+
 class Rewards:
     """`scale` is the size of a typical reward that is not zero, or 1 until there has been one."""
 

@@ -1,9 +1,9 @@
 """The checked types of settings, and the options that every agent has."""
 
 import contextlib
-from typing import Annotated, Any, Literal
+from typing import Annotated, Any, Literal, Self
 
-from pydantic import BaseModel, BeforeValidator, ConfigDict, Field
+from pydantic import BaseModel, BeforeValidator, ConfigDict, Field, model_validator
 
 
 def _number(value: Any) -> Any:
@@ -53,3 +53,10 @@ class AgentOptions(Checked):
     normalize_reward: bool = False
     convolve_stacks: bool = False
     convolutions: Convolutions | None = None
+    subtract_background: bool = False
+
+    @model_validator(mode="after")
+    def _check_background(self) -> Self:
+        if self.subtract_background and not self.normalize_obs:
+            raise ValueError("subtract_background needs normalize_obs=true")
+        return self

@@ -60,6 +60,8 @@ class Policy:
         else:
             raise ValueError(f"actions must be discrete or a bounded Box, not {action_space}")
         self.encode = Encoder(observation_space, scale_obs, self.choices, stacks)
+        if design.subtract_background:
+            self.encode.subtract_background()
         self.network = Network(self.encode, hidden, outputs, dueling=dueling, design=design)
         self.forward: Callable[[Encoded], np.ndarray] = self._torch_forward
         """From encoded observations to the network's outputs. An agent swaps in its engine."""
@@ -113,6 +115,7 @@ class Policy:
             bool(saved["noisy"]),
             quantiles,
             TypeAdapter(Convolutions | None).validate_python(saved["convolutions"]),
+            bool(saved["subtract_background"]),
         )
         # On the meta device, no RAM is taken on the word of the sizes alone.
         with seeded(0, _CPU), torch.device("meta" if network is None else "cpu"):

@@ -1,7 +1,7 @@
 """Soft actor-critic, with the learned temperature (Haarnoja et al. 2018)."""
 
 import math
-from typing import Any
+from typing import Any, Literal
 
 import numpy as np
 import torch
@@ -25,6 +25,7 @@ class SACOptions(ActorCriticOptions):
     learn_temperature: bool
     target_entropy: Number
     ou_theta: Rate
+    actor_maximizes: Literal["min", "mean"] = "min"
 
 
 class SAC(ActorCritic[SACOptions]):
@@ -85,8 +86,7 @@ class SAC(ActorCritic[SACOptions]):
 
         temperature = self.log_temperature.detach().exp()
         action, log_prob = self.sample(batch.obs, noise)
-        values = lowest([critic.online for critic in self.critics], batch.obs, action)
-        loss = (batch.weight * (temperature * log_prob - values)).mean()
+        loss = (batch.weight * (temperature * log_prob - self.worth(batch.obs, action))).mean()
         self.fit_actor(loss)
         entropy = -(batch.weight * log_prob.detach()).sum() / batch.weight.sum()
         if self.options.learn_temperature:
@@ -94,6 +94,13 @@ class SAC(ActorCritic[SACOptions]):
             self.thermostat.minimize(self.log_temperature * surplus, self.lr_tensor, math.inf)
         more = {"loss/actor": loss, "train/entropy": entropy, "train/temperature": temperature}
         return errors, metrics | more
+
+    def worth(self, obs: Encoded, action: Tensor) -> Tensor:
+        """What the actor climbs. The mean (Chen et al. 2021) is less wary of untried actions."""
+        critics = [critic.online for critic in self.critics]
+        if self.options.actor_maximizes == "min":
+            return lowest(critics, obs, action)
+        return torch.cat([critic(obs, action) for critic in critics], dim=1).mean(dim=1)
 
     def errors(self, batch: Inputs[Tensor]) -> Tensor:
         return self.critics_errors(batch, self.targets(batch, torch.zeros_like(batch.action)))

@@ -101,16 +101,21 @@ class _Vector(Constants):
         return (rows(x).float() - self.centre) / self.radius
 
 
-class _Image(nn.Module):
+class _Image(Constants):
     def __init__(self, part: Image) -> None:
         super().__init__()
         self.shape, self.channels_last = part.shape, part.channels_last
         self.gain, self.peak = part.gain, int(part.peak)
         self.normalize = None if part.readings is None else _Normalize(part.readings, 1, 1)
+        self.has_background = part.background is not None
+        if part.background is not None:
+            self.keep(background=part.background.mean.astype(np.float32))
 
     def forward(self, x: Tensor) -> Any:
         x = x.float()
         x = (x.movedim(-1, -3) if self.channels_last else x).reshape(-1, *self.shape)
+        if self.has_background:
+            return (x - self.background).abs()
         if self.normalize is not None:
             return self.normalize(x)
         return x.clamp(max=self.peak // self.gain) * self.gain if self.gain > 1 else x

@@ -5,6 +5,7 @@ layer_norm: true # LayerNorm in each hidden layer
 network: null # module:Class, made as Class(inputs, outputs), in place of those layers
 convolutions: null # for images, a [filters, size, stride] for each; null: by the image's size
 normalize_obs: true # by running statistics, so that units do not matter
+subtract_background: false # with normalize_obs: take each pixel's distance from its mean
 normalize_reward: true
 scale_obs: false # without normalize_obs: map each bounded observation to -1..1
 convolve_stacks: true # take a stack of colour frames, with four axes, for an image
@@ -19,6 +20,7 @@ max_grad_norm: null # null: no clipping
 tau: 0.005 # how far the target networks move towards the online ones each time
 target_every: 0 # steps between those moves; 0: after every update of the critics
 twin: true # two critics, and the lower target
+actor_maximizes: min # of the two critics: min or mean
 actor_delay: 2 # updates of the critics for each of the actor
 temperature: 1.0 # the first worth of entropy, in normalized rewards
 learn_temperature: true

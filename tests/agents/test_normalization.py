@@ -93,6 +93,35 @@ def test_a_dim_image_is_brightened_and_bytes_stay_bytes(dtype):
     np.testing.assert_equal(Policy.from_state(agent.policy.state()).encode(images), encoded)
 
 
+@pytest.mark.parametrize("shape", [(2, 9, 9), (9, 9, 2)])
+def test_only_what_moves_is_left_when_the_background_is_subtracted(shape):
+    changes = {"obs": Box(0, 255, shape, np.uint8), **ON, "subtract_background": True}
+    agent, resumed = make(DQN, **changes), make(DQN, **changes)
+    scene = np.random.default_rng(0).integers(256, size=shape, dtype=np.uint8)
+    scene[0, 0, 0] = 100
+    images = np.stack([scene] * 3)
+    images[:, 0, 0, 0] = 0, 100, 202
+    agent.update_statistics(images, [], None)
+    resumed.restore(agent.state())
+    expected = np.zeros((3, 2, 9, 9), np.uint8)
+    expected[:, 0, 0, 0] = 101, 1, 101
+    for policy in (agent.policy, resumed.policy, Policy.from_state(agent.policy.state())):
+        np.testing.assert_array_equal(policy.encode(images), expected, strict=True)
+
+
+@pytest.mark.parametrize(
+    ("changes", "words"),
+    [
+        ({"obs": Box(0, 255, (2, 9, 9), np.uint8), "normalize_obs": False}, "needs normalize_obs"),
+        ({"obs": Box(0, 1, (2, 9, 9)), **ON}, "images of bytes"),
+        (ON, "no image"),
+    ],
+)
+def test_a_background_that_cannot_be_subtracted_is_refused(changes, words):
+    with pytest.raises(ValueError, match=words):
+        make(DQN, subtract_background=True, **changes)
+
+
 def test_a_goal_that_never_moves_is_in_the_units_of_what_is_achieved():
     agent = make(DQN, obs=Dict(achieved_goal=Box(0, 9, (1,)), desired_goal=Box(0, 9, (1,))), **ON)
     places = np.float32([[1], [2], [3]])

@@ -25,10 +25,12 @@ def test_log_probabilities_are_those_of_a_squashed_gaussian():
 
 
 @pytest.mark.parametrize("engine", ENGINES)
-def test_one_update_by_hand(engine, monkeypatch):
+@pytest.mark.parametrize(("maximizes", "worth"), [("min", 1), ("mean", 1.5)])
+def test_one_update_by_hand(engine, maximizes, worth, monkeypatch):
     """Without noise a standard Gaussian's action is 0, at a log-probability of -log(2π)/2."""
     monkeypatch.setattr(SAC, "improve_extras", lambda _, n: (np.zeros((2, n, 1), "f"), True))
-    agent = make(SAC, engine, action=ONE, hidden=[], temperature=0.5, lr=1e-9, weight_decay=0)
+    changes = {"temperature": 0.5, "lr": 1e-9, "weight_decay": 0, "actor_maximizes": maximizes}
+    agent = make(SAC, engine, action=ONE, hidden=[], **changes)
     agent.actor.data[:2] = 0
     for critic, online, target in zip(agent.critics, (2.0, 1.0), (3.0, 5.0), strict=True):
         critic.data[:2] = 0
@@ -38,7 +40,7 @@ def test_one_update_by_hand(engine, monkeypatch):
     target = batch.reward + batch.discount * (3 + 0.5 * entropy)
     errors, metrics = agent.update(batch)
     np.testing.assert_allclose(errors, np.maximum(abs(target - 2), abs(target - 1)), atol=1e-5)
-    assert metrics["loss/actor"] == pytest.approx(-0.5 * entropy - 1, abs=1e-5)
+    assert metrics["loss/actor"] == pytest.approx(-0.5 * entropy - worth, abs=1e-5)
     assert metrics["train/entropy"] == pytest.approx(entropy)
     # The entropy is above its target of -1, so the temperature is pushed down.
     assert agent.thermostat.data[2, 0] == pytest.approx(0.1 * (entropy + 1))

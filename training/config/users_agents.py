@@ -33,6 +33,7 @@ def release_defaults(config: dict[str, Any], cls: type[Agent[Any]]) -> None:
     if acts_in_its_own_way(cls):
         switches = ("normalize_obs", "normalize_reward", "layer_norm", "convolve_stacks")
         config["agent"] |= dict.fromkeys(switches, False)
+        config["agent"] |= {"subtract_background": False, "convolutions": None}
         config["env"] |= {"flatten": True, "action_mask": False}
 
 

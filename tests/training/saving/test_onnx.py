@@ -73,6 +73,7 @@ def trained(relive, obs, action, masks, more):
         ("all", "integers", 0, "env.flatten=true agent=td3"),
         ("all", "discrete", 3, ""),
         ("key", "ragged", 0, "env.stack=2 env.flatten=true"),
+        ("camera", "matrix", 0, "agent.subtract_background=true"),
         ("vector", "ragged", 0, ""),
         ("vector", "multi", 5, ""),
         ("vector", "switches", 14, ""),
