@@ -22,7 +22,7 @@ def pong_run(storage: str) -> Any:
     from relive.training.config.compose import compose
     from relive.training.run import Run
 
-    groups = {"env": "Pong", "memory/storage": storage}
+    groups = {"env": "PongNoFrameskip-v4", "memory/storage": storage}
     run = Run(compose(groups, ["warmup=2000", "memory.capacity=1e4"]))
     run.episodes.start()
     return run
@@ -60,7 +60,7 @@ def cost(storage: str, capacity: int, path: Path) -> tuple[float, float]:
 
 
 def step_times(folder: Path, rounds: int = 40, steps: int = 40) -> dict[str, float]:
-    """Milliseconds for a step of the Pong preset, with its updates. The two runs take turns."""
+    """Milliseconds for a step of the Atari preset, with its updates. The two runs take turns."""
     from relive.training.loop import train_until
     from relive.training.monitor.signals import Stop
 

@@ -36,7 +36,6 @@ ROWS = [
     Row("env=FrozenLake", episodes=1000),
     Row("env=Taxi-v4", 3),
     Row("env=Blackjack-v1", 3, 20_000),
-    Row("env=HalfCheetah agent=td3 steps=30000", 1, 10),
 ]
 
 

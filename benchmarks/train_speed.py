@@ -24,6 +24,7 @@ LIKE_THEIRS = {
     "sac": ["agent.layer_norm=false", "agent.actor_delay=1"],
 }
 """The same networks and updates as the peers have."""
+LIKE_THEIR_ATARI = "memory.capacity=1e4", "agent.double=false", "agent.epsilon=0.05"
 Timer = Callable[[], float]
 """Trains for about a second, and returns the seconds a step."""
 
@@ -149,9 +150,7 @@ def comparisons(release: Path) -> dict[str, Callable[[], tuple[Timer, Timer]]]:
         ),
         "SAC 256×256, batch 256 | SB3": lambda: against_sb3(swing, "sac", 256, 240),
         "DQN on Pong, an update in 4 steps | SB3": lambda: (
-            command(
-                400, "env=Pong", "memory.capacity=1e4", "agent.double=false", "agent.epsilon=0.05"
-            ),
+            command(400, "env=PongNoFrameskip-v4", *LIKE_THEIR_ATARI),
             stable_baselines_atari(400),
         ),
         "SAC 256×256 with threads=2 | one thread": two_threads,

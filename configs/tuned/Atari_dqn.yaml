@@ -9,7 +9,7 @@ batch_size: 32
 train_every: 4
 reward_clip: 1
 log: { every: 2000 }
-eval: { every: 250000 }
+eval: { every: 250000, time_limit: 4500 } # five minutes of play
 checkpoint: { every: 250000 }
 agent:
   hidden: [512]

@@ -214,7 +214,10 @@ def _preset_ids(folder: Path) -> dict[str, str]:
 
 
 def _tuned(preset: str, env_id: str, agent: str) -> str:
-    return f"{'Atari' if env_id.startswith('ALE/') else preset}_{agent}"
+    """The file in `configs/tuned`, which need not exist. A game without its own gets Atari's."""
+    own = f"{preset}_{agent}"
+    is_game = env_id.startswith("ALE/")
+    return f"Atari_{agent}" if is_game and own not in catalog.names("tuned") else own
 
 
 def _default_agent(preset: str, env_id: str, changes: Sequence[Change]) -> str:

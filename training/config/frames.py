@@ -13,13 +13,14 @@ _FULL, _SHARED = "relive.memory.FullStorage", "relive.memory.SharedStorage"
 def atari_or(preset: str, env_id: str, changes: Sequence[Change]) -> str:
     """The file in `configs/env`. The console's RAM is no picture, so it is not preprocessed.
 
-    With a user's wrappers, an ALE/ id keeps the rest of the preset and other spellings get none.
+    With a user's wrappers, an ALE/ id keeps the rest of Atari's preset and other spellings get
+    none. A game's own preset is then left out, since it counts on the usual pictures.
     """
     wraps = names_key(changes, "env", "wrappers")
     reads_ram = "'ram'" in repr([change.value for change in changes])
     is_ale = env_id.startswith("ALE/")
-    if is_ale and reads_ram and not wraps:
-        return "any"
+    if is_ale and (wraps or reads_ram):
+        return "Atari" if wraps else "any"
     if preset == "any" and (is_ale or (not (wraps or reads_ram) and is_atari(env_id))):
         return "Atari"
     return preset

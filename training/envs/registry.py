@@ -7,7 +7,7 @@ from importlib.metadata import entry_points
 import gymnasium as gym
 
 from ...common.errors import UsageError
-from .extras import naming_extras
+from .extras import naming_extras, not_installed
 
 _REGISTER_ON_IMPORT = {"minigrid-": "minigrid", "babyai-": "minigrid"}
 """The package behind the ids that begin like this."""
@@ -44,6 +44,8 @@ def _register_more(name: str) -> None:
         if plugin.name.lower() == name.partition("/")[0]:
             plugin.load()()
             return
+    if name.startswith("minatar/"):
+        raise not_installed("MinAtar", "minatar")
     for start, package in _REGISTER_ON_IMPORT.items():
         if name.startswith(start):
             if importlib.util.find_spec(package) is None:

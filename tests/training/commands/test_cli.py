@@ -99,6 +99,8 @@ def test_an_old_style_environment_is_told_what_step_returns(relive):
 def test_a_missing_extra_names_its_install_command(relive, monkeypatch):
     monkeypatch.setitem(sys.modules, "ale_py", None)
     assert 'pip install ".[atari]"' in relive.train("env=Pong", code=2)
+    monkeypatch.setattr("relive.training.envs.registry.entry_points", lambda group: [])
+    assert 'pip install ".[minatar]"' in relive.train("env=MinAtar/Absent-v1", code=2)
 
 
 def test_out_never_takes_over_other_files(relive):
@@ -134,18 +136,32 @@ def test_names_are_forgiving_and_the_command_line_beats_presets():
 
 
 @pytest.mark.parametrize("tuned", [x for x in catalog.names("tuned") if x[0].isupper()])
-def test_every_preset_composes(tuned):
-    env, agent = tuned.replace("Atari", "Pong").split("_")
+def test_every_preset_composes(tuned, monkeypatch):
+    monkeypatch.setattr("relive.training.config.compose.canonical_id", str)
+    env, agent = tuned.replace("Atari", "ALE/Breakout-v5").split("_")
     composed = compose({"env": env, "agent": agent}, [], None)
     own = load_config(f"tuned/{tuned}")
     assert composed.steps == own.get("steps", composed.steps) == composed.schedule_steps
     assert all(composed.agent[k] == x for k, x in own.get("agent", {}).items() if k != "suggests")
     lap = compose({"env": env, "agent": agent, "memory/sampler": "lap"}, [], None)
     assert lap.agent["loss"] == "huber"
-    if env == "Pong":
+    if composed.env.id.startswith("ALE/"):
         assert composed.memory.storage["frames"] == 4
-    else:
+    elif not env.startswith("MinAtar"):
         assert composed.env.id in gym.registry
+
+
+def test_pongs_own_network_is_left_out_where_it_may_not_fit():
+    def agent(*overrides):
+        return compose({"env": "Pong", "agent": "dqn"}, overrides).agent
+
+    assert agent()["subtract_background"] and agent()["convolutions"]
+    for other in (
+        agent("env.wrappers=[]"),
+        agent("+env.kwargs.obs_type=ram"),
+        agent("agent._target_=test_networks.OwnActs"),
+    ):
+        assert (other["subtract_background"], other["convolutions"]) == (False, None)
 
 
 def test_a_preset_normalizes_only_where_wrappers_may_change_its_units():

@@ -97,9 +97,9 @@ def test_the_old_gym_is_named_with_the_way_out(relive, monkeypatch, name):
 )
 def test_every_spelling_of_an_atari_id_gets_the_preset(name):
     pytest.importorskip("ale_py")
-    found, pong = settings(name), settings("Pong")
-    assert found.env.wrappers == pong.env.wrappers and found.memory == pong.memory
-    assert found.agent == pong.agent
+    found, game = settings(name), settings("ALE/Seaquest-v5")
+    assert found.env.wrappers == game.env.wrappers and found.memory == game.memory
+    assert found.agent == game.agent
 
 
 def test_own_preprocessing_of_atari_is_left_alone():

@@ -1,0 +1,2 @@
+defaults: [any, _self_]
+id: BipedalWalker-v3
