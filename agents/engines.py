@@ -14,8 +14,6 @@ from .agent import Agent
 from .options import AgentOptions
 from .policy import sample_observations
 
-_ROWS = 4
-
 
 def build_agent(
     cls: type[Agent[Any]],
@@ -25,8 +23,12 @@ def build_agent(
     seed: int | np.random.SeedSequence,
     engine: str = "auto",
     device: str = "cpu",
+    batch_size: int = 4,
 ) -> tuple[Agent[Any], str | None]:
-    """The agent, and why `auto` could not take the fused engine, if it could not."""
+    """The agent, and why `auto` could not take the fused engine, if it could not.
+
+    The update is tried on `batch_size` transitions. Any other size is recorded when it first comes.
+    """
     agent = cls(observation_space, action_space, options, seed, device)
     if engine == "torch":
         return agent, None
@@ -38,7 +40,7 @@ def build_agent(
     else:
         rng = agent.rng.bit_generator.state
         try:
-            obstacle = next(filter(None, _obstacles(agent)), None)
+            obstacle = next(filter(None, _obstacles(agent, batch_size)), None)
         except Exception as error:  # It may need a real batch, or a value that `advance` sets.
             obstacle = f"{cls.__name__} fails on a trial batch ({error!r})"
         agent.rng.bit_generator.state = rng
@@ -49,15 +51,16 @@ def build_agent(
     return agent, obstacle
 
 
-def _obstacles(agent: Agent[Any]) -> Iterator[str | None]:
+def _obstacles(agent: Agent[Any], rows: int) -> Iterator[str | None]:
     """Try to record each branch of the update, and acting."""
     engine, policy = agent.torch_engine, agent.policy
-    obs = sample_observations(policy.observation_space, _ROWS)
+    few = sample_observations(policy.observation_space, 4)
+    obs = map_parts(lambda part: part[np.arange(rows) % 4], few)
     first = policy.encode(map_parts(lambda part: part[:1], obs))
-    actions = np.array([copy.deepcopy(policy.action_space).sample()] * _ROWS)
-    ones = np.ones(_ROWS, np.float32)
-    inputs = agent.inputs(Batch(obs, actions, ones, obs, ones, ones, np.arange(_ROWS)))
-    extras = agent.improve_extras(_ROWS)
+    actions = np.array([copy.deepcopy(policy.action_space).sample()] * rows)
+    ones = np.ones(rows, np.float32)
+    inputs = agent.inputs(Batch(obs, actions, ones, obs, ones, ones, np.arange(rows)))
+    extras = agent.improve_extras(rows)
 
     yield engine.obstacle(policy.outputs, (first,))
     yield engine.obstacle(agent.improve, (inputs, *extras))
@@ -66,6 +69,7 @@ def _obstacles(agent: Agent[Any]) -> Iterator[str | None]:
             yield engine.obstacle(
                 agent.improve, (inputs, *extras[:at], not flag, *extras[at + 1 :])
             )
+    # Code that reads the step or the learning rate is found now, and not after the first step.
     present = agent.step, agent.lr
     agent.step, agent.lr = 1, agent.lr if agent.options.lr_final is None else agent.lr / 2
     later = engine.obstacle(agent.improve, (inputs, *extras))

@@ -36,13 +36,13 @@ class Run:
             self.episodes, self.eval_envs = open_environments(settings, stack)
             env = next(iter(self.eval_envs.values()))
             self.form, self.recipe = env.form, env.normalizers.trace()
-            spaces: Any = env.form.space, getattr(env.env, "action_space", None)
+            spaces: tuple[Any, Any] = env.form.space, getattr(env.env, "action_space", None)
             cls, engine, options = agent_settings(settings)
             _check_actions(spaces[1], cls.action_type, settings.choices["agent"])
             with blaming("agent"):
                 seed = derive(settings.seed, Use.AGENT)
                 self.agent, self.why_not_fused = build_agent(
-                    cls, spaces[0], spaces[1], options, seed, engine, settings.device
+                    cls, *spaces, options, seed, engine, settings.device, settings.batch_size
                 )
             self.board, self.diagnostics, self.progress = Board(), Diagnostics(), Progress()
             self.memories = Memories(

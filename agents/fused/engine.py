@@ -1,6 +1,7 @@
 """Carrying out a torch function on NumPy arrays, by a replay where that gives the same result."""
 
 import contextlib
+import operator
 from collections.abc import Callable, Iterator
 from typing import Any
 
@@ -22,7 +23,9 @@ class _Replay:
     def __init__(self, function: Callable[..., Any], args: Any, guards: Guards) -> None:
         given = to_tensors(args, "cpu")
         # Before the function runs, since it may reshape them in place or ask for their gradients.
-        self.inputs = [x.numpy() if isinstance(x, Tensor) else None for x in _leaves(given)]
+        leaves = enumerate(_leaves(given))
+        self.inputs = [(at, x.numpy()) for at, x in leaves if isinstance(x, Tensor)]
+        """Each array's position among the arguments' leaves, and where the tape reads it."""
         recorder, footprint = Recorder(set(), undoable=True), Footprint()
         footprint.visit(function, function.__name__)
         try:
@@ -54,7 +57,7 @@ class Engine:
     def __init__(self, device: torch.device) -> None:
         self.device, self.fused = device, False
         self.on_fallback: Callable[[str], object] | None = None
-        """Is told why, whenever a call to the fused engine has to run on torch."""
+        """It is told why, whenever a call to the fused engine has to run on torch."""
         self._functions: dict[str, _Function] = {}
         self._firsts: dict[Any, Any] = {}
 
@@ -73,14 +76,13 @@ class Engine:
             leaves = _leaves(args)
             replay = self._find(function, args, leaves)
             if not isinstance(replay, str):
-                for place, leaf in zip(replay.inputs, leaves, strict=True):
-                    if place is not None:
-                        place[...] = leaf
+                for at, place in replay.inputs:
+                    place[...] = leaves[at]
                 if replay.tape.draws:
                     with seeded(seed(), self.device):
-                        replay.tape()
+                        replay.tape.play()
                 else:
-                    replay.tape()
+                    replay.tape.play()
                 return replay.read()
             if self.on_fallback is not None:
                 self.on_fallback(replay)
@@ -168,5 +170,5 @@ def _reader(tree: Any) -> Callable[[], Any]:
         return lambda: {key: read() for key, read in named}
     if isinstance(tree, list | tuple):
         readers = [_reader(branch) for branch in tree]
-        return lambda: [read() for read in readers]
+        return lambda: [*map(operator.call, readers)]
     return lambda: tree

@@ -38,6 +38,8 @@ class Footprint:
         """Each with the name that led to it, and another view of its present storage."""
         self.asked_if_trained: set[int] = set()
         """The ids of the tensors whose `requires_grad` was read."""
+        self.probes = False
+        """Whether the code asks for attributes that may be missing, as `hasattr` does."""
         self.owners: list[tuple[Any, dict[str, Any]]] = []
         """Each with all of its attributes, whether or not they are mentioned."""
         self._generators: list[Any] = [(x, _generator_state(x)) for x in (random, np.random)]
@@ -112,20 +114,19 @@ class Footprint:
         self._follow(owner, before, set(self.names))
 
     def _follow(self, owner: Any, before: dict[str, Any], names: set[str]) -> None:
-        for name in names:
+        # An instance may come to hide its class's method or constant.
+        bases = () if isinstance(owner, (type, dict)) else type(owner).__mro__
+        hideable = {
+            x for b in bases if not is_library(b.__module__) for x in names & vars(b).keys()
+        }
+        for name in hideable | (names & before.keys()):
             value = before.get(name, MISSING)
             if isinstance(value, types.ModuleType) and is_library(value.__name__):
                 continue
-            # An instance may come to hide its class's method or constant.
-            hides = not isinstance(owner, type | dict) and hasattr(type(owner), name)
-            if value is not MISSING or (hides and _is_users(type(owner), name)):
+            if value is not MISSING or name in hideable:
                 self.slots[id(owner), name] = owner, name, inherited(owner, name, value)
             if value is not MISSING:
                 self.visit(value, name)
-
-
-def _is_users(cls: type, name: str) -> bool:
-    return any(name in vars(base) and not is_library(base.__module__) for base in cls.__mro__)
 
 
 def hooks(module: nn.Module) -> list[dict[int, Any]]:
@@ -180,7 +181,10 @@ def _contents(value: Any) -> list[Any]:
         return list(value)
     if isinstance(value, nn.Module):
         parts = (vars(value)[key] for key in ("_modules", "_parameters", "_buffers"))
-        return [*filter(None, parts), *hooks(value)]
+        # A container may be filled later, but torch's layers never look in their empty ones.
+        origin = type(value).__module__
+        is_layer = origin.startswith("torch.nn.modules.") and not origin.endswith(".container")
+        return [*(filter(None, parts) if is_layer else parts), *hooks(value)]
     if isinstance(value, types.MethodType):
         return [value.__self__, value.__func__]
     if isinstance(value, functools.partial):

@@ -13,7 +13,7 @@ _TRAINS = attrgetter("requires_grad")
 
 
 class Guards:
-    """It keeps the first value that it is shown of each, so its verdict has no other history.
+    """Compares each value with the first that it was shown, and never with a later one.
 
     Guards that share `firsts` share those values. So it does not matter that a resumed run records
     some function later than the first run did.
@@ -26,12 +26,17 @@ class Guards:
         self._slots: dict[tuple[int, str], tuple[Any, str, Any]] = {}
         self._collections: dict[int, tuple[str, Any, Any]] = {}
         self._tensors: dict[int, tuple[str, Tensor, Any]] = {}
+        self._probed: dict[int, tuple[Any, set[str]]] = {}
+        """Namespaces, each with the names that it lacked and that the code may have asked for."""
         self._arrange()
 
     def add(self, footprint: Footprint) -> None:
         first = self._firsts.setdefault
         for owner, attributes in footprint.owners:
-            first(("owner", id(owner)), (owner, attributes))
+            _, earliest = first(("owner", id(owner)), (owner, attributes))
+            if footprint.probes and (held := namespace(owner)) is not None:
+                lacking = self._probed.setdefault(id(owner), (held, set()))[1]
+                lacking |= footprint.names - earliest.keys()
             self._hooks.update(map(id, hooks(owner) if isinstance(owner, nn.Module) else ()))
         for key, (owner, name, _) in footprint.slots.items():
             value = self._firsts["owner", id(owner)][1].get(name, MISSING)
@@ -55,6 +60,9 @@ class Guards:
         for owner, name, value in self._slots.values():
             if not same(_read(owner, name), value):
                 return name
+        for held, lacking in self._probed.values():
+            if appeared := lacking.intersection(held):
+                return min(appeared)
         for name, collection, before in self._collections.values():
             if not unchanged(collection, before):
                 return name
@@ -73,14 +81,19 @@ class Guards:
             RemovableHandle.next_id == self._next_hook
             and self._live == self._copies
             and [*map(getitem, self._holders, self._names)] == self._values
-            and not any(map(contains, self._lackers, self._absent))
+            and not any(map(contains, self._absent_from, self._absent_names))
             and (not self._parameters or [*map(_TRAINS, self._parameters)] == self._trains)
-            and (not self._placed or [*map(Tensor.data_ptr, self._placed)] == self._addresses)
+            and (
+                not self._watched_tensors
+                or [*map(Tensor.data_ptr, self._watched_tensors)] == self._addresses
+            )
             and (not self._objects or [*map(getattr, self._objects, self._fields)] == self._held)
+            and (not self._namespaces or [*map(len, self._namespaces)] == self._sizes)
             and (not self._rare or all(map(unchanged, self._rare, self._rare_copies)))
         )
 
     def _arrange(self) -> None:
+        """Lay the values out in the lists that `_pass_quickly` compares."""
         present, absent, slots, plain, rare = ([] for _ in range(5))  # type: ignore[var-annotated]
         for owner, name, value in self._slots.values():
             if _is_slot(owner, name):
@@ -95,13 +108,15 @@ class Guards:
                 (plain if is_plain else rare).append((collection, before))
         self._next_hook = RemovableHandle.next_id  # It moves whenever anything is given a hook.
         self._holders, self._names, self._values = _columns(present, 3)
-        self._lackers, self._absent = _columns(absent, 2)
+        self._absent_from, self._absent_names = _columns(absent, 2)
         self._live, self._copies = _columns(plain, 2)
         self._objects, self._fields, self._held = _columns(slots, 3)
         self._rare, self._rare_copies = _columns(rare, 2)
         _, self._parameters, self._trains = _columns([*self._trainable.values()], 3)
-        _, self._placed, marks = _columns([*self._tensors.values()], 3)
+        _, self._watched_tensors, marks = _columns([*self._tensors.values()], 3)
         self._addresses = [address for address, _ in marks]
+        self._namespaces = [held for held, _ in self._probed.values()]
+        self._sizes = [*map(len, self._namespaces)]
 
 
 def _columns(rows: list[Any], count: int) -> list[list[Any]]:

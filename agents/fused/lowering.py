@@ -14,7 +14,7 @@ from .kernels.formulas import FORMULAS
 from .kernels.rows import LARGEST, SMALLEST
 from .products import product
 from .program import FLOAT, INT, NoKernelError, Program, require
-from .recording import Call, Recorder, home, tensors
+from .recording import Call, Recorder, storage_id, tensors
 from .rewrites import REWRITES
 
 _CONSTANTS = {
@@ -147,7 +147,7 @@ def _pick(kind: int, program: Program, picked: Tensor, table: Tensor, dim: int, 
 def _scatter_add(
     program: Program, out: Tensor, self: Tensor, dim: int, index: Tensor, src: Tensor
 ) -> None:
-    require(home(out) != home(src))
+    require(storage_id(out) != storage_id(src))
     program.copy(out, self)
     _pick(code.SCATTER_ADD, program, src, out, dim, index)
 
@@ -222,7 +222,7 @@ def _layer_norm_back(
 
 
 def _add_product(program: Program, out: Tensor, a: Tensor, b: Tensor, start: Tensor) -> None:
-    require(home(out) not in (home(a), home(b), home(start)))
+    require(storage_id(out) not in (storage_id(a), storage_id(b), storage_id(start)))
     product(program, out, a, b, start)
 
 

@@ -10,7 +10,7 @@ from .kernels import copying
 from .kernels import instruction as code
 from .kernels.elementwise import LANES
 from .kernels.formulas import FORMULAS
-from .recording import Call, home
+from .recording import Call, storage_id
 
 FLOAT, INT, BOOL, BYTE = torch.float32, torch.int64, torch.bool, torch.uint8
 _CONVERSIONS = {
@@ -49,7 +49,7 @@ class Program:
         """A `Call` goes through torch."""
         self.temporaries = temporaries
         self.kept: list[Any] = []
-        """Every temporary stays alive, so that no home is ever reused."""
+        """Every temporary stays alive, so that no storage id is ever reused."""
 
     def emit(
         self, kind: int, shape: Sequence[int], *operands: Tensor, variant: int = 0, depth: int = 0
@@ -60,7 +60,7 @@ class Program:
 
     def temporary(self, shape: Sequence[int], dtype: torch.dtype = FLOAT) -> Tensor:
         self.kept.append(tensor := torch.empty(tuple(shape), dtype=dtype))
-        self.temporaries.add(home(tensor))
+        self.temporaries.add(storage_id(tensor))
         return tensor
 
     def dense(self, x: Tensor) -> Tensor:
@@ -121,7 +121,7 @@ def _varies(x: Tensor) -> bool:
 
 def overlap(out: Tensor, x: Tensor) -> bool:
     """Whether writing `out` might change an element of `x` before that is read."""
-    if home(out) != home(x):
+    if storage_id(out) != storage_id(x):
         return False
     ours, theirs = ((t.data_ptr(), t.shape, t.stride(), t.dtype) for t in (out, x))
     return ours != theirs and out.data_ptr() < _end(x) and x.data_ptr() < _end(out)

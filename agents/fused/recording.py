@@ -11,7 +11,7 @@ aten = torch.ops.aten
 
 
 class UnrecordableError(Exception):
-    """A replay could not stand for this code. The message goes on from "it"."""
+    """A replay could not stand for this code. The message follows the function's name."""
 
 
 class Call(NamedTuple):
@@ -21,7 +21,7 @@ class Call(NamedTuple):
     out: Any
 
 
-def home(tensor: Tensor) -> int:
+def storage_id(tensor: Tensor) -> int:
     """Names the storage that a tensor views, for as long as that is alive."""
     return int(tensor.untyped_storage()._cdata)
 
@@ -51,7 +51,7 @@ class Recorder(TorchDispatchMode):
         super().__init__()  # type: ignore[no-untyped-call]
         self.calls: list[Call] = []
         self.temporaries = temporaries
-        """It adds the homes of the tensors that operations create."""
+        """The storage ids of the tensors that operations create are added to it."""
         self.busy = False
         """Whether the code that is running is torch's or this class's, and not the function's."""
         self.refusal: UnrecordableError | None = None
@@ -87,7 +87,7 @@ class Recorder(TorchDispatchMode):
         if func is aten.lift_fresh.default and args[0].untyped_storage().resizable():
             func = aten.clone.default  # What torch.tensor() makes is new at each call.
         elif func is aten.lift_fresh.default:
-            self._borrowed[home(args[0])] = args[0]
+            self._borrowed[storage_id(args[0])] = args[0]
         elif func is aten._efficientzerotensor.default:
             func = aten.zeros.default  # Second derivatives make zeros that have no storage.
         if func.is_view:
@@ -95,16 +95,16 @@ class Recorder(TorchDispatchMode):
         self._check(func, args, kwargs)
         generators = (x for x in (*args, *kwargs.values()) if isinstance(x, torch.Generator))
         self._generators += [(x, x.get_state()) for x in generators]
-        given = {home(x): x for x in tensors((args, kwargs))}
+        given = {storage_id(x): x for x in tensors((args, kwargs))}
         # Even those that it only seems to read: batch normalisation writes without saying so.
-        for key in given.keys() - self.temporaries if self._originals is not None else ():
-            if self._originals is not None and key not in self._originals:
+        if self._originals is not None:
+            for key in given.keys() - self.temporaries - self._originals.keys():
                 storage = given[key].untyped_storage()
                 self._originals[key] = storage, storage.clone()  # type: ignore[no-untyped-call]
         out = func(*args, **kwargs)
         if any(x.layout != torch.strided or x.is_complex() for x in tensors(out)):
             self.refuse("uses a sparse or complex tensor")
-        made = {home(x) for x in tensors(out)} - given.keys()
+        made = {storage_id(x) for x in tensors(out)} - given.keys()
         self.temporaries |= made
         if made or (func._schema.is_mutable and torch.Tag.inplace_view not in func.tags):
             # New views, since the function may go on to change the shapes of its own in place.
@@ -114,7 +114,9 @@ class Recorder(TorchDispatchMode):
     def _check(self, func: Any, args: Any, kwargs: dict[str, Any]) -> None:
         name = func.overloadpacket.__name__
         written = tensors(kwargs.get("out", args[:1])) if func._schema.is_mutable else ()
-        if torch.Tag.inplace_view not in func.tags and self._borrowed.keys() & map(home, written):
+        if torch.Tag.inplace_view not in func.tags and self._borrowed.keys() & map(
+            storage_id, written
+        ):
             self.refuse("writes to a NumPy array through a tensor")
         if torch.Tag.data_dependent_output in func.tags:
             self.refuse("takes a number out of a tensor, as .item(), float() and `if` do")

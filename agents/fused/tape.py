@@ -14,12 +14,12 @@ from .kernels.instruction import WIDTH
 from .kernels.play import play
 from .lowering import lower
 from .program import Instruction, Program
-from .recording import Call, home, map_tensors, tensors
+from .recording import Call, map_tensors, storage_id, tensors
 from .strips import in_strips
 
 
 class Tape:
-    """Calling it does what `calls` did, on the same tensors. The outcome is in `results`."""
+    """`play()` does what `calls` did, on the same tensors. The outcome is in `results`."""
 
     def __init__(self, calls: Sequence[Call], temporaries: set[int], results: Any) -> None:
         program = Program(temporaries)
@@ -32,8 +32,9 @@ class Tape:
         """Whether it draws from torch's generator."""
         self._steps = [*in_strips(steps)]  # They keep alive all that the instructions point to.
         self._link()
+        self.play = self._stretches[0] if len(self._stretches) == 1 else self._play_all
 
-    def __call__(self) -> None:
+    def _play_all(self) -> None:
         for stretch in self._stretches:
             stretch()
 
@@ -71,15 +72,15 @@ def _through_torch(calls: list[Any]) -> None:
 
 def _share_buffers(program: Program, results: Any) -> tuple[list[Instruction | Call], Any]:
     """Put each temporary where an earlier one has just been, which is still in the CPU's cache."""
-    used = [{home(x): x for x in tensors(step[1:])} for step in program.steps]
+    used = [{storage_id(x): x for x in tensors(step[1:])} for step in program.steps]
     last = {key: n for n, keys in enumerate(used) for key in keys}
     for x in tensors(results):
-        last[home(x)] = len(used)
+        last[storage_id(x)] = len(used)
     free: dict[int, list[Any]] = defaultdict(list)
     given: dict[int, Any] = {}
 
     def moved(x: Tensor) -> Tensor:
-        if (storage := given.get(home(x))) is None:
+        if (storage := given.get(storage_id(x))) is None:
             return x
         return x.new_empty(0).set_(storage, x.storage_offset(), x.shape, x.stride())
 

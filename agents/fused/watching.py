@@ -19,6 +19,8 @@ _EFFECTS = {"print", "input", "open", "next", "breakpoint"}
 _LEAVING_TORCH = {"numpy", "tolist", "data_ptr"}
 _SEEDING = {"default_rng", "manual_seed", "Generator"}
 _CONSTRUCTORS = {"tensor", "as_tensor", "asarray", "new_tensor", "new"}
+_PROBES = {"getattr", "hasattr", "vars", "dir", "globals"}
+_PROBING_NAMES = {"__dict__", "AttributeError", "NameError", "Exception"}
 _NUMBERS = {"__float__", "__int__", "__index__"}
 
 
@@ -47,9 +49,8 @@ class _Unseen(TorchFunctionMode):
 @contextlib.contextmanager
 def watching(recorder: Recorder, footprint: Footprint) -> Iterator[None]:
     """Grow `footprint` before each function runs, and refuse calls that cannot be undone."""
-    aside: list[
-        FrameType
-    ] = []  # An import or a signal's handler, which is not the function's doing.
+    # The frame of an import or a signal's handler, which is not the function's doing.
+    aside: list[FrameType] = []
     handlers = {getattr(signal.getsignal(x), "__code__", None) for x in signal.valid_signals()}
 
     def watch(frame: FrameType, event: str, called: Any) -> None:
@@ -63,11 +64,11 @@ def watching(recorder: Recorder, footprint: Footprint) -> Iterator[None]:
         elif event == "call" and frame.f_globals.get("__package__") != __package__:
             _enter(frame, is_library(module), recorder, footprint)
         elif event == "c_call" and frame.f_globals.get("__package__") != __package__:
-            _check(called, is_library(module), recorder)
+            _check(called, is_library(module), recorder, footprint)
 
     profiler: Any = sys.getprofile()
     collecting = gc.isenabled()
-    gc.disable()  # Nor are finalizers.
+    gc.disable()  # Finalizers are not the function's doing either.
     sys.setprofile(watch)
     try:
         with _Unseen(recorder, footprint):
@@ -92,16 +93,18 @@ def _enter(frame: FrameType, library: bool, recorder: Recorder, footprint: Footp
     if not library:
         footprint.learn([*code.co_names, *(x for x in code.co_consts if isinstance(x, str))])
         footprint.visit_globals(frame.f_globals)
+        footprint.probes |= not _PROBING_NAMES.isdisjoint(code.co_names)
         if seeding := _SEEDING.intersection(code.co_names):
             recorder.refuse(f"makes or seeds a generator ({min(seeding)})")
     elif code.co_name == "forward":
         footprint.learn(code.co_names)
 
 
-def _check(called: Any, library: bool, recorder: Recorder) -> None:
+def _check(called: Any, library: bool, recorder: Recorder, footprint: Footprint) -> None:
     name, owner = called.__name__, getattr(called, "__self__", None)
     kind = owner if isinstance(owner, type) else type(owner)
     module = getattr(called, "__module__", None) or kind.__module__
+    footprint.probes |= module == "builtins" and name in _PROBES and not library
     if isinstance(owner, torch.Tensor) and name in _LEAVING_TORCH:
         recorder.refuse(f"takes numbers out of a tensor with .{name}()")
     if module in _OUTSIDE_WORLD or (module == "builtins" and name in _EFFECTS and not library):

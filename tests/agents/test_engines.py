@@ -153,6 +153,7 @@ def edited(factor):
             if step >= 10_000:
                 self.boost = self.held["boost"] = 5.0
                 self.dial.fill_(5)
+                self.extra = 5.0
 
         def loss(self, errors, weight):
             return self.weight() * super().loss(errors, weight)
@@ -204,7 +205,22 @@ def test_code_that_a_replay_cannot_stand_for_runs_on_torch_and_says_why(reason, 
         make(edited(factory()), "fused")
 
 
-@pytest.mark.parametrize("factor", [lambda self: self.boost, lambda self: self.held["boost"]])
+def extra_if_any(self):
+    try:
+        return self.extra
+    except AttributeError:
+        return 1.0
+
+
+@pytest.mark.parametrize(
+    "factor",
+    [
+        lambda self: self.boost,
+        lambda self: self.held["boost"],
+        lambda self: getattr(self, "extra", 1.0),
+        extra_if_any,
+    ],
+)
 def test_an_edit_that_begins_late_is_obeyed_and_resumes_exactly(factor):
     agent, why, said = both_engines(lambda: factor)
     assert why is None and len(said) == 3 and "reads a Python value that changes" in said[0]
@@ -230,6 +246,7 @@ def test_tensors_that_change_and_torchs_draws_stay_fused(factor):
         lambda agent: agent.q.online.layers[0].register_forward_hook(lambda _, x, out: 2 * out),
         lambda agent: setattr(agent, "loss", lambda errors, weight: errors.abs().mean()),
         lambda agent: setattr(agent, "max_norm", 0.01),
+        lambda agent: agent.q.online.norms.extend([torch.nn.Tanh(), torch.nn.Tanh()]),
     ],
 )
 def test_an_edit_to_a_live_agent_is_obeyed(edit):

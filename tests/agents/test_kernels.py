@@ -40,7 +40,7 @@ def replayed(function, *inputs, awkward=False, torch_may_help=False):
     assert torch_may_help or not tape.through_torch
     refill()
     before = [x.clone() for x in inputs]
-    tape()
+    tape.play()
     found = [x.clone() for x in (*tensors(tape.results), *inputs)]
     for x, value in zip(inputs, before, strict=True):
         x.copy_(value)
@@ -202,7 +202,7 @@ def test_an_index_out_of_bounds_is_refused():
     for bad in (3, -1):
         index[1] = bad
         with pytest.raises(ValueError, match="out of bounds"):
-            tape()
+            tape.play()
 
 
 @settings(max_examples=40)
@@ -239,5 +239,5 @@ def test_frames_of_bytes_become_channels(channels):
         pixels = frames.to(torch.float32, memory_format=torch.channels_last)
     tape = Tape(recorder.calls, recorder.temporaries, pixels)
     frames.copy_(255 - frames)
-    tape()
+    tape.play()
     assert not tape.through_torch and torch.equal(tape.results, frames.float())

@@ -12,6 +12,7 @@ from making import AGENTS, ENGINES, assert_alike, make, train
 
 from relive import training
 from relive.agents import DQN
+from relive.agents.fused import engine as fused
 from relive.agents.networks import Network
 from relive.training import load_policy
 
@@ -145,3 +146,12 @@ def test_chosen_convolutions_are_trained_saved_and_loaded(relive):
     assert "do not fit" in relive.train(f"{images} agent.convolutions=[[16,99,1]]", code=2)
     assert "agent.convolutions" in relive.train(f"{images} agent.convolutions=[[16,3]]", code=2)
     assert "no image" in relive.train("env=CartPole agent.convolutions=[[16,3,1]]", code=2)
+
+
+def test_a_run_records_each_branch_of_its_update_once(relive, monkeypatch):
+    recorded, record = [], fused._Replay
+    monkeypatch.setattr(
+        fused, "_Replay", lambda f, *x: recorded.append(f.__name__) or record(f, *x)
+    )
+    relive.train(f"env=Pendulum agent=td3 {SMALL} steps=55")
+    assert recorded == ["outputs", "improve", "improve"]
