@@ -21,7 +21,7 @@ class RunError(Exception):
     """Training cannot go on. The checkpoints that exist are good."""
 
 
-class DiskError(Exception):
+class DiskError(OSError):
     """A file could not be written: the disk is full, say."""
 
 

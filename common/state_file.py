@@ -16,16 +16,22 @@ from .state import State, map_leaves
 
 
 def save_tensors(path: Path, kind: str, state: State) -> None:
+    write_file(path, safetensors.numpy.save(*split_state(kind, state)))
+
+
+def split_state(kind: str, state: State) -> tuple[dict[str, np.ndarray], dict[str, str]]:
+    """The file's arrays, and its metadata, which holds everything else."""
     tensors: dict[str, np.ndarray] = {}
 
     def extract(name: str, leaf: Any) -> Any:
-        if not isinstance(leaf, np.ndarray):
+        is_scalar = isinstance(leaf, np.number | np.bool_) and not isinstance(leaf, float)
+        if not (is_scalar or isinstance(leaf, np.ndarray)):
             return leaf
         tensors[name] = np.ascontiguousarray(leaf)
-        return {"$tensor": name, "checksum": _checksum(tensors[name])}
+        entry = {"$tensor": name, "checksum": _checksum(tensors[name])}
+        return entry | ({"scalar": True} if is_scalar else {})
 
-    metadata = {"relive": seal(kind, map_leaves(state, extract))}
-    write_file(path, safetensors.numpy.save(tensors, metadata))
+    return tensors, {"relive": seal(kind, map_leaves(state, extract))}
 
 
 def load_tensors(path: Path, kind: str) -> State:
@@ -41,9 +47,9 @@ def load_tensors(path: Path, kind: str) -> State:
     def insert(entry: State) -> Any:
         if "$tensor" not in entry:
             return entry
-        if _checksum(tensors[entry["$tensor"]]) != entry["checksum"]:
+        if _checksum(array := tensors[entry["$tensor"]]) != entry["checksum"]:
             raise DamagedError(f"{path} does not match its checksum")
-        return tensors[entry["$tensor"]]
+        return array[0] if entry.get("scalar") else array
 
     return unseal(sealed, kind, path, insert)
 

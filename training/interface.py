@@ -65,7 +65,8 @@ def train(
     with _as_a_guest():
         request = python_request(settings)
         if env is not None:
-            if isinstance(settings.get("env"), str):
+            without_file = {key: x for key, x in settings.items() if key != "config"}
+            if "env" in python_request(without_file).groups:
                 raise UsageError("the environment is given twice: leave env out of the settings")
             _add_env(request, env)
         typed = f"train({request.groups.get('env')!r}, {dict(settings)!r})"
@@ -91,17 +92,15 @@ def evaluate(
 
     `env` takes the place of the run's environment, and gets its `env.kwargs` and wrappers.
     """
-    given = {
-        k: str(v) for k, v in {"run": run, **options}.items() if k in LITERAL and v is not None
-    }
+    options = {"run": run, **options}
+    given = {key: str(x) for key, x in options.items() if key in LITERAL and x is not None}
     changes = [Change((key,), value) for key, value in options.items() if key not in LITERAL]
     with _as_a_guest(), supplying(env):
         if env is None:
             return report(given, changes, Console(quiet))
-        built = not isinstance(env, str) and (
-            isinstance(env, gym.Env) or not inspect.signature(env).parameters
-        )
-        other = {"id": name_of(env), **({"kwargs": {}} if built else {})}
+        other: dict[str, Any] = {"id": name_of(env)}
+        if isinstance(env, gym.Env) or (callable(env) and not inspect.signature(env).parameters):
+            other["kwargs"] = {}
         return report(given, changes, Console(quiet), other)
 
 

@@ -7,11 +7,12 @@ import torch
 from gymnasium.spaces import Box
 from threadpoolctl import threadpool_limits
 
-from ..agents import build_agent
+from ..agents import Agent, build_agent
 from ..agents.choices import COUNTABLE
 from ..agents.units import is_bounded
 from ..common.errors import UsageError, blaming
 from ..common.state import State
+from ..common.state_file import split_state
 from .config.seeds import Use, derive
 from .config.settings import Settings, agent_settings
 from .envs.opening import open_environments
@@ -44,6 +45,7 @@ class Run:
                 self.agent, self.why_not_fused = build_agent(
                     cls, *spaces, options, seed, engine, settings.device, settings.batch_size
                 )
+            _check_saveable(self.agent)
             self.board, self.diagnostics, self.progress = Board(), Diagnostics(), Progress()
             self.memories = Memories(
                 settings, self.agent, self.episodes, self.eval_envs, self.board
@@ -92,10 +94,25 @@ def _check_actions(space: object, wanted: Any, agent: str) -> None:
             "environment or with a gymnasium.ActionWrapper in env.wrappers"
         )
     if not isinstance(space, wanted):
-        kind, others = ("discrete", "dqn or rainbow")
+        kind, others = "discrete", "dqn or rainbow"
         if isinstance(space, Box):
             kind, others = "continuous", "ddpg, td3 or sac"
         raise UsageError(f"agent={agent} cannot take {kind} actions ({space}). Use agent={others}")
+
+
+def _check_saveable(agent: Agent[Any]) -> None:
+    """Now, rather than at the first checkpoint, when the run's work would be lost."""
+    try:
+        state = agent.state()
+    except AttributeError:  # A subclass may save something that it only has once it has trained.
+        return
+    try:
+        split_state("agent", state)
+    except TypeError as error:
+        raise UsageError(
+            f"agent: the state of {type(agent).__name__} cannot be saved ({error}). It must "
+            "consist of numbers, text, NumPy arrays, lists and dicts"
+        ) from error
 
 
 def _check_device(name: str) -> None:

@@ -1,5 +1,6 @@
 """Networks and agents of the kind that users write."""
 
+import numpy as np
 from torch import nn
 
 from relive.agents import DDPG, DQN, SAC
@@ -64,3 +65,26 @@ class Late(DQN):
 
     def loss(self, errors, weight):
         return self.factor * super().loss(errors, weight)
+
+
+class Fading(DQN):
+    """It keeps a NumPy number, which rounds otherwise than a Python float would."""
+
+    share = np.float32(1)
+
+    def advance(self, step):
+        self.share *= 0.99 ** (step - self.step)
+        super().advance(step)
+        self.lr *= float(self.share)
+
+    def state(self):
+        return super().state() | {"share": self.share}
+
+    def restore(self, state):
+        super().restore(state)
+        self.share = state["share"]
+
+
+class Unsaveable(DQN):
+    def state(self):
+        return super().state() | {"rate": self.lr_tensor}

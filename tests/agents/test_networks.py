@@ -102,6 +102,7 @@ def test_an_agent_that_changes_its_policy_is_evaluated_as_it_trained(relive):
         ("agent.network=own_networks:Fixed", 2, "must return (2, 2), not (2, 7)"),
         ("agent.network=own_networks:Tahn", 2, "Tanh"),
         ("agent.network=own_networks:Doubled", 2, "not a subclass of Module"),
+        ("agent=own_networks:Unsaveable", 2, "state of Unsaveable cannot be saved"),
         ("agent=own_networks:Replacing", 1, "no longer trained"),
     ],
 )
@@ -120,6 +121,10 @@ def test_a_run_says_when_it_leaves_the_fused_engine_and_still_resumes_exactly(re
     command = f"env=CartPole agent=own_networks:Late {SMALL}"
     assert_resumes(relive, command, 90, 110)
     assert "From step 80, some of the work runs on torch" in Path("whole/train.log").read_text()
+
+
+def test_a_numpy_number_in_an_agents_state_resumes_exactly(relive):
+    assert_resumes(relive, f"env=CartPole agent=own_networks:Fading {SMALL}", 55, 70)
 
 
 def test_the_agent_is_told_of_each_episodes_end(relive, monkeypatch):

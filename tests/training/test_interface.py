@@ -81,6 +81,7 @@ ONE = toy_envs.Walk()
         (7, {}, "must be a preset"),
         (None, {}, "name an environment"),
         ("CartPole", {"env": "Acrobot"}, "twice"),
+        ("CartPole", {"env.id": "Acrobot-v1"}, "twice"),
         ("CartPole", {"agent.gama": 1}, "Did you mean gamma"),
         ("CartPole", {"env.kwargs.x": object()}, "env.kwargs.x"),
         ("CartPole", {"eval": {"stop_at": 1, "episodes": 0}}, "needs evaluations"),
@@ -97,6 +98,8 @@ def test_settings_and_callbacks_of_another_type_are_refused_before_training(reli
         train(toy_envs.Walk, ["steps=5"])
     with pytest.raises(UsageError, match="one function"):
         train(toy_envs.Walk, QUICK, callback=[print])
+    with pytest.raises(UsageError, match="must be a preset"):
+        evaluate(env=7)
     assert not list(Path().iterdir())
 
 

@@ -198,12 +198,14 @@ def check(model: type[M], data: Any, prefix: str = "") -> M:
     except ValidationError as error:
         fault = error.errors()[0]
         key = prefix + ".".join(str(part) for part in fault["loc"])
+        reason = fault["msg"].removeprefix("Input ").removeprefix("Value error, ")
+        if fault["type"] == "value_error" and not fault["loc"]:  # Keys that do not go together.
+            raise UsageError(prefix + reason) from error
         if not key:
             raise UsageError("it holds no settings") from error
         if fault["type"] in ("missing", "extra_forbidden"):
             state = "missing" if fault["type"] == "missing" else "not a setting"
             raise UsageError(f"{key} is {state}") from error
-        reason = fault["msg"].removeprefix("Input ").removeprefix("Value error, ")
         raise UsageError(f"{key}={fault['input']!s:.80}: {reason}") from error
 
 

@@ -38,7 +38,10 @@ class Switch:
     """An environment for each domain, of which the one that was last reset is stepped."""
 
     def __init__(self, variants: Sequence[Any], render_mode: str | None) -> None:
-        self.adapters = [open_adapter(settings, render_mode) for settings in variants]
+        with contextlib.ExitStack() as on_failure:
+            opened = (contextlib.closing(open_adapter(x, render_mode)) for x in variants)
+            self.adapters = [on_failure.enter_context(adapter) for adapter in opened]
+            on_failure.pop_all()
 
     def use_masks(self, offered: bool) -> None:
         for adapter in self.adapters:

@@ -14,7 +14,9 @@ from .results import Result
 
 T = TypeVar("T")
 
-_TASK = ("env.id", "env.kwargs", "env.wrappers", "env.time_limit", "domains.variants")
+_TASK = (
+    "env.id", "env.kwargs", "env.wrappers", "env.time_limit", "eval.time_limit", "domains.variants",
+)  # fmt: skip
 """Returns mean different things where these differ."""
 _MEMORY_KIND = ("choices.memory", *PART_KEYS)
 

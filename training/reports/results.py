@@ -11,17 +11,9 @@ import yaml
 from ..config.settings import flatten
 from ..saving import run_folder
 
-_IRRELEVANT = (
-    "seed",
-    "launch_folder",
-    "threads",
-    "subprocesses",
-    "render",
-    "log",
-    "eval",
-    "checkpoint",
-)
+_IRRELEVANT = ("seed", "launch_folder", "threads", "subprocesses", "render", "log", "checkpoint")
 """Settings that do not tell one kind of run from another."""
+_RELEVANT_IN_EVAL = ("stop_at", "time_limit", "share_env")
 
 
 @dataclass(frozen=True)
@@ -83,7 +75,7 @@ def _read(name: str, settings: dict[str, Any], summary: dict[str, Any]) -> Resul
     # What really ran: config.yaml may ask for an extension that has not begun.
     relevant |= {
         "steps": max([summary["steps"], *carried]),
-        "eval": {"stop_at": settings["eval"]["stop_at"]},
+        "eval": {key: settings["eval"][key] for key in _RELEVANT_IN_EVAL},
         "agent": {**settings["agent"], "engine": engine},
     }
     curves = {"": summary["eval_curve"], **summary["domain_curves"]}

@@ -28,9 +28,8 @@ SEARCH, FINALISTS = "trials.yaml", "finalists"
 
 def find_run(key: str, name: str) -> Path:
     """The run folder or checkpoint that `key=name` means."""
-    runs = sorted(path.parent for path in OUTPUTS.glob(f"**/{LOG}")) if OUTPUTS.is_dir() else []
     if name == "latest":
-        if not runs:
+        if not (runs := _runs_in_outputs()):
             raise UsageError(f"{key}=latest: there is no run in {OUTPUTS}/ yet")
         return max(runs, key=lambda run: (run / LOG).stat().st_mtime_ns)
     path = as_path(name)
@@ -38,9 +37,13 @@ def find_run(key: str, name: str) -> Path:
         if key == "resume" and (path / LAUNCHER).is_dir():
             raise UsageError(f"{name} is a sweep: to resume it, repeat its command with out={name}")
         problem = "is not a run folder or a checkpoint" if path.exists() else "does not exist"
-        known = {str(folder) for run in runs for folder in (run, run.parent)}
+        known = {str(folder) for run in _runs_in_outputs() for folder in (run, run.parent)}
         raise UsageError(f"{key}={name} {problem}.{suggest(name, known)}")
     return path
+
+
+def _runs_in_outputs() -> list[Path]:
+    return sorted(path.parent for path in OUTPUTS.glob(f"**/{LOG}")) if OUTPUTS.is_dir() else []
 
 
 @writing()
@@ -69,10 +72,11 @@ def check_never_saved(folder: Path) -> None:
 def make_folder(*words: str) -> Path:
     """A new folder under `outputs/`, named so that runs sort by time."""
     name = re.sub(r"[^\w-]", "-", "_".join([time.strftime("%Y-%m-%d_%H-%M-%S"), *words]))
+    OUTPUTS.mkdir(exist_ok=True)
     for attempt in itertools.count(1):
         folder = OUTPUTS / (name if attempt == 1 else f"{name}_{attempt}")
         with contextlib.suppress(FileExistsError):
-            folder.mkdir(parents=True)
+            folder.mkdir()
             break
     return folder
 

@@ -27,6 +27,7 @@ def sweep(words: Sequence[str]) -> int:
     console, first = Console(), first_request(words)
     if (out := first.places.get("out")) and "${now:" in out:  # Once, for every run and repeat.
         words = [*(x for x in words if key_of(x) not in OUT_KEYS), f"out={fill_in_time(out)}"]
+        first = first_request(words)
     if first.search:
         return _search(words, first, console)
     options = [f"load_buffer_timeout={first.buffer_timeout}"]

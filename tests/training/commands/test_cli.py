@@ -50,6 +50,7 @@ SPACES = "env=toy_envs:Spaces +env.kwargs"
         ("env=CartPole seed=-1", "seed=-1"),
         ("env=CartPole seed=${nothing}", "nothing"),
         ("env=CartPole agent.gamma=2", "less than or equal to 1"),
+        ("env=CartPole agent.subtract_background=true", "error: agent.subtract_background needs"),
         ("env=CartPole agent.lr=nan", "agent.lr"),
         ("env=CartPole agent.hidden=[64", "cannot read"),
         ("env=CartPole agent.hidden=[1e6,1e6]", "GB of RAM"),

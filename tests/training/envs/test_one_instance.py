@@ -46,3 +46,8 @@ def test_runs_without_evaluation_have_no_score(relive):
     relive.train(f"env=CartPole {SMALL} steps=9 out=run")
     relive.train("resume=run steps=20 eval.episodes=0")
     assert summary("run")["eval_return"] is None
+
+
+def test_a_domain_that_cannot_be_opened_leaves_no_other_open(relive):
+    with pytest.raises(OSError, match="busy"):
+        relive.train(f"env=toy_envs:Rig {SMALL} eval.episodes=0 domains.variants={{a:{{}},b:{{}}}}")

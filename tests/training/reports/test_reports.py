@@ -120,6 +120,17 @@ def test_runs_are_grouped_by_what_really_ran(relive):
     }
 
 
+def test_scores_that_were_measured_differently_are_not_pooled(relive):
+    for seed, words in enumerate(["eval.every=7", "eval.time_limit=9", "eval.share_env=true"]):
+        invent(words, [0, 1], seed, "CartPole", "vanilla", words)
+    relive.evaluate("run=sweep")
+    assert {key: x["seeds"] for key, x in groups().items()} == {
+        ("CartPole eval.time_limit=null", "eval.share_env=false"): [0],
+        ("CartPole eval.time_limit=9", "memory=vanilla"): [1],
+        ("CartPole eval.time_limit=null", "eval.share_env=true"): [2],
+    }
+
+
 def test_a_summary_without_its_curve_is_named(relive):
     for seed in range(2):
         invent(f"run{seed}", [0, 1], seed, "CartPole", "vanilla")

@@ -6,7 +6,7 @@ from pathlib import Path
 import pytest
 from helpers import SMALL, contents, flip_byte
 
-from relive.training import load_policy
+from relive.training import load_policy, train
 
 RUN = f"env=CartPole {SMALL} steps=20 out=run"
 
@@ -56,3 +56,10 @@ def test_a_read_only_run_is_evaluated(relive, monkeypatch, words, file):
     )
     assert "is read-only" in relive.evaluate(words)
     assert contents("all") == before and len([*Path("outputs").glob(f"*/{file}")]) == 1
+
+
+def test_outputs_that_links_to_nothing_is_an_error(relive):
+    Path("outputs").symlink_to("purged")
+    assert "outputs" in relive.train(f"env=CartPole {SMALL} steps=5", code=1)
+    with pytest.raises(OSError, match="outputs"):
+        train("CartPole", {"steps": 5})

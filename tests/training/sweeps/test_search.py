@@ -1,7 +1,9 @@
 """`train.py -m search.trials=`."""
 
 import csv
+import itertools
 import shutil
+import time
 from pathlib import Path
 
 import pytest
@@ -86,6 +88,14 @@ def test_a_search_keeps_the_defaults_with_which_it_began(relive, tmp_path, monke
     monkeypatch.setattr(catalog, "CONFIGS", configs)
     relive.train(f"{command} search.trials=2")
     assert saved_settings("s/trials/trial001")["updates_per_train"] == 1
+
+
+def test_a_folder_named_by_the_time_is_the_one_in_which_the_search_goes_on(relive, monkeypatch):
+    ticks = itertools.count()
+    monkeypatch.setattr(time, "strftime", lambda _: str(next(ticks)))
+    relive.train(f"{PEAK} {X} search.trials=1 out=s${{now:%S}}")
+    (folder,) = Path().iterdir()
+    assert f"out={folder}" in (folder / "trials/trial000/train.log").read_text()
 
 
 def test_trials_run_on_several_cores(relive):
