@@ -79,7 +79,9 @@ class Agent(ABC, Generic[Opt]):
         self.step, self.lr = 0, options.lr
         self.lr_tensor = torch.tensor(self.lr)
         """`lr` for `improve`, which cannot be replayed if it reads a Python value that changes."""
-        self.reward_statistics, self.torch_engine = Rewards(), Engine(self.device)
+        self.reward_statistics = Rewards()
+        self.torch_engine = Engine(self.device)
+        """It runs the agent's torch code: by replays if `engine` is fused, or else as it is."""
         self._lr_view, self._updates_made, self._batch_size = self.lr_tensor.numpy(), 0, 1
         self._torch_seed = int(self.rng.integers(2**63))
         with seeded(self._torch_seed, self.device):
@@ -121,7 +123,7 @@ class Agent(ABC, Generic[Opt]):
         """Q of the action that the policy would take."""
 
     def design(self) -> Design:
-        """The options' wishes for every network."""
+        """What the options ask of every network."""
         options = self.options
         body = pkgutil.resolve_name(options.network) if options.network else None
         return Design(

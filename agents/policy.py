@@ -94,7 +94,7 @@ class Policy:
             "design": {**self.design._asdict(), "body": body and _name(body)},
             "statistics": self.encode.state() if self.encode.is_normalized else None,
             "weights": {k: v.cpu().numpy() for k, v in self.network.state_dict().items()},
-            "fingerprint": self.fingerprint(),
+            "fingerprint": self._fingerprint(),
         }
 
     @classmethod
@@ -149,14 +149,14 @@ class Policy:
             self.encode.normalize()
             self.encode.restore(state["statistics"])
         if "fingerprint" in state:
-            ours, theirs = self.fingerprint(), state["fingerprint"]
+            ours, theirs = self._fingerprint(), state["fingerprint"]
             tolerance = 1e-4 * np.abs(np.nan_to_num(theirs)).max()
             if ours.shape != theirs.shape or not np.allclose(ours, theirs, 0, tolerance, True):
                 raise OtherNetworkError(
                     "its network was made by other code, which computes other outputs"
                 )
 
-    def fingerprint(self) -> np.ndarray:
+    def _fingerprint(self) -> np.ndarray:
         """The network's outputs for a few fixed observations, and any subclass's actions."""
         policy = copy.copy(self) if self.device == _CPU else self.frozen()
         policy.forward, obs = policy._torch_forward, sample_observations(self.observation_space, 4)

@@ -10,5 +10,6 @@ nested         Dict and Tuple observations: `map_parts` does something to each o
 flat           batches of those as Gymnasium flattens them, and back
 checks         of the numbers that callers pass
 errors         the failures that get a short message
-compiled       how Numba is called
+ram            how much RAM this process may use
+compiled       how Numba is called, with its results on disk in `kernel_cache`
 """

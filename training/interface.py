@@ -25,12 +25,12 @@ from .monitor.console import Console
 from .monitor.lifecycle import Ending, carry_out
 from .monitor.signals import Stop
 from .monitor.supervisor import Callback
-from .reports.choosing import LITERAL, report
+from .reports.report import LITERAL, report
 from .saving import run_folder
 from .saving.policy_file import load_policy
 from .saving.trained_policy import TrainedPolicy
 
-_TURN = threading.RLock()
+_ONE_AT_A_TIME = threading.RLock()
 """Runs share the process's generators and thread counts, so they take turns."""
 
 
@@ -62,7 +62,7 @@ def train(
         )
     if callback is not None and not callable(callback):
         raise UsageError(f"callback must be one function, not {callback!r:.80}")
-    with _as_a_guest():
+    with _preserving_the_process():
         request = python_request(settings)
         if env is not None:
             without_file = {key: x for key, x in settings.items() if key != "config"}
@@ -70,7 +70,7 @@ def train(
                 raise UsageError("the environment is given twice: leave env out of the settings")
             _add_env(request, env)
         typed = f"train({request.groups.get('env')!r}, {dict(settings)!r})"
-        ending = fulfil(request, typed, Console(quiet), Stop(guest=True), env, callback)
+        ending = run_request(request, typed, Console(quiet), Stop(guest=True), env, callback)
         if ending.signal is None:
             # Building it seeds torch's generator, from which another thread's run would draw.
             policy = load_policy(ending.folder, rebuild=True)
@@ -95,7 +95,7 @@ def evaluate(
     options = {"run": run, **options}
     given = {key: str(x) for key, x in options.items() if key in LITERAL and x is not None}
     changes = [Change((key,), value) for key, value in options.items() if key not in LITERAL]
-    with _as_a_guest(), supplying(env):
+    with _preserving_the_process(), supplying(env):
         if env is None:
             return report(given, changes, Console(quiet))
         other: dict[str, Any] = {"id": name_of(env)}
@@ -104,7 +104,7 @@ def evaluate(
         return report(given, changes, Console(quiet), other)
 
 
-def fulfil(
+def run_request(
     request: Request,
     typed: str,
     console: Console,
@@ -126,9 +126,14 @@ def _add_env(request: Request, env: Source) -> None:
 
 
 @contextlib.contextmanager
-def _as_a_guest() -> Iterator[None]:
+def _preserving_the_process() -> Iterator[None]:
     """Leave the process's thread counts and global generators as they were."""
-    with _TURN, own_global_generators(), torch.random.fork_rng(devices=[]), torch.enable_grad():
+    with (
+        _ONE_AT_A_TIME,
+        own_global_generators(),
+        torch.random.fork_rng(devices=[]),
+        torch.enable_grad(),
+    ):
         count = torch.get_num_threads()
         with threadpool_limits(None):
             try:

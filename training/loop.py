@@ -22,8 +22,8 @@ def train_until(run: Run, last_step: int, stop: Stop, deadline: float) -> None:
     own_errors = settings.priorities.newcomer == "error"
 
     while progress.step < last_step and stop.signal is None:
-        obs = episodes.obs
-        if episodes.unplayed is not None:
+        obs, reached = episodes.obs, progress.step + episodes.count
+        if episodes.unplayed is not None:  # The run stopped in the middle of this step.
             actions = episodes.unplayed
         elif progress.step < warmup:
             actions = agent.act_in_warmup(obs)
@@ -37,17 +37,14 @@ def train_until(run: Run, last_step: int, stop: Stop, deadline: float) -> None:
             memory.add(*step, stream, error, episodes.extras[stream])
         for stream, episode in ended.items():
             agent.end_episode(stream)
-            run.board.add_episode(
-                progress.step + episodes.count, episodes.describe(stream, episode)
-            )
+            run.board.add_episode(reached, episodes.describe(stream, episode))
 
-        learned_to = max(progress.step, warmup)
-        progress.step += episodes.count
-        agent.advance(progress.step)
-        memory.anneal(progress.step)
+        learned_to, progress.step = max(progress.step, warmup), reached
+        agent.advance(reached)
+        memory.anneal(reached)
         if dyna is not None:
-            dyna.plan(progress.step)
-        for _ in range((progress.step // every - learned_to // every) * settings.updates_per_train):
+            dyna.plan(reached)
+        for _ in range((reached // every - learned_to // every) * settings.updates_per_train):
             _learn(run)
         if time.monotonic() > deadline:
             return
@@ -65,7 +62,7 @@ def _learn(run: Run) -> None:
     if not math.isfinite(sum(metrics.values())):
         raise diverged(next(f"{k} is {v}" for k, v in metrics.items() if not math.isfinite(v)))
     if settings.priorities.recompute:
-        td_errors = _measured(run, batch)
+        td_errors = _td_errors(run, batch)
     memory.update_priorities(batch.ids, td_errors)
     run.progress.updates += 1
     metrics["memory/effective_n_step"] = batch.mean_steps
@@ -84,10 +81,10 @@ def _own_error(run: Run, step: Step) -> float:
     reward = min(max(step.reward, -clip), clip)
     discount = 0.0 if step.terminated else run.agent.options.gamma
     columns = (step.obs, step.action, reward, step.next_obs, discount, 1.0, 0)
-    return float(_measured(run, Batch(*(as_batch([value]) for value in columns)))[0])
+    return float(_td_errors(run, Batch(*(as_batch([value]) for value in columns)))[0])
 
 
-def _measured(run: Run, batch: Batch) -> np.ndarray:
+def _td_errors(run: Run, batch: Batch) -> np.ndarray:
     errors = run.agent.td_errors(batch)
     if not np.isfinite(errors).all():
         raise diverged("a TD error is not finite")

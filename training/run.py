@@ -36,7 +36,8 @@ class Run:
         with contextlib.ExitStack() as stack:
             self.episodes, self.eval_envs = open_environments(settings, stack)
             env = next(iter(self.eval_envs.values()))
-            self.form, self.recipe = env.form, env.normalizers.trace()
+            self.form, self.normalizers = env.form, env.normalizers
+            self.recipe = self.normalizers.trace()
             spaces: tuple[Any, Any] = env.form.space, getattr(env.env, "action_space", None)
             cls, engine, options = agent_settings(settings)
             _check_actions(spaces[1], cls.action_type, settings.choices["agent"])

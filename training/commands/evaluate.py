@@ -4,7 +4,7 @@ from collections.abc import Sequence
 
 from ..config.overrides import read_change, split
 from ..monitor.console import Console
-from ..reports.choosing import LITERAL, report
+from ..reports.report import LITERAL, report
 
 
 def evaluate(arguments: Sequence[str]) -> int:

@@ -41,23 +41,20 @@ _ALSO = {
 
 def usage(name: str, program: str) -> str:
     """The help of the command `name`. That of evaluate lists its YAML file, comments and all."""
+    if name == "train":
+        return _TRAIN.format(program=program, choices="\n".join(map(_choices, catalog.GROUPS)))
     lines = (catalog.CONFIGS / "evaluate.yaml").read_text("utf-8-sig").splitlines()
     keys = "\n".join(
         "  {:<18}{}".format(*line.replace(": ", "=", 1).split(" # ", 1), "").rstrip()
         for line in lines
         if line[:1].isalpha()
     )
-    choices = "\n".join(
-        textwrap.fill(
-            "; ".join(
-                [", ".join(catalog.names(group)), *([_ALSO[group]] if group in _ALSO else [])]
-            ),
-            100,
-            initial_indent=f"  {group + '=':<19}",
-            subsequent_indent=" " * 21,
-            break_on_hyphens=False,
-        )
-        for group in catalog.GROUPS
+    return _EVALUATE.format(program=program, keys=keys)
+
+
+def _choices(group: str) -> str:
+    text = ", ".join(catalog.names(group)) + (f"; {_ALSO[group]}" if group in _ALSO else "")
+    first, later = f"  {group + '=':<19}", " " * 21
+    return textwrap.fill(
+        text, 100, initial_indent=first, subsequent_indent=later, break_on_hyphens=False
     )
-    template = _TRAIN if name == "train" else _EVALUATE
-    return template.format(program=program, choices=choices, keys=keys)

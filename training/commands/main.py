@@ -9,8 +9,8 @@ import threading
 from collections.abc import Sequence
 
 from ...common.errors import FAILURES, MISTAKES
+from .command_line import command
 from .help import usage
-from .spelling import command
 
 FAILED, MISUSED = 1, 2
 
@@ -39,7 +39,7 @@ def main(name: str, arguments: Sequence[str]) -> int:
 
 
 def _run(name: str, arguments: Sequence[str]) -> int:
-    # Late, so that --help is instant. The collector would spend a second on torch's many objects.
+    # Late, so that --help is instant. Collecting garbage meanwhile would take a second.
     gc.disable()
     module = importlib.import_module(f".{name}", __package__)
     gc.freeze()

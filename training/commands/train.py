@@ -8,11 +8,11 @@ from typing import NoReturn
 from ...common.errors import UsageError
 from ..config.plan import make_plan
 from ..config.request import key_of, read_request
-from ..interface import fulfil
+from ..interface import run_request
 from ..monitor.console import Console
 from ..monitor.signals import Stop
 from ..saving.run_folder import settings_text
-from .spelling import command
+from .command_line import command
 
 
 class _Flags(argparse.ArgumentParser):
@@ -46,7 +46,7 @@ def train(arguments: Sequence[str]) -> int:
     if flags.cfg:
         print(settings_text(make_plan(request).settings), end="")
         return 0
-    stopped_by = fulfil(request, command("train", *arguments), Console(), Stop()).signal
+    stopped_by = run_request(request, command("train", *arguments), Console(), Stop()).signal
     return 0 if stopped_by is None else 128 + stopped_by
 
 

@@ -74,15 +74,15 @@ def read_request(arguments: Sequence[str], sweeping: bool = False) -> Request:
     literal, words = split(arguments, LITERAL)
     changes = [read_change(word) for word in words if not is_hydras(word)]
     request = Request(changes=changes, hydra=[word for word in words if is_hydras(word)])
-    return _above_its_file(request, literal, sweeping)
+    return _merge_with_file(request, literal, sweeping)
 
 
 def python_request(settings: Mapping[str, Any]) -> Request:
     """From a dict whose keys are dotted, nested, or both."""
-    return _above_its_file(*_from_mapping(_as_plain(settings)), sweeping=False)
+    return _merge_with_file(*_from_mapping(_as_plain(settings)), sweeping=False)
 
 
-def _above_its_file(top: Request, literal: dict[str, str | None], sweeping: bool) -> Request:
+def _merge_with_file(top: Request, literal: dict[str, str | None], sweeping: bool) -> Request:
     name, request = literal.pop("config", None), Request()
     if name is not None:
         found = read_config(as_path(name))
@@ -94,8 +94,8 @@ def _above_its_file(top: Request, literal: dict[str, str | None], sweeping: bool
                 raise UsageError(f"config={name} names another file. Put the settings in one")
             if own.keys() >= {"hydra.run.dir", "hydra.sweep.dir"}:  # One file for both uses.
                 del own["hydra.run.dir" if sweeping else "hydra.sweep.dir"]
-            _sort_in(request, own)
-    _sort_in(request, literal)
+            _add_literals(request, own)
+    _add_literals(request, literal)
     changes = request.changes + top.changes
     request.search = [change for change in changes if change.path[0] == "search"]
     request.changes = [change for change in changes if change.path[0] != "search"]
@@ -122,7 +122,7 @@ def _above_its_file(top: Request, literal: dict[str, str | None], sweeping: bool
     return request
 
 
-def _sort_in(request: Request, literal: dict[str, str | None]) -> None:
+def _add_literals(request: Request, literal: dict[str, str | None]) -> None:
     outs = {key: literal[key] for key in OUT_KEYS if key in literal}
     if len(set(outs.values())) > 1:
         raise UsageError(f"{' and '.join(outs)} mean the same: give just one")

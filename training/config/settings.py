@@ -8,17 +8,15 @@ from pydantic import BaseModel, BeforeValidator, Field, ValidationError
 from torch.nn import Module
 
 from ...agents import Agent, AgentOptions
-from ...agents.options import Amount, Checked, Count, Positive, Share, Whole
+from ...agents.options import Amount, Checked, Count, Number, Positive, Share, Whole
 from ...common.errors import UsageError, blaming
 from ...common.state import check_leaf, map_leaves
-from ...memory import Retention, Sampler
-from ...memory.toolkit import MAIN, NAME, Storage
+from ...memory import Retention, Sampler, Storage
+from ...memory.toolkit import MAIN, NAME
 from .imports import find_class, search_in
 from .upgrade import ADDED
 
 Section = dict[str, Any]
-Number = Annotated[float, BeforeValidator(lambda x: str(x) if isinstance(x, bool) else x)]
-"""Of either sign. Neither true nor false is one."""
 M = TypeVar("M", bound=BaseModel)
 
 MODEL, LOADED = "model", "loaded"

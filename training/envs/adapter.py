@@ -11,7 +11,7 @@ from gymnasium.spaces import Discrete
 
 from ...common.errors import RunError, blaming
 from ...memory.toolkit import FLOAT32_MAX
-from .first_look import FirstLook
+from .early_warnings import EarlyWarnings
 from .info import Info, read_info, read_numbers
 from .making import check_reset
 from .masks import MASKABLE, has_own_mask, mask_size, offered_mask
@@ -51,7 +51,7 @@ class Adapter:
         self._tap = RewardTap(found.of_rewards[-1]) if found.of_rewards else None
         self._discrete = isinstance(getattr(env, "action_space", None), Discrete)
         self.takes_masks = isinstance(getattr(env, "action_space", None), MASKABLE)
-        self._first_look = FirstLook(self.form.raw_space, self.form.flattens)
+        self._warnings = EarlyWarnings(self.form.raw_space, self.form.flattens)
         self._asks_for_mask, self._always_extra = False, True
 
     def offers_masks(self) -> bool:
@@ -66,7 +66,7 @@ class Adapter:
 
     def use_masks(self, offered: bool) -> None:
         """From now on, if they are `offered`, each observation comes with its mask."""
-        self._first_look.expects_no_mask = not offered
+        self._warnings.expects_no_mask = not offered
         if offered and not self.form.mask_size:
             size = mask_size(self.env.action_space)
             self.form = Form(self.form.raw_space, self.form.flattens, size)
@@ -128,9 +128,8 @@ class Adapter:
             raise RunError(f"from the environment, {error}{way_out}") from error
 
     def _extra(self, raw: Any, reward: float, ended: bool, kept: Sequence[str]) -> Extra:
-        look = self._first_look
-        notes = look.add(raw, self.info) if look.steps_left else []
-        self._always_extra = bool(look.steps_left or self.normalizers)
+        notes = self._warnings.add(raw, self.info) if self._warnings.steps_left else []
+        self._always_extra = bool(self._warnings.steps_left or self.normalizers)
         self.normalizers.settle()
         return Extra(
             reward if self._tap is None else self._tap.take(),

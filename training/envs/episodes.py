@@ -58,7 +58,7 @@ class Episodes:
         kind = ProcessWorkers if settings.subprocesses else LocalWorkers
         self.workers = kind(self.variants, modes)
         self.current: list[Episode] = []
-        self._unscales = bool(settings.agent.get("normalize_reward"))
+        self._undoes_reward_scale = bool(settings.agent.get("normalize_reward"))
         self.kept = settings.memory.hindsight.info if settings.memory.hindsight else []
         self.extras: list[Info | None] = [None] * self.count
         """The numbers named in `kept`, from the info of each environment's last step."""
@@ -80,7 +80,7 @@ class Episodes:
 
     def reward_unit(self, statistics: Statistics | None) -> float:
         """An agent that normalizes rewards itself gets them without `NormalizeReward`'s scale."""
-        return reward_unit(statistics) if self._unscales else 1.0
+        return reward_unit(statistics) if self._undoes_reward_scale else 1.0
 
     def start(self) -> None:
         self.current = self._begin(dict.fromkeys(range(self.count), (0, self.first_statistics)))
@@ -89,8 +89,8 @@ class Episodes:
         """Each environment's step, and the episodes that ended. If one raises, nothing changes."""
         self.unplayed = actions
         outcomes = self._play(actions)
-        ended = {i: self.current[i] for i, out in enumerate(outcomes) if out[2] or out[3]}
-        fresh = self._follow(ended, outcomes) if ended else []
+        ended = {i: self.current[i] for i, x in enumerate(outcomes) if x.terminated or x.truncated}
+        fresh = self._begin_next(ended, outcomes) if ended else []
         self.unplayed = None
 
         steps = []
@@ -116,7 +116,7 @@ class Episodes:
 
     def cut(self) -> None:
         """Leave the episodes in progress, whose environments were used for something else."""
-        self.current = self._follow(dict(enumerate(self.current)))
+        self.current = self._begin_next(dict(enumerate(self.current)))
         self.unplayed = None
 
     def describe(self, stream: int, episode: Episode) -> dict[str, Any]:
@@ -172,14 +172,14 @@ class Episodes:
         }
         for i in reached.keys() - lost.keys():
             self.current[i].obs = reached[i][0]  # With its structure, which was not saved.
-        for i, episode in zip(lost, self._follow(lost), strict=True):
+        for i, episode in zip(lost, self._begin_next(lost), strict=True):
             self.current[i], self.unplayed = episode, None
         return list(lost)
 
     def close(self) -> None:
         self.workers.close()
 
-    def _follow(self, old: dict[int, Episode], last: Sequence[Outcome] = ()) -> list[Episode]:
+    def _begin_next(self, old: dict[int, Episode], last: Sequence[Outcome] = ()) -> list[Episode]:
         """Begin the episodes after these, whose `last` steps have not been counted yet."""
         latest = {i: last[i].extra if last else None for i in old}
         return self._begin({i: (e.number + 1, (latest[i] or e).statistics) for i, e in old.items()})

@@ -32,8 +32,7 @@ def canonical_id(name: str) -> str:
     raise UsageError(
         f"env={name} is unknown.{suggest(name, [*gym.registry])} Give a Gymnasium id, "
         f"package:Id-v0 if a package registers it, your own module:Class or module:function, or a "
-        f"preset: "
-        f"{', '.join(catalog.names('env'))}"
+        f"preset: {', '.join(catalog.names('env'))}"
     )
 
 
@@ -47,7 +46,7 @@ def make_env(settings: "EnvSettings", render_mode: str | None = None) -> gym.Env
         env = _construct(settings.id, kwargs, settings.time_limit)
         on_failure.callback(env.close)
         if _is_users(settings.id):
-            _mend_habits(env.unwrapped)
+            _tolerate_habits(env.unwrapped)
         for wrapper in wrappers:
             env = wrap(env, wrapper)
         for kind in ("observation_space", "action_space"):
@@ -142,7 +141,7 @@ def _construct(env_id: str, kwargs: dict[str, Any], limit: int | None) -> gym.En
         raise UsageError(f"env.kwargs: {name} fails on {kwargs} with {error!r}") from error
 
 
-def _mend_habits(env: gym.Env[Any, Any]) -> None:
+def _tolerate_habits(env: gym.Env[Any, Any]) -> None:
     """Meet the habits of home-made environments here, before some wrapper trips over them."""
     reset, step = env.reset, env.step
     accepted = inspect.signature(reset).parameters

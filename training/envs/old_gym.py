@@ -43,8 +43,7 @@ def naming_old_gym(name: str) -> Iterator[None]:
             raise refusal(name) from error
         raise
     except TypeError as error:
-        if "Gym is incompatible" in str(error) or "<class 'gym." in str(
-            error
-        ):  # Gymnasium's own refusal of a registered class.
+        # Gymnasium's own refusal of a registered class.
+        if "Gym is incompatible" in str(error) or "<class 'gym." in str(error):
             raise refusal(name) from error
         raise

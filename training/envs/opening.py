@@ -24,7 +24,7 @@ def open_environments(settings: Settings, stack: contextlib.ExitStack) -> Opened
         episodes = stack.enter_context(contextlib.closing(kind(settings)))
         assert isinstance(episodes.workers, LocalWorkers)
         own = dict(zip(variants, episodes.workers.switches[0].adapters, strict=True))
-        return _prepare(episodes, own, _agree(settings, own))
+        return _prepare(episodes, own, _check_alike(settings, own))
 
     with contextlib.ExitStack() as briefly:
         keeper = stack if options.episodes else briefly
@@ -32,7 +32,7 @@ def open_environments(settings: Settings, stack: contextlib.ExitStack) -> Opened
             name: keeper.enter_context(contextlib.closing(open_adapter(variant)))
             for name, variant in variants.items()
         }
-        masked = _agree(settings, own)
+        masked = _check_alike(settings, own)
     advice = "If there can be only one, add eval.share_env=true"
     try:
         episodes = stack.enter_context(contextlib.closing(kind(settings)))
@@ -48,7 +48,7 @@ def open_environments(settings: Settings, stack: contextlib.ExitStack) -> Opened
     return _prepare(episodes, own, masked)
 
 
-def _agree(settings: Settings, envs: dict[str, Adapter]) -> bool | None:
+def _check_alike(settings: Settings, envs: dict[str, Adapter]) -> bool | None:
     """Whether masks are offered, if the settings ask. Domains that differ are refused."""
     (first_name, first), *others = envs.items()
     for name, env in others:

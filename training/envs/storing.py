@@ -71,7 +71,7 @@ class Form:
 
     def conversions(self, mask_size: int) -> list[tuple[Space[Any], Callable[[Any], Any]]]:
         """Each form that another run may have stored, with the way from a batch of it to this."""
-        forms = (Form(self.raw_space, flat, size) for size in {0, mask_size} for flat in _BOTH)
+        forms = (Form(self.raw_space, flat, n) for n in {0, mask_size} for flat in (False, True))
         return [(form.space, partial(self._convert, form)) for form in forms]
 
     def state(self) -> State:
@@ -88,6 +88,3 @@ class Form:
 
     def _convert(self, other: "Form", batch: Any) -> Any:
         return self.join(*other.split(batch))
-
-
-_BOTH = (False, True)

@@ -34,7 +34,7 @@ def open_adapter(settings: Any, render_mode: str | None = None) -> Adapter:
     return adapter
 
 
-class Switch:
+class DomainSwitch:
     """An environment for each domain, of which the one that was last reset is stepped."""
 
     def __init__(self, variants: Sequence[Any], render_mode: str | None) -> None:
@@ -58,9 +58,9 @@ class Switch:
 
 class LocalWorkers:
     def __init__(self, variants: Sequence[Any], render_modes: Sequence[str | None]) -> None:
-        self.switches: list[Switch] = []
+        self.switches: list[DomainSwitch] = []
         try:
-            self.switches.extend(Switch(variants, mode) for mode in render_modes)
+            self.switches.extend(DomainSwitch(variants, mode) for mode in render_modes)
         except BaseException:
             self.close()
             raise

@@ -9,7 +9,7 @@ from typing import Any
 
 from ...common.disk import PARTIAL
 from ...common.errors import writing
-from .spreadsheet import ENCODING, inert
+from .spreadsheet import ENCODING, as_literal
 
 NAME = "episodes.csv"
 MAX_COLUMNS = 200
@@ -27,16 +27,16 @@ class EpisodeTable:
         self.is_full = False
         """Whether a column has been left out for want of room."""
 
-        def is_past(row: Row) -> bool:
+        def is_kept(row: Row) -> bool:
             return str(row.get("step")).isdecimal() and int(row["step"]) <= step
 
         if self.path.exists() and not self._header().startswith(",".join(_FIRST)):
             self.path.replace(self.path.with_stem(f"episodes_until_{step}"))  # Someone's edit.
         self.columns, self.count = dict.fromkeys(_FIRST), 0
-        for row in filter(is_past, self._rows()):
+        for row in filter(is_kept, self._rows()):
             self.count += 1
             self.columns |= dict.fromkeys(key for key, cell in row.items() if key and cell)
-        self._rewrite(is_past)
+        self._rewrite(is_kept)
 
     @writing()
     def add(self, row: Row) -> Row:
@@ -50,7 +50,7 @@ class EpisodeTable:
                 self.file.close()
                 self._rewrite(lambda _: True)
             row = {key: cell for key, cell in row.items() if key in self.columns}
-        self._writer.writerow([inert(row.get(key)) for key in self.columns])
+        self._writer.writerow([as_literal(row.get(key)) for key in self.columns])
         self.count += 1
         return row
 

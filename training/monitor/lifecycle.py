@@ -1,4 +1,4 @@
-"""A run from its plan to its summary: taking it up, opening its folder, and concluding it."""
+"""A run from its plan to its summary: its start or resumption, its folder, and its end."""
 
 import contextlib
 import statistics
@@ -10,23 +10,20 @@ from signal import Signals
 from typing import NamedTuple
 
 from ...common.errors import RunError, UsageError, writing
-from ...memory import CompressedStorage, Fifo
 from ...memory.toolkit import list_checkpoints, read_newest
-from ..commands.spelling import command
+from ..commands.command_line import command
 from ..config.plan import Plan
 from ..config.settings import Settings, flatten
 from ..envs.supplied import FROM_PYTHON
 from ..replay.loading import load_buffer
 from ..run import Run
 from ..saving import run_folder
-from ..saving.checkpoints import load_checkpoint, tidy
+from ..saving.checkpoints import clear_leftovers, load_checkpoint
 from ..saving.loading_agent import load_agent
-from .agent_notes import agent_notes
-from .console import Console, format_bytes
-from .env_notes import env_notes
+from .console import Console
+from .introduction import introduce, warn_of_long_work
 from .signals import Interrupted, Stop, interruptible
 from .supervisor import Callback, Supervisor
-from .waiting import warn_of_ages
 
 _LIBRARIES = ("gymnasium", "torch", "numpy", "numba", "hydra-core")
 
@@ -47,21 +44,26 @@ def carry_out(
         stack.enter_context(console.announcing_compilation())
         if plan.folder and run_folder.is_finished(plan.folder, plan.settings):
             summary = run_folder.read_summary(plan.folder)
-            more = _to_go_on(plan.settings, plan.folder, summary["steps"], summary["eval_return"])
+            more = _resume_command(
+                plan.settings, plan.folder, summary["steps"], summary["eval_return"]
+            )
             where = f"at step {summary['steps']:,}"
             console.say(f"{plan.folder} has already finished, {where}. To go on: {more}")
             return Ending(plan.folder)
         run = stack.enter_context(contextlib.closing(Run(plan.settings)))
-        warn_of_ages(run, console.say)
-        resumed = _take_up(run, plan, console)
+        warn_of_long_work(run, console.say)
+        resumed = _start_or_resume(run, plan, console)
 
         stack.enter_context(stop.listening())
         stack.callback(_close, run)  # While it listens, since a frozen environment may not close.
         folder = _open_folder(run, plan, typed, console, stack)
-        _introduce(run, folder, console)
+        introduce(run, folder, console)
+        run.agent.torch_engine.on_fallback = lambda why: console.say_once(
+            "engine", f"From step {run.progress.step:,}, some of the work runs on torch: {why}."
+        )
         saved_at = run.progress.step if list_checkpoints(folder) else None
         supervisor = Supervisor(run, folder, console, saved_at)
-        resume = _to_go_on(run.settings, folder)
+        resume = _resume_command(run.settings, folder)
 
         def save_and_leave() -> None:
             supervisor.save()
@@ -81,13 +83,15 @@ def carry_out(
             message = f"at step {step:,}, {error}."
             console.note(message)
             run_folder.note_failure(folder, message)
-            raise RunError(message + _what_remains(supervisor)) from error
+            raise RunError(message + _intact_checkpoint(supervisor)) from error
         except SystemExit as error:  # As an environment does when its window is closed.
-            raise RunError(f"the environment called exit.{_what_remains(supervisor)}") from error
+            raise RunError(
+                f"the environment called exit.{_intact_checkpoint(supervisor)}"
+            ) from error
         except Exception as error:
             console.note(f"Stopped by {error!r}")
             run_folder.note_failure(folder, repr(error))
-            error.add_note(f"{_what_remains(supervisor)} To go on: {resume}".strip())
+            error.add_note(f"{_intact_checkpoint(supervisor)} To go on: {resume}".strip())
             raise
         finally:
             stop.rescue = None
@@ -104,7 +108,7 @@ def _close(run: Run) -> None:
 
 
 @interruptible
-def _take_up(run: Run, plan: Plan, console: Console) -> bool:
+def _start_or_resume(run: Run, plan: Plan, console: Console) -> bool:
     """Bring a new `run` to where it starts. Returns whether that is a checkpoint."""
     if plan.folder is not None and list_checkpoints(plan.folder):
         found = read_newest(plan.folder, lambda path: load_checkpoint(run, path), console.say)
@@ -152,7 +156,7 @@ def _open_folder(
         f"$ {typed}",
         f"{time.strftime('%Y-%m-%d %H:%M:%S')}, Python {sys.version.split()[0]}, {versions}",
     )
-    tidy(folder, run.progress.step, console.say)
+    clear_leftovers(folder, run.progress.step, console.say)
     lost = run.board.open(folder, run.progress.step, dict(flatten(run.settings.model_dump())))
     if lost and list_checkpoints(folder):  # A branch leaves its earlier curves in the other run.
         console.say(
@@ -161,49 +165,6 @@ def _open_folder(
         )
     stack.callback(run.board.close)
     return folder
-
-
-def _introduce(run: Run, folder: Path, console: Console) -> None:
-    settings, named, choices = run.settings, run.memories.named, run.settings.choices
-    copies = f" × {settings.num_envs}" if settings.num_envs > 1 else ""
-    parts = ", ".join(choices[f"memory/{part}"] for part in ("storage", "sampler", "retention"))
-    sizes = [f"{m.capacity:,}{f' in {name}' * (len(named) > 1)}" for name, m in named.items()]
-    ram = f"room for {', '.join(sizes)}; {format_bytes(run.memory.nbytes)} of RAM"
-    storage = next(iter(named.values())).storage
-    if isinstance(storage, CompressedStorage):
-        small = "; these observations are too small to compress"
-        ram += ", and the compressed frames as they come" if storage.compresses else small
-    reason = f" ({run.why_not_fused})" if run.why_not_fused else ""
-    console.say(f"environment  {settings.env.id}{copies}, seed {settings.seed}")
-    if variants := ", ".join(settings.domains.variants):
-        every = settings.domains.every
-        console.say(f"domains      {variants}; {f'{every:,} steps each' if every else 'together'}")
-    options, layers = run.agent.options, f"layers {run.agent.options.hidden}"
-    if options.network:
-        layers = f"network {options.network} (in place of agent.hidden and agent.layer_norm)"
-    console.say(f"agent        {choices['agent']}, {layers}")
-    console.say(f"memory       {choices['memory']} ({parts}): {ram}")
-    console.say(f"engine       {run.agent.engine} on {settings.device}{reason}")
-    console.say(f"folder       {folder}")
-    for note in agent_notes(run):
-        console.say(f"Note: {note}")
-    run.agent.torch_engine.on_fallback = lambda why: console.say_once(
-        "engine", f"From step {run.progress.step:,}, some of the work runs on torch: {why}."
-    )
-    if settings.env.id.endswith(FROM_PYTHON):
-        console.say(
-            "Note: this environment cannot be imported by name. To resume or evaluate the run, "
-            "pass it again from Python."
-        )
-    for note in env_notes(run):
-        console.say(f"Note: {note}")
-    arrivals = settings.steps + (0 if settings.load_buffer_share else run.progress.preloaded)
-    memory = next(iter(run.memories.own.values()))
-    if type(memory.retention) is not Fifo and arrivals <= memory.capacity:
-        console.say(
-            f"Note: this memory will never forget anything in {settings.steps:,} steps, so its "
-            f"retention rule has no effect. Try memory.capacity={max(1, arrivals // 4)}."
-        )
 
 
 def _conclude(run: Run, folder: Path, reason: str, console: Console) -> None:
@@ -244,10 +205,12 @@ def _conclude(run: Run, folder: Path, reason: str, console: Console) -> None:
         console.say(f"  evaluate  evaluate({str(folder)!r}, env=env)")
     else:
         console.say(f"  evaluate  {command('evaluate', f'run={folder}')}")
-    console.say(f"  resume    {_to_go_on(settings, folder, progress.step, mean)}")
+    console.say(f"  resume    {_resume_command(settings, folder, progress.step, mean)}")
 
 
-def _to_go_on(settings: Settings, folder: Path, step: int = 0, score: float | None = None) -> str:
+def _resume_command(
+    settings: Settings, folder: Path, step: int = 0, score: float | None = None
+) -> str:
     """The command that trains on from `step`, past whichever end the run has reached."""
     keys: dict[str, object] = {"resume": str(folder)}
     if step >= settings.steps:
@@ -259,6 +222,6 @@ def _to_go_on(settings: Settings, folder: Path, step: int = 0, score: float | No
     return command("train", *(f"{key}={'null' if x is None else x}" for key, x in keys.items()))
 
 
-def _what_remains(supervisor: Supervisor) -> str:
+def _intact_checkpoint(supervisor: Supervisor) -> str:
     step = supervisor.saved_at
     return "" if step is None else f" The checkpoint of step {step:,} is intact."

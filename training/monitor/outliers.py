@@ -15,7 +15,7 @@ _MOST = 0.8
 _RARE = 1 / 500
 
 
-def drowned_readings(encoder: Encoder, obs: Any) -> Iterator[tuple[str, str]]:
+def outlying_readings(encoder: Encoder, obs: Any) -> Iterator[tuple[str, str]]:
     """Those whose values nearly all lie close together, and otherwise only far away."""
     for vector in encoder.vectors:
         if vector.readings is None:
@@ -40,7 +40,7 @@ def drowned_readings(encoder: Encoder, obs: Any) -> Iterator[tuple[str, str]]:
             yield "readings", words
 
 
-def drowned_rewards(
+def outlying_rewards(
     rewards: np.ndarray, ends: np.ndarray, scale: float
 ) -> Iterator[tuple[str, str]]:
     """`scale` is what the agent divides them by. A prize at an episode's end is no outlier."""

@@ -18,7 +18,7 @@ STOP_SIGNALS = [s for s in signal.Signals if s.name in ("SIGINT", "SIGTERM", "SI
 GRACE = 4.0
 """Seconds that a step gets to end after a signal, and then to heed the interruption."""
 _INTERRUPTIBLE: set[CodeType] = set()
-_PUT_BACK: list[Callable[[], None]] = []
+_RESTORERS: list[Callable[[], None]] = []
 
 
 class Interrupted(BaseException):
@@ -56,32 +56,32 @@ class Stop:
             yield  # Only the main thread gets signals.
             return
         # Python runs a handler only between bytecodes, but writes to this socket at once.
-        bell, ear = socket.socketpair()
-        bell.setblocking(False)
+        sender, receiver = socket.socketpair()
+        sender.setblocking(False)
         done = threading.Event()
-        watchdog = threading.Thread(target=self._watch, args=(ear, done), daemon=True)
+        watchdog = threading.Thread(target=self._watch, args=(receiver, done), daemon=True)
         watchdog.start()
-        usual_bell = signal.set_wakeup_fd(bell.fileno(), warn_on_full_buffer=False)
+        usual_sender = signal.set_wakeup_fd(sender.fileno(), warn_on_full_buffer=False)
         usual = {number: signal.signal(number, self._note) for number in STOP_SIGNALS}
 
         def put_back() -> None:
-            signal.set_wakeup_fd(usual_bell)
+            signal.set_wakeup_fd(usual_sender)
             for number, handler in usual.items():
                 signal.signal(number, signal.SIG_DFL if handler is None else handler)
 
-        _PUT_BACK.append(put_back)
+        _RESTORERS.append(put_back)
         self._listening = True
-        with bell, ear:
+        with sender, receiver:
             try:
                 yield
             finally:
                 self._listening = False
                 done.set()
-                ear.shutdown(socket.SHUT_RD)
+                receiver.shutdown(socket.SHUT_RD)
                 try:
                     watchdog.join()
                 finally:
-                    _PUT_BACK.pop()()
+                    _RESTORERS.pop()()
 
     def _note(self, number: int, frame: FrameType | None) -> None:
         with self._rescuing:  # The run must stand still while the watchdog saves it.
@@ -96,8 +96,8 @@ class Stop:
         if insists:
             raise KeyboardInterrupt
 
-    def _watch(self, ear: socket.socket, done: threading.Event) -> None:
-        while (heard := ear.recv(1)) and heard[0] not in STOP_SIGNALS:
+    def _watch(self, receiver: socket.socket, done: threading.Event) -> None:
+        while (heard := receiver.recv(1)) and heard[0] not in STOP_SIGNALS:
             pass
         call, since = None, 0.0
         while heard and not done.wait(GRACE / 20):
@@ -105,14 +105,14 @@ class Stop:
                 call, since = present, time.monotonic()
             elif call is not None and time.monotonic() > since + GRACE:
                 self.signal, self._overdue = self.signal or signal.Signals(heard[0]), call
-                _nudge()
+                _wake_main_thread()
                 if time.monotonic() > since + 2 * GRACE:
                     self._abandon(self.signal)
 
     def _abandon(self, number: int) -> None:
         """The main thread is in compiled code, or in a loop that swallows every exception."""
         with self._rescuing:
-            _nudge()  # It now runs no further.
+            _wake_main_thread()  # Its handler waits for the lock, so it runs no further.
             time.sleep(0.1)
             if _interruptible_call(_main_frame()) is None:
                 return
@@ -135,15 +135,15 @@ def _main_frame() -> FrameType | None:
     return sys._current_frames().get(threading.main_thread().ident or 0)
 
 
-def _nudge() -> None:
+def _wake_main_thread() -> None:
     """Make the main thread run its handler, even out of a sleep or a read."""
     signal.pthread_kill(threading.main_thread().ident or 0, signal.SIGUSR1)
 
 
 def _leave_to_parent() -> None:
     """A signal to a process that an environment has forked is not meant for the run."""
-    while _PUT_BACK:
-        _PUT_BACK.pop()()
+    while _RESTORERS:
+        _RESTORERS.pop()()
 
 
 if os.name == "posix":

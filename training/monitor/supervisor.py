@@ -19,9 +19,9 @@ from ..saving.policy_file import BEST, policy_state, save_policy
 from ..saving.trained_policy import TrainedPolicy
 from .console import Console
 from .episode_table import MAX_COLUMNS
+from .evaluation_progress import PAUSE_SECONDS, EvaluationProgress
 from .signals import Interrupted, Stop, interruptible
 from .symptoms import symptoms
-from .waiting import PAUSE_SECONDS, Playing
 
 
 @dataclass(frozen=True)
@@ -46,6 +46,7 @@ class Supervisor:
         self._saved_time = time.monotonic()
         self.best = best_score(folder, run.progress, saved_at is not None, console.say)
         self._recent_return, self._examined_at = "-", run.progress.step
+        self._limits = Limits(run.settings.eval.max_steps, run.settings.eval.time_limit)
         self._clock = run.progress.step, run.progress.seconds["train"]
 
     def finish(self, stop: Stop, callback: Callback | None = None) -> str | None:
@@ -73,7 +74,7 @@ class Supervisor:
                 reason = "steps" if done else None
                 if options.episodes and self._due(progress.evaluated_at, options.every, done):
                     self._evaluate(stop, done)
-                    if callback is not None and self._ask(callback):
+                    if callback is not None and self._call_back(callback):
                         reason = "callback"
                 else:
                     self._save_if_due(stop, done)
@@ -157,7 +158,7 @@ class Supervisor:
             for topic, words in symptoms(self.run):
                 self.console.say_once(f"{topic} {ending}", f"Warning at step {step:,}: {words}.")
 
-    def _ask(self, callback: Callback) -> bool:
+    def _call_back(self, callback: Callback) -> bool:
         """Whether the caller wants to stop. The run is saved if the caller's code raises."""
         run, step, score = self.run, self.run.progress.step, self.run.progress.eval_curve[-1]
         state = policy_state(run.agent.policy, run.policy_inputs(), step, score)
@@ -199,9 +200,8 @@ class Supervisor:
     def _play(self, stop: Stop) -> dict[str, list[Played]]:
         run, options, step = self.run, self.run.settings.eval, self.run.progress.step
         total = options.episodes * len(run.eval_envs)
-        playing = Playing(total, lambda status: self.console.show(step, status))
-
-        frozen, limits = run.episodes.statistics, Limits(options.max_steps, options.time_limit)
+        playing = EvaluationProgress(total, lambda status: self.console.show(step, status))
+        frozen = run.episodes.statistics
 
         def watch() -> None:
             if stop.signal is not None:
@@ -213,15 +213,14 @@ class Supervisor:
                 yield derive(run.settings.seed, Use.VALIDATION_EPISODE, i)
 
         return {
-            name: list(play(run.agent.policy, env, frozen, seeds(), limits, watch))
+            name: list(play(run.agent.policy, env, frozen, seeds(), self._limits, watch))
             for name, env in run.eval_envs.items()
         }
 
     def _record(self, played: dict[str, list[Played]]) -> None:
         run, progress = self.run, self.run.progress
         episodes = [episode for each in played.values() for episode in each]
-        limits = Limits(run.settings.eval.max_steps, run.settings.eval.time_limit)
-        if cuts := limits.describe_cuts(episodes, "eval."):
+        if cuts := self._limits.describe_cuts(episodes, "eval."):
             self.console.say_once("cut", cuts)
         progress.eval_returns = [episode.total for episode in episodes]
         score = statistics.fmean(progress.eval_returns)

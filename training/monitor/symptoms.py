@@ -8,7 +8,7 @@ from gymnasium.spaces import Dict
 from ...memory import Memory
 from ...memory.toolkit import read_transitions
 from ..run import Run
-from .outliers import drowned_readings, drowned_rewards
+from .outliers import outlying_readings, outlying_rewards
 from .progress import Progress
 
 _STATES = 128
@@ -33,8 +33,8 @@ def symptoms(run: Run) -> Iterator[tuple[str, str]]:
     elif rewards.any() and not relabels:
         yield from _impossible_values(run, run.agent.value(obs), rewards, ends)
     if run.agent.options.normalize_reward and not relabels:
-        yield from drowned_rewards(rewards, ends, run.agent.reward_statistics.scale)
-    yield from drowned_readings(run.agent.policy.encode, obs)
+        yield from outlying_rewards(rewards, ends, run.agent.reward_statistics.scale)
+    yield from outlying_readings(run.agent.policy.encode, obs)
     if run.agent.policy.choices is None:
         yield from _stuck_actions(run, run.agent.policy(obs))
     yield from _collapse(run.progress)
@@ -79,9 +79,8 @@ def _stuck_actions(run: Run, actions: np.ndarray) -> Iterator[tuple[str, str]]:
     unit = run.agent.policy.scale.to_unit(actions)
     stuck = np.flatnonzero((unit > 0.98).all(axis=0) | (unit < -0.98).all(axis=0))
     if len(stuck):
-        cure = "a lower agent.actor_lr" + ", or agent=sac" * (
-            run.settings.choices["agent"] != "sac"
-        )
+        is_sac = run.settings.choices["agent"] == "sac"
+        cure = "a lower agent.actor_lr" if is_sac else "a lower agent.actor_lr, or agent=sac"
         which = "the action" if unit.shape[1] == 1 else f"action {', '.join(map(str, stuck))}"
         where = f"{which} is stuck at a bound, whatever the observation"
         yield "actions", f"{where}. Unless that is the best policy, try {cure}"

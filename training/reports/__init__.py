@@ -1,1 +1,1 @@
-"""What `evaluate.py` says about a sweep or a buffer."""
+"""What `evaluate.py` says about a policy, a sweep or a buffer."""

@@ -21,7 +21,6 @@ from ...memory.toolkit import (
 from ..monitor.console import Console
 from ..saving import run_folder
 from .figures import draw_histograms
-from .place import writable
 
 _Description = tuple[dict[str, Any], dict[str, np.ndarray]]
 """Figures, and the values that are drawn."""
@@ -40,7 +39,7 @@ def describe_buffer(path: Path, name: str | None, console: Console) -> dict[str,
     # A saved memory's folder may hold nothing else, or it could not be saved to again.
     whole_run = run_folder.is_run(path) or run_folder.is_checkpoint(path)
     stem = path / "buffer" if whole_run else Path(f"{path.resolve()}_buffer")
-    stem = writable(stem.parent, console) / stem.name
+    stem = run_folder.writable(stem.parent, console.say) / stem.name
     report = {member: figures for member, (figures, _) in found.items()}
     run_folder.write_json(Path(f"{stem}.json"), report)
     if drawn := {member: values for member, (_, values) in found.items() if values}:

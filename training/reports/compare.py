@@ -15,7 +15,6 @@ from ..saving import run_folder
 from .estimates import Estimate
 from .figures import draw_curves
 from .groups import arrange
-from .place import writable
 from .results import read_results
 from .rows import MEASURES, Row, make_rows
 
@@ -58,7 +57,7 @@ def compare(
     groups = [_plain(dataclasses.asdict(row)) for row in rows]
     report = {"target": target, "groups": groups, "left_out": left_out, "stopped_early": early}
     report["without_baseline"] = list(lacking)
-    folder = writable(folder, console)
+    folder = run_folder.writable(folder, console.say)
     run_folder.write_json(folder / "comparison.json", report)
     with writing():
         write_file(folder / "comparison.csv", _csv(rows, left_out))

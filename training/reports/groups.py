@@ -9,8 +9,8 @@ from typing import TypeVar
 
 from ...common.errors import UsageError
 from ..config import catalog
-from .labels import PART_KEYS, Flat, departures, matches, spell, telling_keys, words
-from .results import Result
+from .labels import PART_KEYS, Flat, departures, distinguishing_keys, matches, spell, words
+from .results import FinishedRun
 
 T = TypeVar("T")
 
@@ -23,7 +23,7 @@ _MEMORY_KIND = ("choices.memory", *PART_KEYS)
 
 @dataclass(frozen=True, eq=False)
 class Group:
-    runs: list[Result]
+    runs: list[FinishedRun]
     words: dict[str, str]
     """The settings that set it apart from the others of its task."""
 
@@ -43,7 +43,7 @@ class Panel:
     """Whether the user named a baseline that this task does not have."""
 
 
-def arrange(results: list[Result], baseline: str | None) -> list[Panel]:
+def arrange(results: list[FinishedRun], baseline: str | None) -> list[Panel]:
     kinds = _split(results, lambda result: tuple(sorted(result.settings.items())))
     tasks = [*map(_groups, _split(kinds, lambda runs: _part(runs[0].settings, _TASK)))]
     named = [_named(groups, baseline) if baseline else [] for groups in tasks]
@@ -51,7 +51,7 @@ def arrange(results: list[Result], baseline: str | None) -> list[Panel]:
         known = {f"{k}={v}" for groups in tasks for group in groups for k, v in group.words.items()}
         raise UsageError(f"baseline={baseline} fits no group. Use: {', '.join(sorted(known))}")
     among = ("choices.env", "choices.domains", *_TASK)
-    task_keys = telling_keys([groups[0].settings for groups in tasks], among=among)
+    task_keys = distinguishing_keys([groups[0].settings for groups in tasks], among=among)
     panels = []
     for groups, chosen in zip(tasks, named, strict=True):
         nearest = functools.partial(_nearest, bases=chosen or _default_baselines(groups))
@@ -67,9 +67,9 @@ def arrange(results: list[Result], baseline: str | None) -> list[Panel]:
     return sorted(panels, key=lambda panel: _natural(panel.title))
 
 
-def _groups(task: list[list[Result]]) -> list[Group]:
+def _groups(task: list[list[FinishedRun]]) -> list[Group]:
     settings = [runs[0].settings for runs in task]
-    keys = telling_keys(settings, given=set().union(*map(departures, settings)))
+    keys = distinguishing_keys(settings, given=set().union(*map(departures, settings)))
     groups = (Group(sorted(x, key=lambda run: run.seed), words(x[0].settings, keys)) for x in task)
     return sorted(groups, key=lambda group: _natural(" ".join(group.words.values())))
 
@@ -97,13 +97,13 @@ def _named(groups: list[Group], baseline: str) -> list[Group]:
 
 def _default_baselines(groups: list[Group]) -> list[Group]:
     """The plainest group, or where memories are compared, all those with its kind of memory."""
-    plainest = min(groups, key=_fanciness)
+    plainest = min(groups, key=_distance_from_plain)
     kind = _part(plainest.settings, _MEMORY_KIND)
     alike = [group for group in groups if _part(group.settings, _MEMORY_KIND) == kind]
     return [plainest] if len(alike) == len(groups) else alike
 
 
-def _fanciness(group: Group) -> tuple[int, ...]:
+def _distance_from_plain(group: Group) -> tuple[int, ...]:
     chosen = {name: group.settings.get(f"choices.{name}") for name in catalog.GROUPS}
     return (
         chosen["memory/retention"] != "fifo",

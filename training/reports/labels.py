@@ -27,7 +27,7 @@ def departures(settings: Flat) -> set[str]:
     }
 
 
-def telling_keys(
+def distinguishing_keys(
     settings: list[Flat], given: Collection[str] = (), among: tuple[str, ...] = ("",)
 ) -> list[str]:
     """The choices and those of `given` that vary, and as few other keys as tell the runs apart."""

@@ -17,7 +17,7 @@ _RELEVANT_IN_EVAL = ("stop_at", "time_limit", "share_env")
 
 
 @dataclass(frozen=True)
-class Result:
+class FinishedRun:
     name: str
     seed: int
     settings: dict[str, str]
@@ -40,9 +40,9 @@ def find_runs(folder: Path) -> list[Path]:
     return sorted(p for p in found if not any(x[0] == "." for x in p.relative_to(folder).parts))
 
 
-def read_results(folder: Path) -> tuple[list[Result], dict[str, str]]:
+def read_results(folder: Path) -> tuple[list[FinishedRun], dict[str, str]]:
     """The finished runs, and why each other one is left out."""
-    results: dict[object, Result] = {}
+    results: dict[object, FinishedRun] = {}
     left_out = {}
     for path in find_runs(folder):
         name = path.relative_to(folder).as_posix()
@@ -68,7 +68,7 @@ def read_results(folder: Path) -> tuple[list[Result], dict[str, str]]:
     return list(results.values()), left_out
 
 
-def _read(name: str, settings: dict[str, Any], summary: dict[str, Any]) -> Result:
+def _read(name: str, settings: dict[str, Any], summary: dict[str, Any]) -> FinishedRun:
     relevant = {key: value for key, value in settings.items() if key not in _IRRELEVANT}
     carried = _steps_not_taken(settings, summary)
     engine = "torch" if settings["agent"]["engine"] == "torch" else "fused"  # As auto tries to be.
@@ -79,7 +79,7 @@ def _read(name: str, settings: dict[str, Any], summary: dict[str, Any]) -> Resul
         "agent": {**settings["agent"], "engine": engine},
     }
     curves = {"": summary["eval_curve"], **summary["domain_curves"]}
-    return Result(
+    return FinishedRun(
         name,
         int(settings["seed"]),
         {key: str(value) for key, value in flatten(relevant)},
@@ -106,9 +106,8 @@ def _steps_not_taken(settings: dict[str, Any], summary: dict[str, Any]) -> list[
 
 
 def _why_unfinished(path: Path, steps: int) -> str:
-    if (path / run_folder.FAILURE).exists():
-        reason = (path / run_folder.FAILURE).read_text("utf-8", "replace")
-        return f"failed: {' '.join(reason.split())}"
+    if (reason := run_folder.read_failure(path)) is not None:
+        return f"failed: {reason}"
     if (path / run_folder.SUMMARY).exists():
         return f"unreadable: {run_folder.SUMMARY} is damaged"
     if not (path / run_folder.LOG).exists():

@@ -17,12 +17,11 @@ from ..envs.extras import naming_extras
 from ..envs.playing import Limits, Played, play, success_rate
 from ..envs.workers import open_adapter
 from ..monitor.console import Console
-from ..monitor.waiting import Playing
+from ..monitor.evaluation_progress import EvaluationProgress
 from ..run import limit_threads
 from ..saving import run_folder
 from ..saving.policy_file import load_policy
 from ..saving.trained_policy import TrainedPolicy
-from .place import writable
 
 
 def score(
@@ -38,7 +37,7 @@ def score(
     saved = settings.eval
     limits = Limits(options.max_steps or saved.max_steps, options.time_limit or saved.time_limit)
 
-    place = functools.cache(lambda: writable(path, console))
+    place = functools.cache(lambda: run_folder.writable(path, console.say))
 
     def seeds(episodes: Iterable[int]) -> Iterator[int]:
         return (derive(settings.seed, Use.TEST_EPISODE, options.seed, i) for i in episodes)
@@ -47,7 +46,7 @@ def score(
         console.show(playing.episode - 1, f"step {playing.steps:,}")
 
     played: dict[str, list[Played]] = {}
-    playing = Playing(options.episodes * len(settings.environments()), show)
+    playing = EvaluationProgress(options.episodes * len(settings.environments()), show)
     for name, variant in settings.environments().items():
         if options.video:  # Before the other is opened, in case there can be only one.
             video = place() / f"evaluation{name and '_'}{name}.mp4"

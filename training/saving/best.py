@@ -1,6 +1,5 @@
-"""The best policy so far, when a run is taken up again."""
+"""The best policy so far, when a run is resumed."""
 
-import itertools
 import math
 from collections.abc import Callable
 from pathlib import Path
@@ -8,6 +7,7 @@ from pathlib import Path
 from ...common.errors import DamagedError, writing
 from ..monitor.progress import Progress
 from .policy_file import BEST
+from .run_folder import set_aside
 from .trained_policy import PolicyFile
 
 
@@ -21,9 +21,8 @@ def best_score(
         return -math.inf if score is None else score
     except DamagedError as error:
         if path.exists():
-            names = (folder / f"damaged{n or ''}_{BEST}" for n in itertools.count())
             with writing():
-                moved = path.rename(next(name for name in names if not name.exists()))
+                moved = set_aside(path)
             loss = f"{error}. It has been moved to {moved.name}"
         elif in_place and progress.eval_curve:
             loss = f"{path} is missing"

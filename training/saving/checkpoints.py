@@ -1,6 +1,5 @@
 """A run's whole state at one step, in a folder that is either complete or absent."""
 
-import itertools
 import shutil
 from collections.abc import Callable
 from pathlib import Path
@@ -18,6 +17,7 @@ from ..config.settings import LOADED, check_settings, fixed_differences
 from ..config.upgrade import upgrade
 from ..run import Run
 from .policy_file import POLICY, save_policy
+from .run_folder import set_aside, step_of
 
 AGENT = "agent.safetensors"
 BY_CLOCK = "by_clock"
@@ -75,15 +75,13 @@ def load_checkpoint(run: Run, checkpoint: Path) -> Path:
     return checkpoint
 
 
-def tidy(folder: Path, step: int, say: Callable[[str], object]) -> None:
+def clear_leftovers(folder: Path, step: int, say: Callable[[str], object]) -> None:
     """Clear what a killed writer left, and move aside the damaged checkpoints after `step`."""
     for leftover in (folder / "checkpoints").glob(f".*{PARTIAL}"):
         shutil.rmtree(leftover)
     for path in list_checkpoints(folder):
-        if int(path.name.removeprefix("step_")) > step:
-            names = (path.with_name(f"damaged{n or ''}_{path.name}") for n in itertools.count())
-            moved = path.rename(next(name for name in names if not name.exists()))
-            say(f"Moved {path.name} to {moved}, which you may delete.")
+        if step_of(path) > step:
+            say(f"Moved {path.name} to {set_aside(path)}, which you may delete.")
 
 
 def _present(run: Run, folder: Path) -> Path:

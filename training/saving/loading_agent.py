@@ -63,9 +63,7 @@ def _other_spaces(trained: PolicyFile, run: Run) -> list[str]:
         for kind, (theirs, ours) in spaces.items()
         if describe_space(theirs) != describe_space(ours)
     ]
-    if trained.statistics and not next(iter(run.eval_envs.values())).normalizers.fit(
-        trained.statistics
-    ):
+    if trained.statistics and not run.normalizers.fit(trained.statistics):
         faults.append("it has other normalizing wrappers")
     # Flattening keeps the order of a network's inputs, but it gives no image its convolutions.
     if trained.form.flattens and run.agent.policy.encode.images:

@@ -16,7 +16,7 @@ from ...common.state import State
 from ...common.state_file import save_tensors
 from ...memory.toolkit import list_checkpoints, read_newest
 from ..config.settings import agent_settings
-from .run_folder import read_settings
+from .run_folder import read_settings, step_of
 from .trained_policy import Builder, TrainedPolicy
 
 POLICY, BEST = "policy.safetensors", "best.safetensors"
@@ -65,7 +65,7 @@ def find_policy(
 
 def checkpoint_folder(run: Path, checkpoint: str | int, also: str = "") -> Path:
     """The checkpoint of that step. For `last` it is `run`, whose readers find its newest."""
-    kept = {str(int(p.name.removeprefix("step_"))): p for p in list_checkpoints(run)}
+    kept = {str(step_of(path)): path for path in list_checkpoints(run)}
     choices = {"last": run, **kept}
     if (name := str(checkpoint).removeprefix("step_").lstrip("0") or "0") not in choices:
         names = ", ".join(choices) + also

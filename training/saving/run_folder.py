@@ -3,9 +3,10 @@
 import contextlib
 import itertools
 import json
+import os
 import re
 import time
-from collections.abc import Collection, Iterator
+from collections.abc import Callable, Collection, Iterator
 from pathlib import Path
 from typing import Any
 
@@ -59,7 +60,11 @@ def is_checkpoint(path: Path) -> bool:
 def check_unused(folder: Path) -> None:
     ours = (LOCK, GIVEN, GIVEN + PARTIAL, CONFIG + PARTIAL)
     if folder.is_file() or any(path.name not in ours for path in folder.glob("*")):
-        raise UsageError(f"out={folder} already holds something else. Choose a new folder")
+        raise occupied(folder)
+
+
+def occupied(folder: Path) -> UsageError:
+    return UsageError(f"out={folder} already holds something else. Choose a new folder")
 
 
 def check_never_saved(folder: Path) -> None:
@@ -79,6 +84,14 @@ def make_folder(*words: str) -> Path:
             folder.mkdir()
             break
     return folder
+
+
+def writable(folder: Path, say: Callable[[str], object]) -> Path:
+    """Where a report's files go: `folder`, or a new one under `outputs/` if that is read-only."""
+    if os.access(folder, os.W_OK):
+        return folder
+    say(f"{folder} is read-only, so the report's files go elsewhere.")
+    return make_folder("report", folder.resolve().name[:100])
 
 
 @contextlib.contextmanager
@@ -103,7 +116,7 @@ def read_settings(path: Path) -> Settings:
         return check_settings(read_config(path))
     except (yaml.YAMLError, UsageError) as error:
         raise UsageError(
-            f"{path / CONFIG}: {' '.join(str(error).split())}. Mend it, or name one of the run's "
+            f"{path / CONFIG}: {' '.join(str(error).split())}. Fix it, or name one of the run's "
             "checkpoints, which have their own settings"
         ) from error
 
@@ -142,12 +155,28 @@ def note_failure(folder: Path, reason: str) -> None:
         (folder / FAILURE).write_text(f"{reason}\n", "utf-8", "backslashreplace")
 
 
+def read_failure(folder: Path) -> str | None:
+    """Why the run failed, in one line, if it did."""
+    path = folder / FAILURE
+    return " ".join(path.read_text("utf-8", "replace").split()) if path.exists() else None
+
+
 def read_summary(folder: Path) -> Any:
     return json.loads((folder / SUMMARY).read_bytes())
 
 
 def saved_step(folder: Path) -> int:
-    return max((int(p.name.removeprefix("step_")) for p in list_checkpoints(folder)), default=0)
+    return max(map(step_of, list_checkpoints(folder)), default=0)
+
+
+def step_of(checkpoint: Path) -> int:
+    return int(checkpoint.name.removeprefix("step_"))
+
+
+def set_aside(damaged: Path) -> Path:
+    """Rename a damaged file or checkpoint, so that nothing reads it or writes over it."""
+    names = (damaged.with_name(f"damaged{n or ''}_{damaged.name}") for n in itertools.count())
+    return damaged.rename(next(name for name in names if not name.exists()))
 
 
 def is_finished(folder: Path, settings: Settings) -> bool:

@@ -60,10 +60,9 @@ class OnCluster:
 
 def _report(ticket: Any, job: Job) -> None:
     """What the job itself said is in its log, on the cluster."""
-    failure = job.folder / run_folder.FAILURE
     if ticket.exception() is not None:
         job.fail(f"its job ended as {ticket.state}. See {ticket.paths.stdout.parent}")
-    elif failure.exists():
-        job.fail(failure.read_text("utf-8", "replace").strip())
+    elif (reason := run_folder.read_failure(job.folder)) is not None:
+        job.fail(reason)
     elif run_folder.finished_steps(job.folder):
         job.announce()

@@ -21,7 +21,7 @@ from ..config.request import LITERAL, OUT_KEYS, SOURCES, Request, key_of, read_r
 from ..config.settings import Settings, flatten, is_changeable
 from ..replay.hindsight import is_goal_environment
 from ..saving import run_folder
-from .finding import EarlierRuns
+from .earlier_runs import EarlierRuns
 from .preparing import check_home, check_places
 
 MAX_RUNS = 10_000

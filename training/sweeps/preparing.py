@@ -8,7 +8,7 @@ from ...common.errors import UsageError, writing
 from ..config.request import SOURCES, Request
 from ..config.settings import Settings
 from ..monitor.console import Console
-from ..monitor.waiting import warn_of_ages
+from ..monitor.introduction import warn_of_long_work
 from ..replay.loading import load_buffer
 from ..run import Run
 from ..saving import run_folder
@@ -25,7 +25,7 @@ def check_places(request: Request) -> None:
 
 def check_home(home: Path) -> None:
     if home.is_file() or run_folder.is_run(home):
-        raise UsageError(f"out={home} already holds something else. Choose a new folder")
+        raise run_folder.occupied(home)
 
 
 def rehearse(runs: Iterable[Settings], load: bool, console: Console) -> None:
@@ -34,7 +34,7 @@ def rehearse(runs: Iterable[Settings], load: bool, console: Console) -> None:
     with console.announcing_compilation():
         for settings in kinds.values():
             with contextlib.closing(Run(settings)) as run:
-                warn_of_ages(run, lambda line: console.say_once(line, line))
+                warn_of_long_work(run, lambda line: console.say_once(line, line))
                 if settings.load_agent is not None:
                     load_agent(run, settings.load_agent, lambda _: None)
                 if load and settings.load_buffer is not None:

@@ -6,7 +6,7 @@ from collections.abc import Sequence
 from pathlib import Path
 
 from ...common.errors import RunError, UsageError
-from ..commands.spelling import command
+from ..commands.command_line import command
 from ..config.compose import load_config
 from ..config.overrides import apply
 from ..config.plan import fill_in_time

@@ -12,7 +12,7 @@ from helpers import SMALL, assert_same_run, curves, summary
 
 from relive.training import train
 from relive.training.commands.main import main
-from relive.training.monitor import console, signals, supervisor, waiting
+from relive.training.monitor import console, evaluation_progress, signals, supervisor
 
 FROZEN = f"env=frozen_envs:Frozen {SMALL} steps=100 env.kwargs.at=70"
 WALK = f"env=toy_envs:Walk {SMALL}"
@@ -132,7 +132,11 @@ def test_checkpoints_by_the_clock_change_nothing_and_only_the_newest_stays(reliv
 
 
 def test_slow_steps_and_evaluations_show_progress(relive, monkeypatch):
-    for module, name in ((supervisor, "PAUSE"), (waiting, "PAUSE"), (console, "_PLAIN")):
+    for module, name in (
+        (supervisor, "PAUSE"),
+        (evaluation_progress, "PAUSE"),
+        (console, "_PLAIN"),
+    ):
         monkeypatch.setattr(module, f"{name}_SECONDS", 0)
     monkeypatch.setattr(console, "_LONGEST_SILENCE", 0)
     output = relive.train(f"{WALK} steps=20 eval.episodes=2 out=run")

@@ -24,9 +24,8 @@ class Outcome:
 def read_outcome(folder: Path, stop_at: float | None = None) -> Outcome:
     """Runs that reach `stop_at` score alike, and the one that was quickest has the largest area."""
     if not run_folder.finished_steps(folder):
-        if not (folder / run_folder.FAILURE).exists():
+        if (reason := run_folder.read_failure(folder)) is None:
             return Outcome("unfinished")
-        reason = " ".join((folder / run_folder.FAILURE).read_text("utf-8", "replace").split())
         return Outcome("diverged" if "has diverged" in reason else "failed", reason=reason)
     summary = run_folder.read_summary(folder)
     steps, scores = summary["eval_steps"], summary["eval_curve"]

@@ -87,7 +87,7 @@ def begin(fixed: Sequence[str], ranges: Sequence[str]) -> Record:
     return Record(fixed, ranges, base)
 
 
-def take_up(folder: Path, fixed: Sequence[str], ranges: Sequence[str]) -> Record:
+def reopen(folder: Path, fixed: Sequence[str], ranges: Sequence[str]) -> Record:
     """The search in `folder`, if this command repeats the one that began it."""
     with reading(folder / SEARCH):
         try:

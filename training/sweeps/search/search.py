@@ -7,7 +7,7 @@ from dataclasses import dataclass, field, replace
 from pathlib import Path
 
 from ....common.errors import RunError, UsageError, writing
-from ...commands.spelling import command
+from ...commands.command_line import command
 from ...config.overrides import as_path
 from ...config.plan import fill_in
 from ...config.repeating import named_keys
@@ -24,7 +24,7 @@ from ..pools import Pool
 from ..preparing import check_home, check_places, prepare, rehearse
 from .outcomes import Outcome, read_outcome
 from .ranking import BEST, RANKING, Entry, ranked, write_best, write_ranking
-from .record import Record, begin, take_up
+from .record import Record, begin, reopen
 from .space import Point, corners, is_range, words_of
 from .study import Pruner, propose
 
@@ -47,7 +47,7 @@ def search(words: Sequence[str], first: Request, options: SearchSettings, consol
     with contextlib.ExitStack() as stack:
         if folder is not None and (folder / run_folder.SEARCH).exists():
             stack.enter_context(run_folder.claim(folder))
-            record = take_up(folder, fixed, ranges)
+            record = reopen(folder, fixed, ranges)
         else:
             record = begin(fixed, ranges)
             for point in corners(record.space):
@@ -136,7 +136,7 @@ class _Search:
         self._start(self._trial(number), point, seed, self.options.prune)
 
     def _start(self, folder: Path, point: Point, seed: int, prune: bool) -> None:
-        """Unless it has ended for good. A failure that was no divergence may have been mended."""
+        """Unless it has ended for good. A failure that was no divergence may have been fixed."""
         self.outcomes[folder] = read_outcome(folder, self.record.base.eval.stop_at)
         if self.outcomes[folder].state not in ("unfinished", "failed"):
             return
@@ -188,7 +188,7 @@ def _new_folder(folder: Path | None) -> Path:
     if folder is None:
         return run_folder.make_folder("search")
     if any((folder / name).exists() for name in ("trials", run_folder.FINALISTS, BEST, RANKING)):
-        raise UsageError(f"out={folder} already holds something else. Choose a new folder")
+        raise run_folder.occupied(folder)
     folder.mkdir(parents=True, exist_ok=True)
     return folder
 

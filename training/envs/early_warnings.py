@@ -11,14 +11,14 @@ from ...common.nested import Route, list_parts, part_at, part_name
 from .masks import KEY
 from .observer import Observer
 
-_VERDICTS = (50, 500)
+_CHECKED_AT = (50, 500)
 """After how many steps the readings are judged."""
 _FEW_LEVELS = 16
 
 
-class FirstLook:
+class EarlyWarnings:
     def __init__(self, raw_space: Space[Any], flattens: bool) -> None:
-        self.steps_left = _VERDICTS[-1]
+        self.steps_left = _CHECKED_AT[-1]
         self.expects_no_mask = False
         self._check = Observer(raw_space) if flattens else None
         self._readings = {
@@ -33,7 +33,7 @@ class FirstLook:
         notes = []
         for route, reading in self._readings.items():
             reading.add(np.asarray(part_at(raw, route)))
-            if _VERDICTS[-1] - self.steps_left in _VERDICTS:
+            if _CHECKED_AT[-1] - self.steps_left in _CHECKED_AT:
                 notes += reading.notes(route)
         if self.expects_no_mask and isinstance(info, Mapping) and info.get(KEY) is not None:
             self.expects_no_mask = False
@@ -43,7 +43,7 @@ class FirstLook:
                 self._check(raw)
         except ValueError as error:
             self._check = None
-            notes.append(f"{error}. It is flattened all the same, so mend it or its space.")
+            notes.append(f"{error}. It is flattened all the same, so fix it or its space.")
         return notes
 
 
