@@ -38,6 +38,12 @@ class Commands:
 
 
 @pytest.fixture
+def no_figures(monkeypatch):
+    """A comparison's figure takes longer than the rest of it, and other tests draw it."""
+    monkeypatch.setattr("relive.training.reports.compare.draw_curves", lambda *_: None)
+
+
+@pytest.fixture
 def relive(tmp_path, monkeypatch, capsys):
     monkeypatch.chdir(tmp_path)
     monkeypatch.setattr(sys, "path", [*sys.path])

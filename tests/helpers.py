@@ -20,6 +20,8 @@ SMALL = (
     "agent.hidden=[16,16] batch_size=16 train_every=1 warmup=50 eval.every=0 eval.episodes=1 "
     "eval.max_steps=50"
 )
+IDLE = f"{SMALL} agent.engine=torch"
+"""For runs that hardly learn, of which recording the update would be the larger part."""
 CHILD_ENV = {**os.environ, "PYTHONPATH": f"{ROOT}{os.pathsep}{ROOT / 'tests'}"}
 
 

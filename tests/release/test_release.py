@@ -47,7 +47,7 @@ def test_a_run_evaluates_to_the_same_score(relive, name):
 
 
 @each_run
-def test_a_run_resumes_and_groups_with_its_sibling(relive, name):
+def test_a_run_resumes_and_groups_with_its_sibling(relive, no_figures, name):
     unpack(name)
     output = relive.train(f"resume={name}")
     assert "Resuming at step 70" in output and "could not be restored" not in output

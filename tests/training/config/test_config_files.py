@@ -7,7 +7,7 @@ from pathlib import Path
 
 import pytest
 import yaml
-from helpers import CHILD_ENV, ROOT, SMALL, assert_same_run, saved_settings, summary
+from helpers import CHILD_ENV, IDLE, ROOT, SMALL, assert_same_run, saved_settings, summary
 
 WORDS = "env=Pendulum +env.kwargs.g=5 agent=td3 agent.lr=3e-4 memory=per memory/sampler=rank"
 NESTED = """\
@@ -92,11 +92,11 @@ def test_hydras_folders_mean_out(relive):
         "env: CartPole\nsteps: 10\nhydra: {sweep: {dir: many}, run: {dir: x}}"
     )
     Path("b.yaml").write_text(Path("a.yaml").read_text() + "\nn_step: 2")
-    relive.train(f"config=a.yaml {SMALL} seed=3 hydra.run.dir=runs/${{agent}}_${{seed}}")
+    relive.train(f"config=a.yaml {IDLE} seed=3 hydra.run.dir=runs/${{agent}}_${{seed}}")
     assert summary("runs/dqn_3")["steps"] == 10
-    relive.train(f"-m config=a.yaml,b.yaml {SMALL}")
+    relive.train(f"-m config=a.yaml,b.yaml {IDLE}")
     assert sorted(saved_settings(run)["n_step"] for run in Path("many").glob("Cart*")) == [2, 3]
-    by_seed = f"-m config=a.yaml {SMALL} seed=1,2 hydra.sweep.dir=by/${{seed}}"
+    by_seed = f"-m config=a.yaml {IDLE} seed=1,2 hydra.sweep.dir=by/${{seed}}"
     relive.train(by_seed)
     assert [saved_settings(*Path("by", n).glob("Cart*"))["seed"] for n in "12"] == [1, 2]
     assert "of which 0" in relive.train(by_seed)
@@ -120,7 +120,7 @@ def test_modules_named_like_ours_are_the_users(relive, program, words):
         "import agents.mine, common, configs, training\nfrom toy_envs import Walk\n"
         "assert agents.mine.SIZE == common.SIZE == configs.SIZE == training.SIZE"
     )
-    line = f"env=memory:Walk {SMALL} steps=10 agent.engine=torch out=out {words}".split()
+    line = f"env=memory:Walk {IDLE} steps=10 out=out {words}".split()
     done = subprocess.run([sys.executable, *program, *line], env=CHILD_ENV, capture_output=True)
     assert done.returncode == 0, os.fsdecode(done.stdout + done.stderr)
     assert len(list(Path("out").rglob("summary.json"))) == 1

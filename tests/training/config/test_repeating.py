@@ -5,12 +5,12 @@ from pathlib import Path
 
 import pytest
 import yaml
-from helpers import SMALL, assert_same_run, saved_settings
+from helpers import IDLE, assert_same_run, saved_settings
 
 from relive.training.config import catalog, upgrade
 from relive.training.config.upgrade import Added
 
-TAXI = f"env=Taxi-v4 {SMALL} agent.gamma=0.9"
+TAXI = f"env=Taxi-v4 {IDLE} agent.gamma=0.9"
 
 
 @pytest.fixture
@@ -59,12 +59,12 @@ def test_a_repeated_command_goes_on_and_another_is_refused(relive, change_defaul
 
 
 def test_leaving_out_the_first_commands_choice_is_refused(relive):
-    relive.train(f"env=Pendulum {SMALL} agent=td3 steps=10 out=run")
-    assert "agent (td3 to ddpg)" in relive.train(f"env=Pendulum {SMALL} out=run", code=2)
+    relive.train(f"env=Pendulum {IDLE} agent=td3 steps=10 out=run")
+    assert "agent (td3 to ddpg)" in relive.train(f"env=Pendulum {IDLE} out=run", code=2)
 
 
 def test_an_edited_file_of_domains_is_another_run(relive):
-    command = f"env=Pendulum {SMALL} domains=mine.yaml steps=10 out=run"
+    command = f"env=Pendulum {IDLE} domains=mine.yaml steps=10 out=run"
     Path("mine.yaml").write_text("domains: {variants: {a: {kwargs: {g: 1}}, b: {}}}")
     relive.train(command)
     Path("mine.yaml").write_text("domains: {variants: {a: {kwargs: {g: 2}}, b: {}}}")

@@ -8,7 +8,7 @@ import gymnasium as gym
 import numpy as np
 import pytest
 import toy_envs
-from helpers import SMALL, assert_resumes, saved_settings
+from helpers import IDLE, SMALL, assert_resumes, saved_settings
 
 from relive.memory import Memory
 from relive.training import UsageError, load_policy, train
@@ -134,7 +134,7 @@ def test_a_stack_is_held_once_even_if_the_environment_reuses_its_array(relive):
 
 
 def test_frames_that_do_nothing_say_so(relive):
-    command = f"env=CartPole {SMALL} steps=10"
+    command = f"env=CartPole {IDLE} steps=10"
     assert "env.frames=4 has no effect" in relive.train(f"{command} env.frames=4")
     assert "env.stack does" in relive.train(f"{command} env.frames=4 memory=ring")
     assert "env.frames" not in relive.train(f"{command} env.stack=4")

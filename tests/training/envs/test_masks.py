@@ -104,7 +104,7 @@ def test_masks_that_cannot_be_obeyed_say_so(relive):
 @pytest.mark.parametrize("how", ["info", "key"])
 def test_data_moves_between_runs_with_and_without_masks(relive, monkeypatch, tmp_path, how):
     monkeypatch.setenv("MINARI_DATASETS_PATH", str(tmp_path / "minari"))
-    command = f"{rules(how, strict=False)} steps=10"
+    command = f"{rules(how, strict=False)} steps=10 agent.engine=torch"
     relive.train(f"{command} out=new")
     relive.train(f"{command} env.action_mask=false env.flatten=true out=old")
     new = Memory.load("new").dataset()

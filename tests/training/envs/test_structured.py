@@ -4,13 +4,13 @@ import gymnasium as gym
 import numpy as np
 import pytest
 from gymnasium.spaces import Box, Dict, Discrete, Tuple
-from helpers import SMALL, assert_resumes
+from helpers import IDLE, SMALL, assert_resumes
 from toy_envs import Spaces
 
 from relive.memory import Memory
 from relive.training import RunError, load_policy, train
 
-NESTED = f"env=toy_envs:Spaces +env.kwargs.obs=nested {SMALL}"
+NESTED = f"env=toy_envs:Spaces +env.kwargs.obs=nested {IDLE}"
 
 
 class Camera(Spaces):
@@ -34,7 +34,9 @@ class Given(gym.Env):
 
 
 def short_run(space, look, **more):
-    return train(Given(space, look), {"steps": 60, "eval.episodes": 0, **more})
+    return train(
+        Given(space, look), {"steps": 60, "eval.episodes": 0, "agent.engine": "torch", **more}
+    )
 
 
 @pytest.mark.parametrize(

@@ -8,7 +8,7 @@ from pathlib import Path
 import numpy as np
 import pytest
 import yaml
-from helpers import SMALL, counting_memory, curves
+from helpers import IDLE, SMALL, counting_memory, curves
 
 from relive.memory import Proportional, Rank
 from relive.training.config.compose import compose
@@ -83,7 +83,7 @@ def test_each_memory_is_held_against_vanilla_on_its_own_task_and_capacity(relive
     assert "to score a policy" in relive.evaluate("run=sweep episodes=3", code=2)
 
 
-def test_a_label_hides_no_difference_and_repeats_no_preset(relive):
+def test_a_label_hides_no_difference_and_repeats_no_preset(relive, no_figures):
     invent("a", [0, 0])
     invent("b", [0, 0], 0, "CartPole", "per", "agent.lr=0.5", "schedule_steps=7")
     relive.evaluate("run=sweep")
@@ -102,8 +102,8 @@ def test_a_label_hides_no_difference_and_repeats_no_preset(relive):
         ("agent.gamma=0.5,0.98", "agent.gamma=0.98"),
     ],
 )
-def test_the_baseline_is_the_plainest(relive, sweep, baseline):
-    relive.train(f"-m env=Pendulum {SMALL} steps=1 {sweep} out=sweep")
+def test_the_baseline_is_the_plainest(relive, no_figures, sweep, baseline):
+    relive.train(f"-m env=Pendulum {IDLE} steps=1 {sweep} out=sweep")
     relive.evaluate("run=sweep")
     assert {group["baseline"] for group in groups().values()} == {baseline}
 
@@ -120,7 +120,7 @@ def test_runs_are_grouped_by_what_really_ran(relive):
     }
 
 
-def test_scores_that_were_measured_differently_are_not_pooled(relive):
+def test_scores_that_were_measured_differently_are_not_pooled(relive, no_figures):
     for seed, words in enumerate(["eval.every=7", "eval.time_limit=9", "eval.share_env=true"]):
         invent(words, [0, 1], seed, "CartPole", "vanilla", words)
     relive.evaluate("run=sweep")
@@ -131,7 +131,7 @@ def test_scores_that_were_measured_differently_are_not_pooled(relive):
     }
 
 
-def test_a_summary_without_its_curve_is_named(relive):
+def test_a_summary_without_its_curve_is_named(relive, no_figures):
     for seed in range(2):
         invent(f"run{seed}", [0, 1], seed, "CartPole", "vanilla")
     summary = Path("sweep/run1/summary.json")
@@ -190,7 +190,7 @@ def test_prioritized_diagnostics_and_q_beside_the_true_return(relive):
     assert 0 < found["memory/effective_sample_size"][0][1] < 1 and "memory/priority" in found
 
 
-def test_groups_are_ranked_and_a_task_without_the_baseline_is_named(relive):
+def test_groups_are_ranked_and_a_task_without_the_baseline_is_named(relive, no_figures):
     for memory, curve in (("vanilla", [0, 5]), ("ring", [4, 5]), ("per", [0, 9])):
         invent(memory, curve, 0, "CartPole", memory)
     invent("other", [0, 0], 0, "Acrobot")

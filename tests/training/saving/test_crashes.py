@@ -4,6 +4,7 @@ import errno
 import multiprocessing
 import os
 import random
+import shutil
 import subprocess
 import sys
 import threading
@@ -16,13 +17,34 @@ from helpers import CHILD_ENV, ROOT, SMALL, assert_same_run, contents, curves, f
 from relive.memory import Memory
 from relive.memory.saving.finding import list_checkpoints
 from relive.training import load_policy
+from relive.training.commands.main import main
 
 RUN = f"env=CartPole {SMALL} memory=per memory.capacity=150 checkpoint.every=100 log.every=50"
 
 
-def assert_one_curve(run, other):
+@pytest.fixture(scope="module")
+def finished(tmp_path_factory):
+    """Runs of 200 and 300 steps, which tests compare with or copy."""
+    folder = tmp_path_factory.mktemp("finished")
+    for steps in (200, 300):
+        assert main("train", [*RUN.split(), f"steps={steps}", f"out={folder / str(steps)}"]) == 0
+    return folder
+
+
+@pytest.fixture
+def run(relive, finished):
+    shutil.copytree(finished / "200", "run")
+
+
+@pytest.fixture
+def calm(relive, finished):
+    Path("calm").symlink_to(finished / "300")
+
+
+def assert_one_curve(folder, other):
+    ours = curves(folder)
     for tag, points in curves(other).items():
-        assert [step for step, _ in curves(run)[tag]] == [step for step, _ in points]
+        assert [step for step, _ in ours[tag]] == [step for step, _ in points]
 
 
 def test_kills_cost_nothing(relive):
@@ -37,8 +59,9 @@ def test_kills_cost_nothing(relive):
 
 
 @pytest.mark.parametrize("allowed", [3, 7, 22, 29, 35, 41, 45, 49])
-def test_a_full_disk_costs_only_the_steps_since_the_last_checkpoint(relive, monkeypatch, allowed):
-    relive.train(f"{RUN} steps=300 out=calm")
+def test_a_full_disk_costs_only_the_steps_since_the_last_checkpoint(
+    relive, calm, monkeypatch, allowed
+):
     budget = iter(range(allowed))
 
     def fsync(_):
@@ -68,9 +91,7 @@ HARMS = {
     "file",
     ["manifest.json", "agent.*", "policy.*", "epi*.bin", "memory/manifest.json", "memory/storage*"],
 )
-def test_a_damaged_checkpoint_is_named_and_the_one_before_is_used(relive, file, harm):
-    relive.train(f"{RUN} steps=300 out=calm")
-    relive.train(f"{RUN} steps=200 out=run")
+def test_a_damaged_checkpoint_is_named_and_the_one_before_is_used(relive, calm, run, file, harm):
     victim = next(Path("run/checkpoints/step_000000200").glob(file))
     HARMS[harm](victim)
     output = relive.train("resume=run steps=300")
@@ -80,8 +101,7 @@ def test_a_damaged_checkpoint_is_named_and_the_one_before_is_used(relive, file, 
     assert_one_curve("run", "calm")
 
 
-def test_with_no_whole_checkpoint_nothing_is_deleted_and_the_policy_still_plays(relive):
-    relive.train(f"{RUN} steps=200 out=run")
+def test_with_no_whole_checkpoint_nothing_is_deleted_and_the_policy_still_plays(relive, run):
     for checkpoint in list_checkpoints(Path("run")):
         flip_byte(next(checkpoint.glob("memory/storage*")))
     before = contents("run")
@@ -91,8 +111,7 @@ def test_with_no_whole_checkpoint_nothing_is_deleted_and_the_policy_still_plays(
     assert before.items() <= contents("run").items() and not Path("new").exists()
 
 
-def test_a_flipped_weight_is_noticed_by_readers_too(relive):
-    relive.train(f"{RUN} steps=200 out=run")
+def test_a_flipped_weight_is_noticed_by_readers_too(run):
     flip_byte(Path("run/checkpoints/step_000000200/policy.safetensors"), where=1)
     with pytest.warns(UserWarning, match="step_000000200 is damaged"):
         assert load_policy("run").step == 100

@@ -3,13 +3,12 @@
 import shutil
 
 import numpy as np
-import pytest
-from helpers import SMALL, weights
+from helpers import IDLE, weights
 
 
 def test_a_new_run_starts_from_the_weights_and_then_needs_them_no_more(relive):
-    relive.train(f"env=Pendulum {SMALL} steps=80 out=old")
-    relive.train(f"env=Pendulum +env.kwargs.g=3 {SMALL} seed=1 steps=5 load_agent=old out=new")
+    relive.train(f"env=Pendulum {IDLE} steps=80 out=old")
+    relive.train(f"env=Pendulum +env.kwargs.g=3 {IDLE} seed=1 steps=5 load_agent=old out=new")
     old, new = weights("old"), weights("new")
     learned = [key for key in old if key.endswith(("online", "target"))]
     assert len(learned) == 4 and all(np.array_equal(old[key], new[key]) for key in learned)
@@ -18,16 +17,13 @@ def test_a_new_run_starts_from_the_weights_and_then_needs_them_no_more(relive):
     assert "Resuming at step 5" in relive.train("resume=new steps=9")
 
 
-@pytest.mark.parametrize(
-    ("words", "message"),
-    [
+def test_what_does_not_fit_is_named(relive):
+    relive.train(f"env=Pendulum {IDLE} steps=5 out=old")
+    for words, message in [
         ("env=MountainCarContinuous", "its observation space is"),
         ("env=CartPole", "agent=ddpg, not dqn"),
         ("env=Pendulum agent=td3", "agent.twin=False, not True"),
         ("env=Pendulum agent.hidden=[9]", "agent.hidden=[16, 16], not [9]"),
         ("env=Pendulum load_agent=typo", "does not exist"),
-    ],
-)
-def test_what_does_not_fit_is_named(relive, words, message):
-    relive.train(f"env=Pendulum {SMALL} steps=5 out=old")
-    assert message in relive.train(f"{SMALL} load_agent=old {words}", code=2)
+    ]:
+        assert message in relive.train(f"{IDLE} load_agent=old {words}", code=2)

@@ -4,11 +4,11 @@ import os
 from pathlib import Path
 
 import pytest
-from helpers import SMALL, contents, flip_byte
+from helpers import IDLE, contents, flip_byte
 
 from relive.training import load_policy, train
 
-RUN = f"env=CartPole {SMALL} steps=20 out=run"
+RUN = f"env=CartPole {IDLE} steps=20 out=run"
 
 
 @pytest.mark.parametrize("harm", [flip_byte, Path.unlink])
@@ -60,6 +60,6 @@ def test_a_read_only_run_is_evaluated(relive, monkeypatch, words, file):
 
 def test_outputs_that_links_to_nothing_is_an_error(relive):
     Path("outputs").symlink_to("purged")
-    assert "outputs" in relive.train(f"env=CartPole {SMALL} steps=5", code=1)
+    assert "outputs" in relive.train(f"env=CartPole {IDLE} steps=5", code=1)
     with pytest.raises(OSError, match="outputs"):
         train("CartPole", {"steps": 5})

@@ -8,7 +8,7 @@ import onnxruntime
 import pytest
 import torch
 from gymnasium.spaces import Box, Dict, Discrete, MultiBinary, MultiDiscrete, Tuple
-from helpers import SMALL
+from helpers import IDLE
 from toy_envs import ACTIONS, OBSERVATIONS, Spaces
 
 from relive.agents import standalone
@@ -55,7 +55,7 @@ class Own(torch.nn.Module):
 def trained(relive, obs, action, masks, more):
     """The policy, and a batch of the environment's observations as the graph's inputs."""
     kwargs = f"env.kwargs={{obs:{obs},action:{action},masks:{masks}}}"
-    usual = f"{SMALL} steps=52 agent.normalize_obs=true"
+    usual = f"{IDLE} steps=52 agent.normalize_obs=true"
     relive.train(f"env=test_onnx:Anything {kwargs} {usual} {more} out=run")
     policy = load_policy("run", rebuild=True)
     env = Anything(obs, action, masks)

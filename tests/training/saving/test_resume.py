@@ -34,8 +34,9 @@ def test_3000_steps_and_a_resume_equal_6000(relive):
     assert summary("parts")["updates"] == 5000
 
 
-@pytest.mark.parametrize("memory", MEMORIES)
-@pytest.mark.parametrize("engine", ["fused", "torch"])
+@pytest.mark.parametrize(
+    ("engine", "memory"), [*(("fused", x) for x in MEMORIES), ("torch", "prioritized-forgetting")]
+)
 @pytest.mark.parametrize("agent", ["dqn", "ddpg agent.noise=ou", "td3"])
 def test_every_agent_engine_and_memory(relive, agent, engine, memory):
     command = (
@@ -122,15 +123,13 @@ def test_an_episode_that_cannot_be_replayed_is_closed(relive, env, monkeypatch):
     assert data.truncated[stop - 2 : stop].all() and (data.next_ids[stop - 2 : stop] == -1).all()
 
 
-@pytest.mark.parametrize(
-    "change", ["agent.gamma=0.5", "memory=per", "seed=1", "env=CartPole", "memory.capacity=9"]
-)
-def test_another_run_cannot_take_over_a_folder(relive, change):
+def test_another_run_cannot_take_over_a_folder(relive):
     relive.train(f"{WALK} steps=60 out=run")
     before = contents("run")
-    for command in (f"resume=run steps=90 {change}", f"{WALK} steps=90 out=run {change}"):
-        message = relive.train(command, code=2)
-        assert change.partition("=")[0] in message and "load_buffer=run" in message
+    for change in ("agent.gamma=0.5", "memory=per", "seed=1", "env=CartPole", "memory.capacity=9"):
+        for command in (f"resume=run steps=90 {change}", f"{WALK} steps=90 out=run {change}"):
+            message = relive.train(command, code=2)
+            assert change.partition("=")[0] in message and "load_buffer=run" in message
     assert "already finished" in relive.train(f"{WALK} steps=60 out=run")
     assert contents("run") == before
 

@@ -8,7 +8,7 @@ from pathlib import Path
 
 import pytest
 import yaml
-from helpers import SMALL, contents, saved_settings, summary
+from helpers import IDLE, SMALL, contents, saved_settings, summary
 from test_docs import documented
 
 from relive.training.config import catalog
@@ -19,7 +19,7 @@ from relive.training.sweeps.search.record import begin
 from relive.training.sweeps.search.space import corners, read_space
 from relive.training.sweeps.search.study import propose
 
-PEAK = f"-m env=toy_envs:Peak {SMALL} agent.engine=torch steps=6 eval.every=2 search.seeds=1"
+PEAK = f"-m env=toy_envs:Peak {IDLE} steps=6 eval.every=2 search.seeds=1"
 X = "+env.kwargs.x=interval(0,1)"
 
 

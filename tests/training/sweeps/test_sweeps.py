@@ -59,7 +59,7 @@ def test_a_signal_stops_the_whole_sweep_and_the_printed_command_goes_on(relive):
         assert_same_run(ours, theirs)
 
 
-def test_a_failed_run_is_listed_and_the_others_go_on(relive):
+def test_a_failed_run_is_listed_and_the_others_go_on(relive, no_figures):
     Path("trouble").touch()
     command = f"-m {WALK} env.kwargs.trouble=raise,nan_obs,none env.kwargs.at=60 steps=70 out=sweep"
     assert "2 of the 3 runs did not finish" in relive.train(command, code=1)
@@ -125,7 +125,7 @@ def test_a_job_that_runs_out_of_time_saves_and_is_requeued(relive):
     assert_same_run("calm", run)
 
 
-def test_a_killed_worker_fails_only_its_own_run(relive):
+def test_a_killed_worker_fails_only_its_own_run(relive, no_figures):
     Path("trouble").touch()
     command = f"-m {WALK} env.kwargs.trouble=SIGKILL,a,b,c env.kwargs.at=70 steps=80 out=sweep"
     pool = "hydra/launcher=joblib hydra.launcher.n_jobs=2"
@@ -144,5 +144,5 @@ def test_a_sweep_too_large_for_one_array_is_split(relive, monkeypatch):
     monkeypatch.setattr("shutil.which", lambda name: name)
     monkeypatch.setattr(submitit.SlurmExecutor, "_internal_process_submissions", submit)
     slurm = "hydra/launcher=slurm hydra.launcher.array_parallelism=6"
-    relive.train(f"-m {WALK} steps=5 seed=range(5) {slurm} out=sweep")
+    relive.train(f"-m {WALK} steps=5 agent.engine=torch seed=range(5) {slurm} out=sweep")
     assert arrays == [(1, 2), (2, 2), (2, 2)] and len([*Path().glob("*/*/summary.json")]) == 5
