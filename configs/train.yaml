@@ -23,7 +23,9 @@ reward_clip: null # clip each sampled reward to plus or minus this; buffers and 
 schedule_steps: 100000 # the default horizon of the schedules of beta and the learning rate
 
 priorities:
-  newcomer: max # a new transition's priority: max (the largest held) or error (its own TD error)
+  # A new transition's priority: max (the largest held), error (its own TD error), or auto, which is
+  # error if fewer than 4 samples are replayed for each step.
+  newcomer: auto
   recompute: false # measure TD errors again after the gradient step
 
 log:

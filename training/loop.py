@@ -19,7 +19,7 @@ def train_until(run: Run, last_step: int, stop: Stop, deadline: float) -> None:
     settings, progress, agent, memory = run.settings, run.progress, run.agent, run.memory
     episodes, dyna, every = run.episodes, run.memories.dyna, settings.train_every
     warmup = max(0, settings.warmup - progress.preloaded)
-    own_errors = settings.priorities.newcomer == "error"
+    own_errors = run.memories.wants_own_errors()
 
     while progress.step < last_step and stop.signal is None:
         obs, reached = episodes.obs, progress.step + episodes.count

@@ -1,6 +1,7 @@
 """Print the tables of docs/study.md and draw its figure, after making any run that is missing."""
 
 import sys
+from itertools import product
 from pathlib import Path
 
 import matplotlib.pyplot as plt
@@ -17,12 +18,18 @@ from harness import ROOT, print_table
 
 MARKS = {"better": " ▲", "worse": " ▼", "unclear": ""}
 COLOURS = {"better": "tab:blue", "worse": "tab:red", "unclear": "grey"}
-CROWDING = ("room", "room-batch", "room-8")
-"""Few samples and few updates; many samples and few updates; many of both."""
+CROWDING = ("room", "room-all", "breakout-scarce", "room-batch", "room-8", "breakout-ample")
+PAIRS = [*((memory, "vanilla") for memory in list(MEMORIES)[1:]), ("per-error", "per-max")]
+FRESH = range(20, 32)
 
 
 def reported(name: str, memory: str, field: str = "area") -> np.ndarray:
     return outcomes(name, memory, tuned(name, memory), range(CONDITIONS[name].seeds))[field]
+
+
+def chance(ours: np.ndarray, theirs: np.ndarray) -> str:
+    text = "{:.2f} [{:.2f}, {:.2f}]".format(*chance_to_beat(ours, theirs))
+    return text + MARKS[verdict(ours, theirs)]
 
 
 def describe(name: str) -> list[str]:
@@ -54,10 +61,21 @@ def print_crowding() -> None:
     rows = []
     for name in CROWDING:
         shares = (f"{reported(name, memory, 'untried').mean():.0%}" for memory in FIFO)
-        ours, theirs = reported(name, "per-error"), reported(name, "per-max")
-        chance = "{:.2f} [{:.2f}, {:.2f}]".format(*chance_to_beat(ours, theirs))
-        rows.append([describe(name)[-1], *shares, chance + MARKS[verdict(ours, theirs)]])
-    print_table(["Replay", *FIFO, "Chance that error beats max"], rows)
+        gain = chance(reported(name, "per-error"), reported(name, "per-max"))
+        rows.append([*describe(name), *shares, gain])
+    print_table(["Task", "Capacity", "Replay", *FIFO, "Chance that error beats max"], rows)
+
+
+def print_confirmations() -> None:
+    """Each difference that the first seeds showed, on seeds that had no part in finding it."""
+    rows = []
+    for (name, condition), pair in product(CONDITIONS.items(), PAIRS):
+        if pair[0] in condition.memories:
+            first = [reported(name, memory) for memory in pair]
+            if verdict(*first) != "unclear":
+                again = [outcomes(name, x, tuned(name, x), FRESH)["area"] for x in pair]
+                rows.append([*describe(name), *pair, chance(*first), chance(*again)])
+    print_table(["Task", "Capacity", "Replay", "Memory", "Against", "First", "Fresh seeds"], rows)
 
 
 def print_options() -> None:
@@ -82,9 +100,10 @@ def draw(path: Path) -> None:
         for row, name in enumerate(CONDITIONS):
             if memory in CONDITIONS[name].memories:
                 ours, theirs = reported(name, memory), reported(name, "vanilla")
-                chance, colour = chance_to_beat(ours, theirs), COLOURS[verdict(ours, theirs)]
-                axes.plot([chance.low, chance.high], [row, row], color=colour)
-                axes.plot(chance.value, row, "o", color=colour)
+                value, low, high = chance_to_beat(ours, theirs)
+                colour = COLOURS[verdict(ours, theirs)]
+                axes.plot([low, high], [row, row], color=colour)
+                axes.plot(value, row, "o", color=colour)
         axes.axvline(0.5, color="black", linewidth=0.8)
         axes.grid(axis="y", color="0.92")
         axes.set(title=memory, xlim=(-0.05, 1.05), xticks=(0, 0.5, 1))
@@ -102,6 +121,7 @@ if __name__ == "__main__":
     print_scores("area")
     print_scores("final")
     print_crowding()
+    print_confirmations()
     print_options()
     print_rarity()
-    draw(ROOT / "docs/study.png")
+    draw(ROOT / "docs/study-map.png")

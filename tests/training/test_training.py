@@ -69,6 +69,25 @@ def test_each_option_of_replay_changes_learning(relive):
     assert abs(Memory.load("2").dataset().reward).max() >= 1  # Clipping leaves the buffer raw.
 
 
+@pytest.mark.parametrize(
+    ("keys", "same", "other"),
+    [
+        ("memory=per train_every=5", "error", "max"),
+        ("memory=per train_every=4", "max", "error"),
+        ("memory=per train_every=8 updates_per_train=2", "max", "error"),
+        ("memory/retention=surprise memory.capacity=60 train_every=5", "max", "error"),
+    ],
+)
+def test_new_transitions_get_their_own_error_if_they_would_fill_the_batches(
+    relive, keys, same, other
+):
+    relive.train(f"{WALK} steps=160 {keys} out=auto")
+    for name in (same, other):
+        relive.train(f"{WALK} steps=160 {keys} priorities.newcomer={name} out={name}")
+    auto, same, other = (weights(name)["q.online"].tobytes() for name in ("auto", same, other))
+    assert auto == same != other
+
+
 SPACES = [(name, "discrete") for name in list(toy_envs.OBSERVATIONS)[:-2]]
 SPACES += [("nested", name) for name in ("lopsided", "matrix", "scalar", "integers", "multi")]
 SPACES += [("gray", "lopsided"), ("discrete", "lopsided"), ("vector", "switches")]

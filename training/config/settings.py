@@ -88,7 +88,7 @@ class ModelSettings(Checked):
 
 
 class PrioritySettings(Checked):
-    newcomer: Literal["max", "error"]
+    newcomer: Literal["auto", "max", "error"]
     recompute: bool
 
 

@@ -9,7 +9,7 @@ from ...agents import Agent
 from ...common.checks import check_fits
 from ...common.errors import UsageError, blaming
 from ...common.state import check_leaf, map_leaves
-from ...memory import Memory
+from ...memory import Memory, Proportional
 from ...memory.toolkit import MAIN
 from ..config.imports import instantiate
 from ..config.seeds import Use, derive
@@ -23,6 +23,9 @@ from .by_domain import ByDomain
 from .dyna import Dyna, check_vectors
 from .hindsight import in_hindsight
 from .protocol import Replay
+
+_AMPLE = 4
+"""Samples for each step. With the largest priority, each new transition takes about one of them."""
 
 
 class Memories:
@@ -68,6 +71,16 @@ class Memories:
             self.replay = self.dyna
         if share := settings.load_buffer_share:
             self.replay = Beside(self.replay, LOADED, self._real(LOADED, 1), share)
+
+    def wants_own_errors(self) -> bool:
+        """Whether a new transition gets its own TD error, rather than the largest one held."""
+        settings = self._settings
+        if settings.priorities.newcomer != "auto":
+            return settings.priorities.newcomer == "error"
+        samples = settings.batch_size * settings.updates_per_train / settings.train_every
+        return samples < _AMPLE and any(
+            isinstance(memory.sampler, Proportional) for memory in self.own.values()
+        )
 
     def reserve_loaded(self, size: int) -> Memory:
         """Give the fixed memory room for its data, whose size only the file knows."""

@@ -1,5 +1,5 @@
 #!/usr/bin/env bash
-# The sweeps behind docs/study.md and docs/several-memories.md: study.sh NAME..., from the clone.
+# The sweeps that the manual quotes. Run sweeps.sh NAME... from the clone.
 # Each lands in outputs/NAME, and carries on where it stopped.
 set -euf
 
