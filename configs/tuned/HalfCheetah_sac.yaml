@@ -1,0 +1,10 @@
+# One critic and one-step returns suit a robot whose episodes never end in a fall.
+defaults: [locomotion_sac, _self_]
+steps: 1000000
+schedule_steps: 1000000
+warmup: 10000
+agent:
+  twin: false
+  temperature: 1.0
+  target_entropy: -1.0
+  suggests: { n_step: 1 }
