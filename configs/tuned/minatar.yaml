@@ -1,0 +1,13 @@
+# What the presets of DQN and Rainbow for MinAtar's games share.
+steps: 200000
+schedule_steps: 200000
+warmup: 2000
+num_envs: 8
+batch_size: 64
+eval: { every: 25000, time_limit: 5000 }
+agent:
+  hidden: [128]
+  target_every: 1000
+  epsilon_final: 0.01
+  epsilon_steps: 50000
+  suggests: { train_every: 8 }
