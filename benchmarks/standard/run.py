@@ -23,10 +23,11 @@ RUNS = Path(__file__).with_name("runs.csv")
 CONTINUOUS = "HalfCheetah", "Hopper", "Walker2d", "Ant", "BipedalWalker"
 MINATAR = "MinAtarBreakout", "MinAtarSpaceInvaders"
 SEEDS = {
-    **{(env, "sac"): 3 for env in CONTINUOUS},
-    **{(env, "td3"): 1 for env in CONTINUOUS},
-    ("Pong", "dqn"): 1,
-    **{(env, agent): 5 for env in MINATAR for agent in ("dqn", "rainbow")},
+    **{(env, "sac"): range(3) for env in CONTINUOUS},
+    ("Hopper", "sac"): range(1, 4),  # Seed 0 helped to choose this preset's discount.
+    **{(env, "td3"): range(1) for env in CONTINUOUS},
+    ("Pong", "dqn"): range(1),
+    **{(env, agent): range(5) for env in MINATAR for agent in ("dqn", "rainbow")},
 }
 EPISODES, POINTS = 30, 20
 
@@ -59,10 +60,10 @@ def measure(env: str, agent: str, seed: int) -> list[object]:
 
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("only", nargs="?", default="", help="a regular expression: Hopper,sac,0")
+    parser.add_argument("only", nargs="?", default="", help="a regular expression: Walker2d,sac,0")
     only = parser.parse_args().only
     for (env, agent), seeds in SEEDS.items():
-        for seed in range(seeds):
+        for seed in seeds:
             name = f"{env},{agent},{seed}"
             if re.search(only, name) and f"\n{name}," not in RUNS.read_text():
                 line = ",".join(map(str, measure(env, agent, seed)))

@@ -1,1 +1,6 @@
-defaults: [HalfCheetah_ddpg]
+defaults: [locomotion_td3, _self_]
+steps: 500000
+schedule_steps: 500000
+warmup: 10000
+agent:
+  suggests: { n_step: 1 }
