@@ -33,7 +33,8 @@ def table_row(env: str, agent: str, runs: Runs) -> list[str]:
     ratios = [float(x["peer_minutes"]) / float(x["minutes"]) for x in runs if x["peer_minutes"]]
     zoo = ZOO.get(agent, {}).get(env)
     return [
-        f"`env={env} agent={agent}`",
+        env,
+        f"`{agent}`",
         f"{int(runs[0]['steps']):,}",
         f"{minutes:.1f}",
         f"{median(ratios):.0f}×" if ratios else "",
@@ -59,7 +60,7 @@ def main() -> None:
     runs = sorted(read_runs(), key=lambda run: int(run["seed"]))
     groups = {key: [x for x in runs if (x["env"], x["agent"]) == key] for key in SEEDS}
     groups = {key: found for key, found in groups.items() if found}
-    header = ["Command", "Steps", "Minutes", "Faster than SB3", "Each seed", "Median", "The zoo"]
+    header = "Task", "Agent", "Steps", "Minutes", "SB3 / Relive", "Each seed", "Median", "The zoo"
     print_table(header, (table_row(*key, found) for key, found in groups.items()))
 
     envs = list(dict.fromkeys(env for env, _ in groups))
