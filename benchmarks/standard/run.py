@@ -22,17 +22,13 @@ from harness import read_json, run_command
 RUNS = Path(__file__).with_name("runs.csv")
 CONTINUOUS = "HalfCheetah", "Hopper", "Walker2d", "Ant", "BipedalWalker"
 MINATAR = "MinAtarBreakout", "MinAtarSpaceInvaders"
-VARIANTS = {
-    "Pong without sticky actions": (
-        "env=Pong +env.kwargs.repeat_action_probability=0 steps=3e5 schedule_steps=3e5"
-    ),
-}
 SEEDS = {
     **{(env, "sac"): range(3) for env in CONTINUOUS},
-    ("Hopper", "sac"): range(1, 4),  # Seed 0 helped to choose this preset's discount.
     **{(env, "td3"): range(1) for env in CONTINUOUS},
-    ("Pong", "dqn"): range(1),
-    ("Pong without sticky actions", "dqn"): range(1),
+    # Seed 0 helped to choose these three presets.
+    ("Hopper", "sac"): range(1, 4),
+    ("Walker2d", "sac"): range(1, 4),
+    ("Pong", "dqn"): range(1, 2),
     **{(env, agent): range(5) for env in MINATAR for agent in ("dqn", "rainbow")},
 }
 EPISODES, POINTS = 30, 20
@@ -54,9 +50,8 @@ def learning_curve(folder: Path, steps: int) -> list[float]:
 def measure(env: str, agent: str, seed: int) -> list[object]:
     with tempfile.TemporaryDirectory() as folder:
         start = time.process_time()
-        task = VARIANTS.get(env, f"env={env}").split()
         keys = f"agent={agent}", f"seed={seed}", "eval.episodes=0", f"out={folder}"
-        run_command("train", *task, *keys)
+        run_command("train", f"env={env}", *keys)
         minutes = (time.process_time() - start) / 60
         run_command("evaluate", f"run={folder}", f"episodes={EPISODES}")
         test = read_json(Path(folder, "evaluation.json"))

@@ -1,3 +1,3 @@
 defaults: [locomotion_sac, _self_]
-steps: 400000
-schedule_steps: 400000
+steps: 700000
+schedule_steps: 700000
