@@ -25,7 +25,8 @@ MINATAR = "MinAtarBreakout", "MinAtarSpaceInvaders"
 SEEDS = {
     **{(env, "sac"): range(3) for env in CONTINUOUS},
     **{(env, "td3"): range(1) for env in CONTINUOUS},
-    # Seed 0 helped to choose these three presets.
+    # Seed 0 helped to choose these presets.
+    ("Ant", "sac"): range(1, 4),
     ("Hopper", "sac"): range(1, 4),
     ("Walker2d", "sac"): range(1, 4),
     ("Pong", "dqn"): range(1, 2),

@@ -1,10 +1,12 @@
 defaults: [locomotion_sac, _self_]
-steps: 900000
-schedule_steps: 900000
+steps: 400000
+schedule_steps: 400000
 warmup: 10000
 env:
   kwargs: { include_cfrc_ext_in_observation: false } # no contact forces, as in Ant-v4
 agent:
+  hidden: [256, 256] # with 128×128, it levels off near 3,300
+  lr: 5.0e-4
   layer_norm: true
   temperature: 0.02
   target_entropy: -1.0
