@@ -30,9 +30,10 @@ def canonical_id(name: str) -> str:
         return found
     old_gym.check_not_registered(name)
     raise UsageError(
-        f"env={name} is unknown.{suggest(name, [*gym.registry])} Give a Gymnasium id, "
-        f"package:Id-v0 if a package registers it, your own module:Class or module:function, or a "
-        f"preset: {', '.join(catalog.names('env'))}"
+        f"env={name} is unknown.{suggest(name, [*gym.registry])} If a package registers it, name "
+        f"the module that you would import, as in env=MODULE:{name}. Otherwise give another "
+        "Gymnasium id, your own module:Class or module:function, or a preset: "
+        f"{', '.join(catalog.names('env'))}"
     )
 
 

@@ -1,7 +1,10 @@
 """Finding a Gymnasium id, also one that its package registers only on request."""
 
+import functools
 import importlib
 import importlib.util
+import pkgutil
+import warnings
 from importlib.metadata import entry_points
 
 import gymnasium as gym
@@ -9,9 +12,11 @@ import gymnasium as gym
 from ...common.errors import UsageError
 from .extras import naming_extras, not_installed
 
-_REGISTER_ON_IMPORT = {"minigrid-": "minigrid", "babyai-": "minigrid"}
+_REGISTER_ON_IMPORT = {"minigrid-": "minigrid", "babyai-": "minigrid", "panda": "panda_gym"}
 """The package behind the ids that begin like this."""
 _ATARI = "ale_py"
+_ROOT = "__root__"
+"""What Gymnasium's plugins call the namespace of the ids that have none."""
 
 
 def find_id(name: str) -> str | None:
@@ -52,8 +57,24 @@ def _register_more(name: str) -> None:
                 raise UsageError(f"{package} is not installed. Run: pip install {package}")
             importlib.import_module(package)
             return
-    if importlib.util.find_spec(_ATARI):  # Breakout-v4 does not show where it comes from.
+    # Neither highway-v0 nor Breakout-v4 shows where it comes from.
+    _load_root_plugins()
+    if not _look_up(name) and importlib.util.find_spec(_ATARI):
         _register_atari()
+
+
+def _load_root_plugins() -> None:
+    named = [x for x in entry_points(group="gymnasium.envs") if x.name == _ROOT]
+    for plugin in (*named, *entry_points(group=f"gymnasium.envs.{_ROOT}")):
+        try:
+            _load_once(plugin.value)
+        except Exception as error:  # The id may well be another package's.
+            warnings.warn(f"{plugin.module} could not register its ids: {error!r}", stacklevel=2)
+
+
+@functools.cache  # Gymnasium warns of each id that is registered again.
+def _load_once(target: str) -> None:
+    pkgutil.resolve_name(target)()
 
 
 def _register_atari() -> None:

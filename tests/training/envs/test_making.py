@@ -37,6 +37,35 @@ def test_a_package_is_asked_to_register_its_ids(relive, monkeypatch):
     del sys.modules["minigrid"], gym.registry["Arcade/Walk-v1"]
 
 
+@pytest.mark.parametrize(
+    ("module", "entry"),
+    [("roads", "[gymnasium.envs.__root__]\nroads"), ("lanes", "[gymnasium.envs]\n__root__")],
+)
+def test_an_id_without_a_namespace_is_found_beside_a_broken_plugin(
+    relive, monkeypatch, module, entry
+):
+    for name in ("absent", module):
+        Path(f"{name}-1.dist-info").mkdir()
+        Path(f"{name}-1.dist-info/METADATA").write_text(f"Name: {name}\nVersion: 1")
+        Path(f"{name}-1.dist-info/entry_points.txt").write_text(f"{entry} = {name}:ask")
+    register = "import gymnasium\ndef ask(): gymnasium.register('drive-v0', 'toy_envs:Walk')"
+    Path(f"{module}.py").write_text(register)
+    monkeypatch.syspath_prepend(Path.cwd())
+    with pytest.warns(UserWarning, match="absent could not register"):
+        assert settings("drive-v0").env.id == "drive-v0"
+    del gym.registry["drive-v0"]
+
+
+def test_panda_gym_needs_no_module_name_and_other_packages_are_asked_for(relive, monkeypatch):
+    register = "import gymnasium\ngymnasium.register('PandaWalk-v3', 'toy_envs:Walk')"
+    Path("panda_gym.py").write_text(register)
+    monkeypatch.syspath_prepend(Path.cwd())
+    monkeypatch.delitem(sys.modules, "panda_gym", raising=False)
+    assert settings("PandaWalk").env.id == "PandaWalk-v3"
+    del sys.modules["panda_gym"], gym.registry["PandaWalk-v3"]
+    assert "env=MODULE:FetchWalk-v4" in relive.train("env=FetchWalk-v4", code=2)
+
+
 def test_text_among_other_parts_names_the_wrapper_that_drops_it(relive, monkeypatch):
     space = gym.spaces.Dict(mission=gym.spaces.Text(5), x=gym.spaces.Discrete(2))
     monkeypatch.setitem(toy_envs.OBSERVATIONS, "mission", space)
