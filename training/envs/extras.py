@@ -1,7 +1,10 @@
 """Optional packages, and what to say when one is missing."""
 
 import contextlib
+import shlex
 from collections.abc import Iterator
+from importlib.metadata import PackageNotFoundError, requires
+from pathlib import Path
 
 import gymnasium as gym
 
@@ -13,6 +16,8 @@ _EXTRAS = {
     "pyarrow": "minari",
     "onnx": "onnx",
 }  # fmt: skip
+_PROJECT = Path(__file__).resolve().parents[2] / "pyproject.toml"
+"""Only a clone has it."""
 
 
 @contextlib.contextmanager
@@ -31,4 +36,15 @@ def naming_extras() -> Iterator[None]:
 
 def not_installed(package: str, extra: str) -> UsageError:
     advice = f'In the folder of Relive, run: pip install ".[{extra}]"'
+    if not _PROJECT.exists() and (needed := _requirements(extra)):
+        advice = f"Run: pip install {shlex.join(needed)}"
     return UsageError(f"{package} is not installed. {advice}")
+
+
+def _requirements(extra: str) -> list[str]:
+    """By their own names, since pip might look for `relive[extra]` on PyPI."""
+    try:
+        lines = [line.replace('"', "'").partition(";") for line in requires("relive") or ()]
+    except PackageNotFoundError:
+        return []
+    return [name.strip() for name, _, marker in lines if f"extra == '{extra}'" in marker]

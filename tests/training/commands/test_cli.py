@@ -104,6 +104,13 @@ def test_a_missing_extra_names_its_install_command(relive, monkeypatch):
     assert 'pip install ".[minatar]"' in relive.train("env=MinAtar/Absent-v1", code=2)
 
 
+def test_without_a_clone_a_missing_extra_names_its_packages(relive, monkeypatch):
+    monkeypatch.setitem(sys.modules, "ale_py", None)
+    monkeypatch.setattr("relive.training.envs.extras._PROJECT", Path("pyproject.toml"))
+    advice = "Run: pip install 'gymnasium[atari]' opencv-python-headless\n"
+    assert relive.train("env=Pong", code=2).endswith(advice)
+
+
 def test_out_never_takes_over_other_files(relive):
     Path("thesis.tex").touch()
     for out in (".", "thesis.tex"):
