@@ -4,7 +4,7 @@ import gymnasium as gym
 import numpy as np
 import pytest
 from gymnasium.spaces import Box, Discrete
-from helpers import SMALL
+from helpers import IDLE, SMALL
 
 from relive.agents import DQN
 
@@ -62,6 +62,43 @@ def test_a_last_policy_far_below_the_best_is_pointed_out(relive, scores, warned)
     env = f"env=test_symptoms:Fading +env.kwargs.scores=[{scores}]"
     output = relive.train(f"{env} {SMALL} steps=1200 eval.every=400")
     assert ("the score has fallen" in output) == warned
+
+
+class Door(gym.Env):
+    """The second action opens it, and the first does nothing."""
+
+    observation_space, action_space = Discrete(1), Discrete(2)
+
+    def reset(self, seed=None, options=None):
+        return 0, {}
+
+    def step(self, action):
+        return 0, float(action), bool(action), False, {}
+
+
+class Dawdler(DQN):
+    def targets(self, batch):
+        return 1.0 - batch.action.view(-1)
+
+
+@pytest.mark.parametrize(
+    ("more", "warned"),
+    [
+        ("agent=test_symptoms:Dawdler", True),
+        ("agent=test_symptoms:Dawdler eval.time_limit=1", False),
+        ("agent.gamma=0.5", False),
+    ],
+)
+def test_a_policy_that_is_stuck_without_exploration_is_pointed_out(relive, more, warned):
+    output = relive.train(f"env=test_symptoms:Door env.time_limit=20 {SMALL} steps=1100 {more}")
+    words = "1,100: the policy scores 0 without exploration, but the last 20 training episodes"
+    assert (words in output) == ("getting stuck" in output) == warned
+    assert ("agent.gamma=0.9" in output) == warned
+
+
+def test_a_run_that_ends_in_its_warm_up_says_that_it_has_not_learned(relive):
+    assert "Learning starts after warmup=50" in relive.train(f"env=CartPole {IDLE} steps=50 out=a")
+    assert "learned nothing" not in relive.train("resume=a steps=51")
 
 
 class Dial(gym.Env):

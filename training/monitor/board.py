@@ -4,6 +4,7 @@ import contextlib
 import math
 import os
 import time
+from collections import deque
 from pathlib import Path
 from typing import Any
 
@@ -21,6 +22,7 @@ from .episode_table import EpisodeTable, Row
 
 _PREFIX = "events.out.tfevents."
 _SUCCESS = f"info/{SUCCESS}"
+RECENT = 20
 
 
 class Board:
@@ -29,6 +31,8 @@ class Board:
         """For each tag, the sum and the count of its values since the last `flush`."""
         self.lengths: dict[str, int] = {}
         """The event files, and how many bytes of each lead up to the present step."""
+        self.recent: deque[tuple[float, int]] = deque(maxlen=RECENT)
+        """The return and length of the latest episodes. They serve a warning, and are not saved."""
         self._saved_episodes = 0
 
     def open(self, folder: Path, step: int, hyperparameters: dict[str, Any]) -> list[str]:
@@ -71,6 +75,7 @@ class Board:
         if not episode:
             return
         row = self.table.add({"step": step, **episode})
+        self.recent.append((row["return"], row["length"]))
         values = {"train/return": row["return"], "train/length": row["length"]}
         if "domain" in row:
             values[f"train/return/{row['domain']}"] = row["return"]

@@ -200,6 +200,11 @@ def _conclude(run: Run, folder: Path, reason: str, console: Console) -> None:
             console.say(f"  success   {success:.0%}")
         for name, curve in progress.domain_curves.items():
             console.say(f"  {name:<9} {curve[-1]:.4g}")
+    if not progress.updates:
+        console.say(
+            "Note: the agent has learned nothing, because the run ended before its first update. "
+            f"Learning starts after warmup={settings.warmup} steps: raise steps, or lower warmup."
+        )
     console.say(f"  view      {command('tensorboard', '--logdir', str(folder))}")
     if settings.env.id.endswith(FROM_PYTHON):
         console.say(f"  evaluate  evaluate({str(folder)!r}, env=env)")

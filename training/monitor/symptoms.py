@@ -7,7 +7,9 @@ from gymnasium.spaces import Dict
 
 from ...memory import Memory
 from ...memory.toolkit import read_transitions
+from ..envs.playing import Limits
 from ..run import Run
+from .board import RECENT
 from .outliers import outlying_readings, outlying_rewards
 from .progress import Progress
 
@@ -38,6 +40,7 @@ def symptoms(run: Run) -> Iterator[tuple[str, str]]:
     if run.agent.policy.choices is None:
         yield from _stuck_actions(run, run.agent.policy(obs))
     yield from _collapse(run.progress)
+    yield from _needs_exploration(run)
 
 
 def _some_observations(memory: Memory) -> object:
@@ -95,3 +98,25 @@ def _collapse(progress: Progress) -> Iterator[tuple[str, str]]:
     if best - score > max((best - worst) / 2, noise):
         fall = f"the score has fallen from {best:.4g} to {score:.4g}"
         yield "score", f"{fall}. Try a lower agent.lr, or use the earlier policy: checkpoint=best"
+
+
+def _needs_exploration(run: Run) -> Iterator[tuple[str, str]]:
+    """The policy alone does far worse than with random actions, as when it walks into a wall."""
+    score, options = run.progress.score, run.settings.eval
+    if score is None or len(run.board.recent) < RECENT or run.settings.domains.variants:
+        return
+    returns, lengths = np.transpose(run.board.recent)
+    (env,) = run.eval_envs.values()
+    if lengths.max() > Limits(options.max_steps, options.time_limit).steps_in(env):
+        return  # Evaluation has less time to collect rewards.
+    usual = float(returns.mean())
+    if usual - score > max(
+        2 * returns.std(), 2 * np.std(run.progress.eval_returns), abs(usual) / 10
+    ):
+        words = (
+            f"the policy scores {score:.4g} without exploration, but the last {RECENT} training "
+            f"episodes averaged {usual:.4g}, so it may be getting stuck. Try training for longer"
+        )
+        if run.agent.policy.choices is not None and run.agent.options.gamma > 0.9:
+            words += ", or agent.gamma=0.9, which makes a wasted step cost more"
+        yield "stuck", words
