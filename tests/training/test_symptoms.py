@@ -97,7 +97,9 @@ def test_a_policy_that_is_stuck_without_exploration_is_pointed_out(relive, more,
 
 
 def test_a_run_that_ends_in_its_warm_up_says_that_it_has_not_learned(relive):
-    assert "Learning starts after warmup=50" in relive.train(f"env=CartPole {IDLE} steps=50 out=a")
+    output = relive.train(f"env=CartPole {IDLE} steps=20 out=a")
+    assert "Learning starts after warmup=50" in output and "resume=a steps=100" in output
+    assert "learned nothing" in relive.train("resume=a steps=50")
     assert "learned nothing" not in relive.train("resume=a steps=51")
 
 

@@ -219,7 +219,7 @@ def _resume_command(
     """The command that trains on from `step`, past whichever end the run has reached."""
     keys: dict[str, object] = {"resume": str(folder)}
     if step >= settings.steps:
-        keys["steps"] = 2 * step
+        keys["steps"] = 2 * max(step, settings.warmup)
     if settings.eval.is_enough(score):
         keys["eval.stop_at"] = None
     if settings.env.id.endswith(FROM_PYTHON):
