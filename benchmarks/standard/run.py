@@ -26,9 +26,8 @@ SEEDS = {
     **{(env, "sac"): range(3) for env in CONTINUOUS},
     **{(env, "td3"): range(1) for env in CONTINUOUS},
     # Seed 0 helped to choose these presets.
-    ("Ant", "sac"): range(1, 4),
-    ("Hopper", "sac"): range(1, 4),
-    ("Walker2d", "sac"): range(1, 4),
+    **{(env, "sac"): range(1, 4) for env in ("Hopper", "Walker2d", "Ant", "BipedalWalker")},
+    ("Hopper", "td3"): range(1, 2),
     ("Pong", "dqn"): range(1, 2),
     **{(env, agent): range(5) for env in MINATAR for agent in ("dqn", "rainbow")},
 }

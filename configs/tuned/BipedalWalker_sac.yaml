@@ -1,5 +1,5 @@
 defaults: [locomotion_sac, _self_]
-steps: 250000
-schedule_steps: 250000
+steps: 400000
+schedule_steps: 400000
 agent:
   gamma: 0.98

@@ -2,4 +2,4 @@ defaults: [locomotion_td3, _self_]
 steps: 250000
 schedule_steps: 250000
 agent:
-  gamma: 0.995 # as for SAC
+  noise: ou # with Gaussian noise, it can settle for one leap
