@@ -25,9 +25,10 @@ MINATAR = "MinAtarBreakout", "MinAtarSpaceInvaders"
 SEEDS = {
     **{(env, "sac"): range(3) for env in CONTINUOUS},
     **{(env, "td3"): range(1) for env in CONTINUOUS},
-    # Seed 0 helped to choose these presets.
-    **{(env, "sac"): range(1, 4) for env in ("Hopper", "Walker2d", "Ant", "BipedalWalker")},
-    ("Hopper", "td3"): range(1, 2),
+    # The seeds before these helped to choose the presets.
+    **{(env, "sac"): range(1, 4) for env in ("Hopper", "Walker2d")},
+    **{(env, "sac"): range(2, 5) for env in ("Ant", "BipedalWalker")},
+    **{(env, "td3"): range(1, 2) for env in ("Hopper", "BipedalWalker")},
     ("Pong", "dqn"): range(1, 2),
     **{(env, agent): range(5) for env in MINATAR for agent in ("dqn", "rainbow")},
 }

@@ -1,5 +1,8 @@
 defaults: [locomotion_td3, _self_]
-steps: 250000
-schedule_steps: 250000
+steps: 300000
+schedule_steps: 300000
 agent:
-  gamma: 0.98
+  layer_norm: true
+  noise: ou # with Gaussian noise, it stands still for most of the run
+  ou_theta: 0.2
+  sigma: 0.5
