@@ -22,6 +22,9 @@ from harness import read_json, run_command
 RUNS = Path(__file__).with_name("runs.csv")
 CONTINUOUS = "HalfCheetah", "Hopper", "Walker2d", "Ant", "BipedalWalker"
 MINATAR = "MinAtarBreakout", "MinAtarSpaceInvaders"
+UNSTICKY = "Pong without sticky actions"
+KEYS = {UNSTICKY: "env=Pong +env.kwargs.repeat_action_probability=0 steps=5e5 schedule_steps=5e5"}
+"""The command line of a task that is not just a preset's name."""
 SEEDS = {
     **{(env, "sac"): range(3) for env in CONTINUOUS},
     **{(env, "td3"): range(1) for env in CONTINUOUS},
@@ -29,7 +32,7 @@ SEEDS = {
     **{(env, "sac"): range(1, 4) for env in ("Hopper", "Walker2d")},
     **{(env, "sac"): range(2, 5) for env in ("Ant", "BipedalWalker")},
     **{(env, "td3"): range(1, 2) for env in ("Hopper", "BipedalWalker")},
-    ("Pong", "dqn"): range(1, 2),
+    **{(env, "dqn"): range(1, 2) for env in ("Pong", UNSTICKY)},
     **{(env, agent): range(5) for env in MINATAR for agent in ("dqn", "rainbow")},
 }
 EPISODES, POINTS = 30, 20
@@ -52,7 +55,7 @@ def measure(env: str, agent: str, seed: int) -> list[object]:
     with tempfile.TemporaryDirectory() as folder:
         start = time.process_time()
         keys = f"agent={agent}", f"seed={seed}", "eval.episodes=0", f"out={folder}"
-        run_command("train", f"env={env}", *keys)
+        run_command("train", *KEYS.get(env, f"env={env}").split(), *keys)
         minutes = (time.process_time() - start) / 60
         run_command("evaluate", f"run={folder}", f"episodes={EPISODES}")
         test = read_json(Path(folder, "evaluation.json"))
