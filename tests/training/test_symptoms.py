@@ -143,6 +143,13 @@ def test_data_that_hides_what_matters_is_named(relive, kwargs, words):
     assert all(words in line for line in warnings)
 
 
+def test_an_agent_without_a_preset_is_told_which_agents_have_one(relive):
+    output = relive.train(f"env=Pendulum agent=sac {SMALL} steps=5")
+    assert "Pendulum has tuned settings for agent=ddpg and agent=td3, but not for sac." in output
+    for env in ("Pendulum", "test_symptoms:Greedy"):
+        assert "tuned settings" not in relive.train(f"env={env} {SMALL} steps=5 out={env[:4]}")
+
+
 def test_a_low_value_that_its_schedule_will_raise_is_pointed_out(relive):
     output = relive.train(f"env=test_symptoms:Greedy {SMALL} steps=5 agent.sigma=0")
     assert "agent.sigma will rise from 0 to 0.1" in output

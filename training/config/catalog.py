@@ -16,6 +16,11 @@ def names(group: str) -> list[str]:
     return sorted({path.stem for path in (CONFIGS / group).glob("*.yaml")} - _BASES)
 
 
+def tuned_agents(env: str) -> list[str]:
+    """The agents that have a preset for this environment."""
+    return [agent for agent in names("agent") if f"{env}_{agent}" in names("tuned")]
+
+
 def find(group: str, name: str) -> str | None:
     """The file's name, whatever the case, and with _ for -."""
     wanted = name.lower().replace("_", "-")

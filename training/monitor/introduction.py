@@ -2,11 +2,13 @@
 
 import math
 from collections.abc import Callable, Iterator
+from itertools import chain
 from pathlib import Path
 
 from ...agents import Policy
 from ...agents.policy import OtherNetworkError
 from ...memory import CompressedStorage, Fifo
+from ..config import catalog
 from ..config.users_agents import acts_in_its_own_way
 from ..envs.making import time_limit
 from ..envs.normalizers import SETTLED
@@ -41,7 +43,7 @@ def introduce(run: Run, folder: Path, console: Console) -> None:
     console.say(f"memory       {choices['memory']} ({parts}): {ram}")
     console.say(f"engine       {run.agent.engine} on {settings.device}{reason}")
     console.say(f"folder       {folder}")
-    for note in (*_agent_notes(run), *_env_notes(run), *_memory_notes(run)):
+    for note in chain(_preset_notes(run), _agent_notes(run), _env_notes(run), _memory_notes(run)):
         console.say(f"Note: {note}")
 
 
@@ -69,6 +71,14 @@ def warn_of_long_work(run: Run, say: Callable[[str], object]) -> None:
 
 def _in_words(days: float) -> str:
     return f"{days / 365:,.0f} years" if days >= 730 else f"{days:.1f} days"
+
+
+def _preset_notes(run: Run) -> Iterator[str]:
+    env, agent = run.settings.choices["env"], run.settings.choices["agent"]
+    tuned = catalog.tuned_agents(env)
+    if tuned and agent not in tuned and agent in catalog.names("agent"):
+        others = " and ".join(f"agent={name}" for name in tuned)
+        yield f"{env} has tuned settings for {others}, but not for {agent}."
 
 
 def _agent_notes(run: Run) -> Iterator[str]:
