@@ -64,9 +64,9 @@ def main() -> None:
     print_table(header, (table_row(*key, found) for key, found in groups.items()))
 
     envs = list(dict.fromkeys(env for env, _ in groups))
-    rows = -(-len(envs) // 4)
-    figure = plt.figure(figsize=(12, 2.8 * rows + 0.3), layout="constrained")
-    panels = {env: figure.add_subplot(rows, min(4, len(envs)), i) for i, env in enumerate(envs, 1)}
+    rows = -(-len(envs) // 3)
+    figure = plt.figure(figsize=(11, 2.7 * rows + 0.3), layout="constrained")
+    panels = {env: figure.add_subplot(rows, 3, i) for i, env in enumerate(envs, 1)}
     for (env, agent), found in groups.items():
         draw(panels[env], env, agent, found)
     figure.supxlabel("minutes on one core")
