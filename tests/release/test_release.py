@@ -1,4 +1,4 @@
-"""What release 0.1.0 saved, and what its users wrote, still work. `record.py` made the runs."""
+"""What each release saved, and what its users wrote, still work. `record.py` made the runs."""
 
 import json
 import runpy
@@ -10,10 +10,22 @@ import pytest
 import safetensors.numpy
 from helpers import ROOT, summary, weights
 
-ARCHIVE = ROOT / "tests" / "fixtures" / "0.1.0.tar.xz"
-with tarfile.open(ARCHIVE) as archive:
-    RECORDED = json.load(archive.extractfile("recorded.json"))
-each_run = pytest.mark.parametrize("name", RECORDED["runs"])
+SCRIPTS = {"0.1.0": "users_script.py", "0.2.0": "users_script_0_2.py"}
+
+
+def open_archive(version):
+    return tarfile.open(ROOT / "tests" / "fixtures" / f"{version}.tar.xz")
+
+
+def recorded(version):
+    with open_archive(version) as archive:
+        return json.load(archive.extractfile("recorded.json"))
+
+
+RECORDED = {version: recorded(version) for version in SCRIPTS}
+each_run = pytest.mark.parametrize(
+    ("version", "name"), [(v, name) for v in SCRIPTS for name in RECORDED[v]["runs"]]
+)
 
 
 @pytest.fixture(autouse=True)
@@ -21,8 +33,8 @@ def users_folder(relive, monkeypatch):
     monkeypatch.syspath_prepend(Path(__file__).parent)
 
 
-def unpack(name):
-    with tarfile.open(ARCHIVE) as archive:
+def unpack(version, name=""):
+    with open_archive(version) as archive:
         archive.extractall(".", [m for m in archive if m.name.startswith(name)], filter="data")
 
 
@@ -39,16 +51,16 @@ def assert_ends_as_it_would_have(name):
 
 
 @each_run
-def test_a_run_evaluates_to_the_same_score(relive, name):
-    unpack(name)
+def test_a_run_evaluates_to_the_same_score(relive, version, name):
+    unpack(version, name)
     expected = read(f"{name}/evaluation.json")
     relive.evaluate(f"run={name} episodes=3")
     assert read(f"{name}/evaluation.json")["returns"] == pytest.approx(expected["returns"], 1e-3)
 
 
 @each_run
-def test_a_run_resumes_and_groups_with_its_sibling(relive, no_figures, name):
-    unpack(name)
+def test_a_run_resumes_and_groups_with_its_sibling(relive, no_figures, version, name):
+    unpack(version, name)
     output = relive.train(f"resume={name}")
     assert "Resuming at step 70" in output and "could not be restored" not in output
     assert_ends_as_it_would_have(name)
@@ -57,23 +69,27 @@ def test_a_run_resumes_and_groups_with_its_sibling(relive, no_figures, name):
 
 
 @each_run
-def test_repeating_its_first_command_continues_a_run(relive, name):
-    unpack(name)
-    assert "Resuming at step 70" in relive.train(f"{RECORDED['runs'][name]} out={name}")
+def test_repeating_its_first_command_continues_a_run(relive, version, name):
+    unpack(version, name)
+    command = RECORDED[version]["runs"][name]
+    assert "Resuming at step 70" in relive.train(f"{command} out={name}")
     assert_ends_as_it_would_have(name)
 
 
-def test_repeating_a_sweep_finishes_its_runs_and_adds_none(relive):
-    unpack("sweep")
+@pytest.mark.parametrize(("version", "runs", "left"), [("0.1.0", 8, 7), ("0.2.0", 4, 3)])
+def test_repeating_a_sweep_finishes_its_runs_and_adds_none(relive, version, runs, left):
+    unpack(version, "sweep")
     folders = sorted(Path("sweep").glob("*/config.yaml"))
-    assert "8 runs in sweep, of which 7 are still" in relive.train(RECORDED["sweep"])
+    output = relive.train(RECORDED[version]["sweep"])
+    assert f"{runs} runs in sweep, of which {left} are still" in output
     assert sorted(Path("sweep").glob("*/config.yaml")) == folders
     assert "Left out" not in relive.evaluate("run=sweep")
 
 
-def test_a_script_computes_what_it_did():
-    unpack("ddpg")
-    found = runpy.run_path(Path(__file__).with_name("users_script.py"))["found"]
-    assert found.keys() == RECORDED["found"].keys()
-    for name, expected in RECORDED["found"].items():
+@pytest.mark.parametrize("version", SCRIPTS)
+def test_a_script_computes_what_it_did(version):
+    unpack(version)
+    found = runpy.run_path(Path(__file__).with_name(SCRIPTS[version]))["found"]
+    assert found.keys() == RECORDED[version]["found"].keys()
+    for name, expected in RECORDED[version]["found"].items():
         np.testing.assert_allclose(found[name], expected, rtol=1e-4, atol=1e-4, err_msg=name)
