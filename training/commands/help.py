@@ -5,7 +5,7 @@ import textwrap
 from ..config import catalog
 
 _TRAIN = """\
-Train an agent on a Gymnasium environment. docs/settings.md has every key.
+Train an agent on a Gymnasium environment. The repository's docs/settings.md has every key.
   {program} env=Pendulum memory=per
   {program} env=my_envs:Maze +env.kwargs.size=9 steps=5e4 agent.lr=3e-4
   {program} config=my.yaml seed=3          settings from a file; --cfg job only prints them
