@@ -3,9 +3,9 @@
 from .agent import Agent, Inputs, Update
 from .ddpg import DDPG, DDPGOptions
 from .dqn import DQN, DQNOptions
-from .engines import build_agent
+from .factory import build_agent
+from .networks.policy import Policy
 from .options import AgentOptions
-from .policy import Policy
 from .rainbow import Rainbow, RainbowOptions
 from .sac import SAC, SACOptions
 

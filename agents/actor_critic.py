@@ -10,11 +10,11 @@ from gymnasium.spaces import Box
 from torch import Tensor
 
 from .agent import Agent, Inputs, Metrics
-from .encoding import Encoded
 from .learner import Learner
-from .networks import Network
+from .networks.encoder import Encoded
+from .networks.network import Network
+from .networks.policy import Policy
 from .options import AgentOptions, Count, Positive
-from .policy import Policy
 
 
 class ActorCriticOptions(AgentOptions):

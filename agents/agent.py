@@ -16,14 +16,14 @@ from ..common.checks import whole
 from ..common.nested import batch_length
 from ..common.state import State
 from ..memory import Batch
-from .encoding import Encoded, count_rows
+from .engine import Engine, seeded, to_tensors
 from .exploration import Explorer, linear
-from .fused import Engine, seeded, to_tensors
 from .learner import Learner
-from .networks import Design, evaluating
-from .normalization import Rewards
+from .networks.encoder import Encoded, count_rows
+from .networks.network import Design, evaluating
+from .networks.policy import Policy
+from .networks.statistics import Rewards
 from .options import AgentOptions
-from .policy import Policy
 
 A = TypeVar("A", np.ndarray, Tensor)
 Opt = TypeVar("Opt", bound=AgentOptions)

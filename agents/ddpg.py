@@ -9,8 +9,8 @@ from torch import Tensor
 
 from .actor_critic import ActorCritic, ActorCriticOptions, lowest
 from .agent import Inputs, Metrics
-from .encoding import Encoded
 from .exploration import Noise, linear
+from .networks.encoder import Encoded
 from .options import Amount, Count, Rate
 
 

@@ -9,11 +9,11 @@ from pydantic import Field
 from torch import Tensor
 
 from .agent import Agent, Inputs, Metrics
-from .choices import COUNTABLE, Choices
-from .encoding import Encoded
 from .exploration import EpsilonGreedy, linear
 from .learner import Learner
-from .networks import Design
+from .networks.choices import COUNTABLE, Choices
+from .networks.encoder import Encoded
+from .networks.network import Design
 from .options import AgentOptions, Count, Share
 
 

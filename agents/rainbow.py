@@ -14,9 +14,9 @@ from torch import Tensor
 
 from .agent import Inputs, Metrics
 from .dqn import DQN, DQNOptions
-from .encoding import Encoded
-from .networks import Design, Network, evaluating
-from .noisy import noise_sizes, perturbed
+from .networks.encoder import Encoded
+from .networks.network import Design, Network, evaluating
+from .networks.noisy import noise_sizes, perturbed
 from .options import Count
 
 

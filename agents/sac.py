@@ -11,10 +11,10 @@ from torch import Tensor, nn
 from ..common.nested import batch_length
 from .actor_critic import ActorCritic, ActorCriticOptions, lowest
 from .agent import Inputs, Metrics
-from .encoding import Encoded, count_rows
 from .exploration import Noise
 from .learner import Learner
-from .networks import evaluating
+from .networks.encoder import Encoded, count_rows
+from .networks.network import evaluating
 from .options import Number, Positive, Rate
 
 LOG_STD_RANGE = -10.0, 2.0

@@ -19,8 +19,8 @@ RECORDED, EPISODE = 20_000, 1000
 
 
 def pong_run(storage: str) -> Any:
-    from relive.training.config.compose import compose
     from relive.training.run import Run
+    from relive.training.settings.compose import compose
 
     groups = {"env": "PongNoFrameskip-v4", "memory/storage": storage}
     run = Run(compose(groups, ["warmup=2000", "memory.capacity=1e4"]))
@@ -62,7 +62,7 @@ def cost(storage: str, capacity: int, path: Path) -> tuple[float, float]:
 def step_times(folder: Path, rounds: int = 40, steps: int = 40) -> dict[str, float]:
     """Milliseconds for a step of the Atari preset, with its updates. The two runs take turns."""
     from relive.training.loop import train_until
-    from relive.training.monitor.signals import Stop
+    from relive.training.signals import Stop
 
     runs = {storage: pong_run(storage) for storage in ("shared", "compressed")}
     times: dict[str, list[float]] = {storage: [] for storage in runs}

@@ -36,8 +36,7 @@ def share(memory: str) -> list[str]:
 
 if __name__ == "__main__":
     use_one_core()
-    from relive.training import loop
-    from relive.training.monitor import supervisor
+    from relive.training import loop, supervisor
     from relive.training.replay import diagnostics
 
     watch(diagnostics.Diagnostics, "log")

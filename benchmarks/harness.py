@@ -46,7 +46,7 @@ def print_table(header: Sequence[str], rows: Iterable[Sequence[object]]) -> None
 
 def run_command(name: str, *arguments: str) -> None:
     """Relive's train or evaluate command, in this process and silently."""
-    from relive.training.commands.main import main
+    from relive.training.cli.main import main
 
     with contextlib.redirect_stdout(io.StringIO()):
         if code := main(name, arguments):

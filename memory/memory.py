@@ -21,7 +21,7 @@ from .intake import Intake
 from .parts import Part, Retention, Sampler, check_unused, checked_draw
 from .retention.fifo import Fifo
 from .samplers.uniform import Uniform
-from .saving import contents, finding, rebuilding
+from .saving import contents, deserialize, finding
 from .steps import StepFields
 from .storage.base import Storage
 from .storage.full import FullStorage
@@ -199,10 +199,10 @@ class Memory(Intake):
             state = finding.choose(found, name or finding.MAIN, Path(path))
             memory = cls(
                 state["capacity"],
-                **rebuilding.read_spaces(state),
-                storage=rebuilding.build_part(state["storage"], Storage, storage),
-                sampler=rebuilding.build_part(state["sampler"], Sampler, sampler),
-                retention=rebuilding.build_part(state["retention"], Retention, retention),
+                **deserialize.read_spaces(state),
+                storage=deserialize.build_part(state["storage"], Storage, storage),
+                sampler=deserialize.build_part(state["sampler"], Sampler, sampler),
+                retention=deserialize.build_part(state["retention"], Retention, retention),
             )
             memory.restore(state)
             return memory

@@ -6,6 +6,7 @@ from .hindsight.goals import has_goals
 from .links import NONE, run_lengths
 from .packed import field_for
 from .saving.converting import find_conversion
+from .saving.deserialize import build_part, read_spaces, read_table
 from .saving.finding import (
     KIND,
     MAIN,
@@ -17,7 +18,6 @@ from .saving.finding import (
     read_newest,
 )
 from .saving.pour import pour_states, real_ones
-from .saving.rebuilding import build_part, read_spaces, read_table
 from .steps import StepFields
 from .storage.base import Storage
 from .table import Table

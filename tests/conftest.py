@@ -5,7 +5,8 @@ import pytest
 from helpers import CHILD_ENV
 from hypothesis import HealthCheck, settings
 
-from relive.training.commands import main as cli
+from relive.training.cli import main as cli
+from relive.training.experiments.comparison import compare
 from relive.training.run import limit_threads
 
 settings.register_profile(
@@ -40,7 +41,7 @@ class Commands:
 @pytest.fixture
 def no_figures(monkeypatch):
     """A comparison's figure takes longer than the rest of it, and other tests draw it."""
-    monkeypatch.setattr("relive.training.reports.compare.draw_curves", lambda *_: None)
+    monkeypatch.setattr(compare, "draw_curves", lambda *_: None)
 
 
 @pytest.fixture

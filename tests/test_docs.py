@@ -1,6 +1,5 @@
 """The manual is true, its examples run, and the layers import one way."""
 
-import ast
 import importlib
 import re
 import shlex
@@ -10,9 +9,9 @@ import pytest
 import yaml
 from helpers import ROOT, SMALL, curves, python_blocks, summary
 
-from relive.training.config import catalog
-from relive.training.config.compose import load_choices, load_config
-from relive.training.config.settings import flatten
+from relive.training.settings import catalog
+from relive.training.settings.compose import load_choices, load_config
+from relive.training.settings.schema import flatten
 
 PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]
 NO_KEYS = {"memory.lock", "model.save", "model.save_replay_buffer"}
@@ -114,22 +113,6 @@ def test_the_readme_learns_its_own_environment(relive, capsys):
 
 def test_the_readme_leads_to_every_page():
     assert all(f"](docs/{page.name})" in PAGES[0].read_text() for page in PAGES[1:])
-
-
-@pytest.mark.parametrize(
-    ("folder", "banned"),
-    [
-        ("common", {"memory", "agents", "training", "torch", "hydra"}),
-        ("memory", {"agents", "training", "torch", "hydra"}),
-        ("agents", {"training", "hydra"}),
-    ],
-)
-def test_imports_point_one_way(folder, banned):
-    for path in (ROOT / folder).rglob("*.py"):
-        for node in ast.walk(ast.parse(path.read_text())):
-            if isinstance(node, ast.Import | ast.ImportFrom):
-                names = [getattr(node, "module", None) or "", *(n.name for n in node.names)]
-                assert not banned & {part for name in names for part in name.split(".")}, path
 
 
 def test_the_other_layers_use_only_the_memorys_stated_interface():

@@ -10,7 +10,7 @@ import gymnasium as gym
 import numpy as np
 from gymnasium.spaces import Box, Dict, Discrete, MultiBinary, MultiDiscrete, Sequence, Text, Tuple
 
-from relive.training.config.seeds import Use, derive
+from relive.training.settings.seeds import Use, derive
 
 OBSERVATIONS = {
     "vector": Box(-1, 1, (3,)),

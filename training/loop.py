@@ -9,9 +9,9 @@ from ..common.errors import RunError
 from ..memory import Batch
 from .envs.episodes import Step
 from .envs.observer import as_batch
-from .monitor.signals import Stop
 from .replay.diagnostics import effective_share
 from .run import Run
+from .signals import Stop
 
 
 def train_until(run: Run, last_step: int, stop: Stop, deadline: float) -> None:

@@ -8,19 +8,19 @@ from gymnasium.spaces import Box
 from threadpoolctl import threadpool_limits
 
 from ..agents import Agent, build_agent
-from ..agents.choices import COUNTABLE
-from ..agents.units import is_bounded
+from ..agents.networks.choices import COUNTABLE
+from ..agents.networks.units import is_bounded
 from ..common.errors import UsageError, blaming
 from ..common.state import State
 from ..common.state_file import split_state
-from .config.seeds import Use, derive
-from .config.settings import Settings, agent_settings
-from .envs.opening import open_environments
-from .monitor.board import Board
-from .monitor.progress import Progress
-from .monitor.signals import interruptible
+from .envs.setup import open_environments
+from .logs.board import Board
+from .logs.progress import Progress
 from .replay.diagnostics import Diagnostics
 from .replay.memories import Memories
+from .settings.schema import Settings, agent_settings
+from .settings.seeds import Use, derive
+from .signals import interruptible
 
 
 class Run:

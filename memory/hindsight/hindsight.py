@@ -14,8 +14,8 @@ from ..bank import MemoryBank
 from ..batch import Batch
 from ..memory import Memory
 from ..wrapper import Wrapper, unwrap
-from .ahead import look_ahead, sum_returns
-from .asking import TRIAL_ROWS, Asker, GoalFunction
+from .future_goals import look_ahead, sum_returns
+from .goal_functions import TRIAL_ROWS, Asker, GoalFunction
 from .goals import ACHIEVED, DESIRED, Goals
 
 STRATEGIES = ("future", "final")

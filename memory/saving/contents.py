@@ -9,7 +9,7 @@ from ...common.state_folder import read_arrays
 from ..field import Field
 from ..steps import StepFields
 from ..streams import Streams
-from .rebuilding import describe_part, read_spaces
+from .deserialize import describe_part, read_spaces
 
 if TYPE_CHECKING:
     from ..memory import Memory

@@ -20,8 +20,8 @@ from ..rows import pieces
 from ..storage.base import Storage
 from ..wrapper import unwrap
 from .converting import Convert, find_conversion
+from .deserialize import build_part, describe_part, read_spaces, read_table
 from .finding import read_memories
-from .rebuilding import build_part, describe_part, read_spaces, read_table
 
 
 def pour(

@@ -8,7 +8,7 @@ import numpy as np
 import pytest
 from helpers import CHILD_ENV
 
-from relive.agents import units
+from relive.agents.networks import units
 from relive.common.compiled import kernel
 
 ROWS = np.full((1, 2), 3, np.float32)

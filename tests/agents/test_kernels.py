@@ -8,9 +8,9 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 from torch.nn import functional as f
 
-from relive.agents.fused.kernels.formulas import FORMULAS
-from relive.agents.fused.recording import Recorder, tensors
-from relive.agents.fused.tape import Tape
+from relive.agents.engine.kernels.formulas import FORMULAS
+from relive.agents.engine.recording import Recorder, tensors
+from relive.agents.engine.tape import Tape
 
 SIZES = st.sampled_from([1, 2, 3, 8, 15, 16, 17, 32, 40, 64, 70])
 LAYOUTS = {

@@ -12,8 +12,8 @@ from making import AGENTS, ENGINES, assert_alike, make, train
 
 from relive import training
 from relive.agents import DQN
-from relive.agents.fused import engine as fused
-from relive.agents.networks import Network
+from relive.agents.engine import engine as fused
+from relive.agents.networks.network import Network
 from relive.training import load_policy
 
 OBS = np.float32([0.6, -0.8, 2])

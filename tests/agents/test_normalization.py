@@ -8,7 +8,7 @@ from hypothesis import strategies as st
 from making import AGENTS, assert_alike, make, random_batch
 
 from relive.agents import DQN, Policy
-from relive.agents.normalization import Readings, Rewards
+from relive.agents.networks.statistics import Readings, Rewards
 
 ON = {"normalize_obs": True, "normalize_reward": True}
 

@@ -7,7 +7,7 @@ from gymnasium.spaces import Discrete
 from making import ENGINES, assert_alike, bandit_batch, make, random_batch
 
 from relive.agents import DQN, Rainbow
-from relive.agents.noisy import NoisyLinear, perturbed
+from relive.agents.networks.noisy import NoisyLinear, perturbed
 
 BARE = {"noisy": False, "dueling": False, "action": Discrete(2)}
 

@@ -8,8 +8,8 @@ from making import bandit_batch, make, random_batch, samples
 from toy_envs import OBSERVATIONS
 
 from relive.agents import DQN, Policy, Rainbow
-from relive.agents.choices import Choices
-from relive.agents.encoding import Encoder
+from relive.agents.networks.choices import Choices
+from relive.agents.networks.encoder import Encoder
 
 SPACES = [
     Discrete(4, start=-2), MultiDiscrete([2, 3], start=[5, -1]), MultiDiscrete([[9, 2], [7, 4]]),

@@ -7,7 +7,7 @@ from helpers import counting_memory
 
 from relive.memory import Memory, Proportional, RewardRetention, Uniform
 from relive.training import train
-from relive.training.config.upgrade import upgrade
+from relive.training.settings.upgrade import upgrade
 
 CHANCES = {-1: 0.1, 0: 0.7, 1: 0.2}
 VALUE = 0.1

@@ -15,9 +15,9 @@ import tempfile
 from pathlib import Path
 from unittest.mock import patch
 
-from relive.training.commands.main import main
-from relive.training.config import compose
-from relive.training.monitor.supervisor import Supervisor
+from relive.training.cli.main import main
+from relive.training.settings import compose
+from relive.training.supervisor import Supervisor
 
 HERE = Path(__file__).absolute().parent
 SCRIPT = "users_script_0_2.py"

@@ -8,7 +8,7 @@ from gymnasium.spaces import Box, Dict, Discrete
 from relive.agents import DDPG, DQN, Agent, AgentOptions, Policy, Update
 from relive.agents.exploration import EpsilonGreedy
 from relive.agents.learner import Learner
-from relive.agents.networks import Network
+from relive.agents.networks.network import Network
 from relive.memory import Sampler
 
 

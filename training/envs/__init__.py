@@ -1,1 +1,1 @@
-"""Making, wrapping, stepping and playing environments, here or in subprocesses."""
+"""Making, wrapping and stepping environments, here or in subprocesses."""

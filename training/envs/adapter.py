@@ -12,11 +12,11 @@ from gymnasium.spaces import Discrete
 from ...common.errors import RunError, blaming
 from ...memory.toolkit import FLOAT32_MAX
 from .early_warnings import EarlyWarnings
+from .factory import check_reset
 from .info import Info, read_info, read_numbers
-from .making import check_reset
 from .masks import MASKABLE, has_own_mask, mask_size, offered_mask
 from .normalizers import Normalizers, RewardTap, Statistics
-from .storing import Form
+from .observation_format import Form
 
 
 class Extra(NamedTuple):

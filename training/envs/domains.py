@@ -6,7 +6,7 @@ import numpy as np
 
 from ...common.checks import whole
 from ...common.state import State
-from ..config.settings import Settings
+from ..settings.schema import Settings
 from .adapter import Outcome
 from .episodes import Episode, Episodes, Step
 

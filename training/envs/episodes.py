@@ -14,8 +14,8 @@ import numpy as np
 from ...common.checks import whole
 from ...common.nested import list_parts
 from ...common.state import State
-from ..config.seeds import Use, derive
-from ..config.settings import Settings
+from ..settings.schema import Settings
+from ..settings.seeds import Use, derive
 from .adapter import Outcome
 from .info import Info
 from .normalizers import Statistics, reward_unit

@@ -19,8 +19,8 @@ from gymnasium.wrappers import (
 )
 
 from ...common.state import State
+from .frame_stack import Stacked
 from .labelled import Labelled
-from .stacked import Stacked
 
 Statistics = list[State]
 """Of each normalizing wrapper, outermost first."""

@@ -10,7 +10,7 @@ from importlib.metadata import entry_points
 import gymnasium as gym
 
 from ...common.errors import UsageError
-from .extras import naming_extras, not_installed
+from ..optional_packages import naming_extras, not_installed
 
 _REGISTER_ON_IMPORT = {"minigrid-": "minigrid", "babyai-": "minigrid", "panda": "panda_gym"}
 """The package behind the ids that begin like this."""

@@ -15,9 +15,9 @@ from typing import Any
 from threadpoolctl import threadpool_limits
 
 from ...common.errors import RunError, UsageError
-from ..monitor.signals import STOP_SIGNALS, interruptible
+from ..signals import STOP_SIGNALS, interruptible
 from .adapter import Adapter
-from .making import make_env
+from .factory import make_env
 from .normalizers import Statistics
 
 Call = tuple[int, tuple[Any, ...]]

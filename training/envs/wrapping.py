@@ -7,7 +7,7 @@ from typing import Any
 import gymnasium as gym
 
 from ...common.errors import UsageError
-from ..config.imports import call, find_class
+from ..settings.imports import call, find_class
 
 _KEY = "env.wrappers"
 

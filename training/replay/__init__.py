@@ -1,1 +1,1 @@
-"""A run's memories: banks, Dyna, diagnostics, and data loaded from elsewhere."""
+"""The replay buffers of a run: banks, Dyna, hindsight and diagnostics."""

@@ -5,7 +5,7 @@ import numpy as np
 from ...common.state import State
 from ...memory import Memory
 from ...memory.toolkit import TOTALS
-from ..monitor.board import Board
+from ..logs.board import Board
 
 _SAMPLE = 2048
 """How many transitions the histograms look at, so that their cost does not grow with the memory."""

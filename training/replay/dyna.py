@@ -14,9 +14,9 @@ from ...common.nested import LEGAL, is_nested
 from ...common.spaces import integer_range
 from ...common.state import State
 from ...memory import Memory
-from ..config.settings import MODEL, ModelSettings
-from ..monitor.board import Board
-from .beside import Beside
+from ..logs.board import Board
+from ..settings.schema import MODEL, ModelSettings
+from .mixed_replay import Beside
 
 _HELD_OUT = 10
 """One real transition in this many is never fitted."""

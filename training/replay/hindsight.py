@@ -9,8 +9,8 @@ import gymnasium as gym
 from ...common.errors import UsageError, blaming
 from ...memory import Hindsight, Memory
 from ...memory.toolkit import has_goals
-from ..config.settings import EnvSettings, HindsightSettings
-from ..envs.making import make_env
+from ..envs.factory import make_env
+from ..settings.schema import EnvSettings, HindsightSettings
 
 
 def is_goal_environment(settings: EnvSettings) -> bool:

@@ -11,17 +11,17 @@ from ...common.errors import UsageError, blaming
 from ...common.state import check_leaf, map_leaves
 from ...memory import Memory, Proportional
 from ...memory.toolkit import MAIN
-from ..config.imports import instantiate
-from ..config.seeds import Use, derive
-from ..config.settings import LOADED, MODEL, PART_BASES, Settings
 from ..envs.adapter import Adapter
 from ..envs.domains import DomainEpisodes
 from ..envs.episodes import Episodes
-from ..monitor.board import Board
-from .beside import Beside
+from ..logs.board import Board
+from ..settings.imports import instantiate
+from ..settings.schema import LOADED, MODEL, PART_BASES, Settings
+from ..settings.seeds import Use, derive
 from .by_domain import ByDomain
 from .dyna import Dyna, check_vectors
 from .hindsight import in_hindsight
+from .mixed_replay import Beside
 from .protocol import Replay
 
 _AMPLE = 4

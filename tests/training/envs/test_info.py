@@ -10,7 +10,7 @@ import pytest
 from helpers import SMALL, curves, summary
 from toy_envs import Walk
 
-from relive.training.monitor.episode_table import MAX_COLUMNS, EpisodeTable
+from relive.training.logs.episode_table import MAX_COLUMNS, EpisodeTable
 
 REPORTER = f"env=test_info:Reporter {SMALL} env.time_limit=7"
 

@@ -10,10 +10,10 @@ from outside_data import PENDULUM, loaded, save, theirs
 
 from relive.common.flat import flatten_batch
 from relive.memory import Memory
-from relive.training.envs.storing import Form
-from relive.training.replay.datasets import minari_files, tables
-from relive.training.replay.datasets.masks import add_steps
-from relive.training.replay.datasets.steps import Spaces
+from relive.training.datasets import minari_files, tables
+from relive.training.datasets.masks import add_steps
+from relive.training.datasets.steps import Spaces
+from relive.training.envs.observation_format import Form
 
 pytestmark = pytest.mark.filterwarnings("ignore::UserWarning")
 SWING = Spaces(Box(-1, 1, (3,)), Box(-2, 2, (1,)), {})

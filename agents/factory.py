@@ -1,0 +1,77 @@
+"""Making an agent, and choosing the engine that runs its torch code."""
+
+import copy
+import functools
+from collections.abc import Iterator
+from typing import Any
+
+import numpy as np
+from gymnasium import Space
+
+from ..common.nested import map_parts
+from ..memory import Batch
+from .agent import Agent
+from .networks.policy import sample_observations
+from .options import AgentOptions
+
+
+def build_agent(
+    cls: type[Agent[Any]],
+    observation_space: Space[Any],
+    action_space: Space[Any],
+    options: AgentOptions,
+    seed: int | np.random.SeedSequence,
+    engine: str = "auto",
+    device: str = "cpu",
+    batch_size: int = 4,
+) -> tuple[Agent[Any], str | None]:
+    """The agent, and why `auto` could not take the fused engine, if it could not.
+
+    The update is tried on `batch_size` transitions. Any other size is recorded when it first comes.
+    """
+    agent = cls(observation_space, action_space, options, seed, device)
+    if engine == "torch":
+        return agent, None
+    agent.policy.forward = functools.partial(agent.compute, agent.policy.outputs)
+    if agent.device.type != "cpu":
+        obstacle: str | None = f"the device is {device}"
+    elif agent.overrides_learn():
+        obstacle = f"{cls.__name__} overrides learn, and only improve can be recorded"
+    else:
+        rng = agent.rng.bit_generator.state
+        try:
+            obstacle = next(filter(None, _obstacles(agent, batch_size)), None)
+        except Exception as error:  # It may need a real batch, or a value that `advance` sets.
+            obstacle = f"{cls.__name__} fails on a trial batch ({error!r})"
+        agent.rng.bit_generator.state = rng
+    if obstacle is None:
+        agent.engine, agent.torch_engine.fused = "fused", True
+    elif engine == "fused":
+        raise ValueError(f"agent.engine=fused is not possible: {obstacle}. Use agent.engine=auto")
+    return agent, obstacle
+
+
+def _obstacles(agent: Agent[Any], rows: int) -> Iterator[str | None]:
+    """Try to record each branch of the update, and acting."""
+    engine, policy = agent.torch_engine, agent.policy
+    few = sample_observations(policy.observation_space, 4)
+    obs = map_parts(lambda part: part[np.arange(rows) % 4], few)
+    first = policy.encode(map_parts(lambda part: part[:1], obs))
+    actions = np.array([copy.deepcopy(policy.action_space).sample()] * rows)
+    ones = np.ones(rows, np.float32)
+    inputs = agent.inputs(Batch(obs, actions, ones, obs, ones, ones, np.arange(rows)))
+    extras = agent.improve_extras(rows)
+
+    yield engine.obstacle(policy.outputs, (first,))
+    yield engine.obstacle(agent.improve, (inputs, *extras))
+    for at, flag in enumerate(extras):
+        if isinstance(flag, bool):
+            yield engine.obstacle(
+                agent.improve, (inputs, *extras[:at], not flag, *extras[at + 1 :])
+            )
+    # Code that reads the step or the learning rate is found now, and not after the first step.
+    present = agent.step, agent.lr
+    agent.step, agent.lr = 1, agent.lr if agent.options.lr_final is None else agent.lr / 2
+    later = engine.obstacle(agent.improve, (inputs, *extras))
+    agent.step, agent.lr = present
+    yield later

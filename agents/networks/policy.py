@@ -1,0 +1,196 @@
+"""A network with what it needs to act: the part of an agent that outlives training."""
+
+import copy
+from collections.abc import Callable, Sequence
+from typing import Any
+
+import numpy as np
+import torch
+from gymnasium import Space
+from gymnasium.spaces import Box
+from pydantic import TypeAdapter
+from torch import Tensor, nn
+
+from ...common.checks import whole
+from ...common.nested import map_parts
+from ...common.spaces import build_space, describe_space, integer_range
+from ...common.state import State
+from ..engine import seeded, to_tensors
+from ..options import Convolutions
+from .choices import COUNTABLE, Choices
+from .encoder import Encoded, Encoder
+from .network import PLAIN, Design, Network, evaluating
+from .units import ActionScale, is_bounded
+
+_CPU = torch.device("cpu")
+
+
+class OtherNetworkError(ValueError):
+    """A saved policy cannot be rebuilt without the code that made its network."""
+
+
+class Policy:
+    """Of discrete actions the one with the largest output; for a Box, the outputs through tanh.
+
+    A `gaussian` policy has as many outputs again, for log standard deviations, which only
+    exploration uses. `stacks` takes a stack of colour frames for an image.
+    """
+
+    def __init__(
+        self,
+        observation_space: Space[Any],
+        action_space: Space[Any],
+        hidden: Sequence[int],
+        scale_obs: bool,
+        dueling: bool = False,
+        design: Design = PLAIN,
+        gaussian: bool = False,
+        stacks: bool = False,
+    ) -> None:
+        self.observation_space, self.action_space = observation_space, action_space
+        self.options = {"hidden": list(hidden), "scale_obs": scale_obs, "dueling": dueling}
+        self.options |= {"gaussian": gaussian, "stacks": stacks}
+        self.design, self.choices = design, None
+        if isinstance(action_space, COUNTABLE):
+            self.choices = Choices(action_space)
+            outputs = self.choices.branches * self.choices.width
+        elif isinstance(action_space, Box) and is_bounded(action_space).all():
+            self.scale = ActionScale(action_space)
+            outputs = self.scale.size * (1 + gaussian)
+        else:
+            raise ValueError(f"actions must be discrete or a bounded Box, not {action_space}")
+        self.encode = Encoder(observation_space, scale_obs, self.choices, stacks)
+        if design.subtract_background:
+            self.encode.subtract_background()
+        self.network = Network(self.encode, hidden, outputs, dueling=dueling, design=design)
+        self.forward: Callable[[Encoded], np.ndarray] = self._torch_forward
+        """From encoded observations to the network's outputs. An agent swaps in its engine."""
+
+    def __call__(self, obs: Any) -> np.ndarray:
+        """The environment's actions for a batch of observations, with no exploration."""
+        outputs = self.forward(self.encode(obs))
+        if self.choices is not None:
+            return self.choices.best(outputs)
+        return self.scale.to_env(np.tanh(outputs[:, : self.scale.size]))
+
+    def outputs(self, inputs: Encoded) -> Tensor:
+        with evaluating(self.network):
+            outputs: Tensor = self.network(inputs)
+        return outputs
+
+    def frozen(self) -> "Policy":
+        """A copy on the CPU, which further training leaves alone."""
+        twin = copy.copy(self)
+        twin.network, twin.encode = copy.deepcopy(self.network).cpu(), copy.deepcopy(self.encode)
+        twin.forward = twin._torch_forward
+        return twin
+
+    def state(self) -> State:
+        body = self.design.body
+        return {
+            "observation_space": describe_space(self.observation_space),
+            "action_space": describe_space(self.action_space),
+            **self.options,
+            "design": {**self.design._asdict(), "body": body and _name(body)},
+            "statistics": self.encode.state() if self.encode.is_normalized else None,
+            "weights": {k: v.cpu().numpy() for k, v in self.network.state_dict().items()},
+            "fingerprint": self._fingerprint(),
+        }
+
+    @classmethod
+    def from_state(
+        cls, state: State, network: Callable[[int, int], nn.Module] | None = None
+    ) -> "Policy":
+        """`network` is the class that `agent.network` named, since nothing is imported here."""
+        saved = {**PLAIN._asdict(), **state.get("design", {})}
+        if saved["body"] is not None and network is None:
+            raise OtherNetworkError(f"its network is {saved['body']}: pass that class as network=")
+        if saved["body"] is None and network is not None:
+            raise OtherNetworkError("it was trained without agent.network: leave out network=")
+        streams, quantiles = (whole(key, saved[key]) for key in ("streams", "quantiles"))
+        design = Design(
+            bool(saved["layer_norm"]),
+            network,
+            streams,
+            bool(saved["noisy"]),
+            quantiles,
+            TypeAdapter(Convolutions | None).validate_python(saved["convolutions"]),
+            bool(saved["subtract_background"]),
+        )
+        # On the meta device, no RAM is taken on the word of the sizes alone.
+        with seeded(0, _CPU), torch.device("meta" if network is None else "cpu"):
+            policy = cls(
+                build_space(state["observation_space"]),
+                build_space(state["action_space"]),
+                [whole("a layer's size", size) for size in state["hidden"][:64]],
+                bool(state["scale_obs"]),
+                bool(state["dueling"]),
+                design,
+                bool(state.get("gaussian")),
+                bool(state.get("stacks")),
+            )
+        policy.restore(state)
+        return policy
+
+    def restore(self, state: State) -> None:
+        """Take a saved policy's weights and statistics, if this code then acts as that one did."""
+        expected = self.network.state_dict()
+        shapes = [
+            {k: (*x.shape,) or (1,) for k, x in w.items()} for w in (expected, state["weights"])
+        ]
+        if shapes[0] != shapes[1]:
+            raise OtherNetworkError("the weights do not fit the network that is described")
+        weights = {
+            key: torch.tensor(state["weights"][key], dtype=like.dtype).view(like.shape)
+            for key, like in expected.items()
+        }
+        self.network.load_state_dict(weights, assign=True)
+        if state.get("statistics") is not None:
+            self.encode.normalize()
+            self.encode.restore(state["statistics"])
+        if "fingerprint" in state:
+            ours, theirs = self._fingerprint(), state["fingerprint"]
+            tolerance = 1e-4 * np.abs(np.nan_to_num(theirs)).max()
+            if ours.shape != theirs.shape or not np.allclose(ours, theirs, 0, tolerance, True):
+                raise OtherNetworkError(
+                    "its network was made by other code, which computes other outputs"
+                )
+
+    def _fingerprint(self) -> np.ndarray:
+        """The network's outputs for a few fixed observations, and any subclass's actions."""
+        policy = copy.copy(self) if self.device == _CPU else self.frozen()
+        policy.forward, obs = policy._torch_forward, sample_observations(self.observation_space, 4)
+        with seeded(0, _CPU):
+            outputs = policy.forward(policy.encode(obs))
+            if type(self).__call__ is Policy.__call__:
+                return outputs
+            return np.append(outputs, policy(obs))
+
+    @property
+    def device(self) -> torch.device:
+        return next(self.network.parameters()).device
+
+    def _torch_forward(self, inputs: Encoded) -> np.ndarray:
+        return self.outputs(to_tensors(inputs, self.device)).cpu().numpy()
+
+
+def sample_observations(space: Space[Any], count: int) -> Any:
+    """A batch of varied observations, the same each time."""
+    return map_parts(lambda part: _pattern(part, count), space)
+
+
+def _pattern(space: Any, count: int) -> np.ndarray:
+    shape = count, *space.shape
+    whole_numbers = np.arange(np.prod(shape)).reshape(shape) ** 2 * 7 % 251
+    if isinstance(space, Box):
+        is_float = space.low.dtype.kind == "f"
+        values = np.clip(
+            whole_numbers / 64 - 2 if is_float else whole_numbers, space.low, space.high
+        )
+        return np.asarray(values, np.float32 if is_float else space.dtype)
+    low, high = integer_range(space)
+    return np.asarray(low + whole_numbers % (high - low + 1), space.dtype)
+
+
+def _name(function: Any) -> str:
+    return f"{function.__module__}:{getattr(function, '__qualname__', type(function).__name__)}"

@@ -1,0 +1,1 @@
+"""The notes and warnings that a run gives its user."""

@@ -1,0 +1,122 @@
+"""Signs that learning has gone wrong although nothing has failed, each with a likely cure."""
+
+from collections.abc import Iterator
+
+import numpy as np
+from gymnasium.spaces import Dict
+
+from ...memory import Memory
+from ...memory.toolkit import read_transitions
+from ..evaluation.rollouts import Limits
+from ..logs.board import RECENT
+from ..logs.progress import Progress
+from ..run import Run
+from .outliers import outlying_readings, outlying_rewards
+
+_STATES = 128
+_LEAST_STEPS = 1000
+"""After the warm-up. Before that, nothing is expected of an agent."""
+
+
+def symptoms(run: Run) -> Iterator[tuple[str, str]]:
+    """Each with a topic. Looking for them draws no random number and changes nothing."""
+    memories = [x for x in run.memories.named.values() if len(x) and not x.imagined]
+    if run.progress.step < run.settings.warmup + _LEAST_STEPS or not memories:
+        return
+    records = np.concatenate(
+        [m.table.records[: len(m)][["reward", "terminated"]] for m in memories]
+    )
+    limit = run.settings.reward_clip or np.inf
+    rewards, ends = np.clip(records["reward"], -limit, limit), records["terminated"]
+    obs = _some_observations(memories[0])
+    relabels = run.settings.memory.hindsight is not None
+    if rewards.min() == rewards.max() and not (relabels or (ends.any() and rewards[0])):
+        yield "reward", _nothing_to_learn(run, float(rewards[0]))
+    elif rewards.any() and not relabels:
+        yield from _impossible_values(run, run.agent.value(obs), rewards, ends)
+    if run.agent.options.normalize_reward and not relabels:
+        yield from outlying_rewards(rewards, ends, run.agent.reward_statistics.scale)
+    yield from outlying_readings(run.agent.policy.encode, obs)
+    if run.agent.policy.choices is None:
+        yield from _stuck_actions(run, run.agent.policy(obs))
+    yield from _collapse(run.progress)
+    yield from _needs_exploration(run)
+
+
+def _some_observations(memory: Memory) -> object:
+    slots = np.unique(np.linspace(0, len(memory) - 1, _STATES).astype(np.int64))
+    return read_transitions(memory.table, memory.storage, slots).obs
+
+
+def _nothing_to_learn(run: Run, reward: float) -> str:
+    seen = f"every reward in the replay buffer is {reward:g}, and no episode in it has terminated"
+    cure = "agent.noise=ou agent.sigma=0.8" if "sigma" in run.settings.agent else "warmup=20000"
+    cure = "agent.epsilon_hold=20" if "epsilon_hold" in run.settings.agent else cure
+    if isinstance(run.form.raw_space, Dict) and "desired_goal" in run.form.raw_space.spaces:
+        cure = "memory=her"
+    return (
+        f"{seen if reward else 'no reward has been seen in the replay buffer'}, so there is "
+        f"nothing to learn from. Try {cure}, or a reward for getting closer"
+    )
+
+
+def _impossible_values(
+    run: Run, values: np.ndarray, rewards: np.ndarray, ends: np.ndarray
+) -> Iterator[tuple[str, str]]:
+    """No return exceeds that of the best reward at every step, and then the best ending."""
+    if (gamma := run.agent.options.gamma) == 1:
+        return
+    low, high = (
+        float(end(rewards[~ends], initial=0)) / (1 - gamma) + float(end(rewards[ends], initial=0))
+        for end in (np.min, np.max)
+    )
+    if not low - 2 * (high - low) <= (mean := float(values.mean())) <= high + 2 * (high - low):
+        cure = "agent.layer_norm=true, a lower agent.lr, or a lower agent.gamma"
+        if run.agent.options.layer_norm:
+            cure = "a lower agent.lr or agent.gamma, or agent.weight_decay=0.1"
+        possible = f"the rewards allow returns only from {low:.3g} to {high:.3g}"
+        yield "values", f"Q values average {mean:.3g}, but {possible}. Try {cure}"
+
+
+def _stuck_actions(run: Run, actions: np.ndarray) -> Iterator[tuple[str, str]]:
+    unit = run.agent.policy.scale.to_unit(actions)
+    stuck = np.flatnonzero((unit > 0.98).all(axis=0) | (unit < -0.98).all(axis=0))
+    if len(stuck):
+        is_sac = run.settings.choices["agent"] == "sac"
+        cure = "a lower agent.actor_lr" if is_sac else "a lower agent.actor_lr, or agent=sac"
+        which = "the action" if unit.shape[1] == 1 else f"action {', '.join(map(str, stuck))}"
+        where = f"{which} is stuck at a bound, whatever the observation"
+        yield "actions", f"{where}. Unless that is the best policy, try {cure}"
+
+
+def _collapse(progress: Progress) -> Iterator[tuple[str, str]]:
+    """Half of the gain is lost, and that is more than the episodes differ among themselves."""
+    if (score := progress.score) is None:
+        return
+    best, worst = max(progress.eval_curve), min(progress.eval_curve)
+    noise = max(2 * float(np.std(progress.eval_returns)), abs(best) / 10)
+    if best - score > max((best - worst) / 2, noise):
+        fall = f"the score has fallen from {best:.4g} to {score:.4g}"
+        yield "score", f"{fall}. Try a lower agent.lr, or use the earlier policy: checkpoint=best"
+
+
+def _needs_exploration(run: Run) -> Iterator[tuple[str, str]]:
+    """The policy alone does far worse than with random actions, as when it walks into a wall."""
+    score, options = run.progress.score, run.settings.eval
+    if score is None or len(run.board.recent) < RECENT or run.settings.domains.variants:
+        return
+    returns, lengths = np.transpose(run.board.recent)
+    (env,) = run.eval_envs.values()
+    if lengths.max() > Limits(options.max_steps, options.time_limit).steps_in(env):
+        return  # Evaluation has less time to collect rewards.
+    usual = float(returns.mean())
+    if usual - score > max(
+        2 * returns.std(), 2 * np.std(run.progress.eval_returns), abs(usual) / 10
+    ):
+        words = (
+            f"the policy scores {score:.4g} without exploration, but the last {RECENT} training "
+            f"episodes averaged {usual:.4g}, so it may be getting stuck. Try training for longer"
+        )
+        if run.agent.policy.choices is not None and run.agent.options.gamma > 0.9:
+            words += ", or agent.gamma=0.9, which makes a wasted step cost more"
+        yield "stuck", words

@@ -1,0 +1,142 @@
+"""Training and evaluating from Python."""
+
+import contextlib
+import inspect
+import os
+import signal
+import sys
+import threading
+from collections.abc import Iterator, Mapping
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+import gymnasium as gym
+import torch
+from threadpoolctl import threadpool_limits
+
+from ..common.errors import RunError, UsageError
+from .checkpoints import run_folder
+from .checkpoints.policy_file import load_policy
+from .checkpoints.trained_policy import TrainedPolicy
+from .envs.adapter import own_global_generators
+from .envs.python_envs import Source, module_folder, name_of, supplying
+from .logs.console import Console
+from .plan import make_plan
+from .reports import LITERAL, report
+from .settings.overrides import Change
+from .settings.request import Request, python_request
+from .signals import Stop
+from .supervisor import Callback
+from .trainer import Ending, carry_out
+
+_ONE_AT_A_TIME = threading.RLock()
+"""Runs share the process's generators and thread counts, so they take turns."""
+
+
+@dataclass(frozen=True)
+class Result:
+    folder: Path
+    summary: dict[str, Any]
+    """As in `summary.json`."""
+    policy: TrainedPolicy
+    """The last one."""
+
+
+def train(
+    env: Source | None = None,
+    settings: Mapping[str, Any] | None = None,
+    *,
+    callback: Callback | None = None,
+    quiet: bool = False,
+) -> Result:
+    """Train on a preset, an id, a class, a function that makes an environment, or an instance.
+
+    `settings` has the command's keys, dotted or nested. `callback` gets each `Evaluation`, and
+    returns true to stop. Ctrl-C saves the run before it raises KeyboardInterrupt.
+    """
+    settings = settings or {}
+    if not isinstance(settings, Mapping):
+        raise UsageError(
+            f'settings must be a dict, such as {{"steps": 5000}}, not {settings!r:.80}'
+        )
+    if callback is not None and not callable(callback):
+        raise UsageError(f"callback must be one function, not {callback!r:.80}")
+    with _preserving_the_process():
+        request = python_request(settings)
+        if env is not None:
+            without_file = {key: x for key, x in settings.items() if key != "config"}
+            if "env" in python_request(without_file).groups:
+                raise UsageError("the environment is given twice: leave env out of the settings")
+            _add_env(request, env)
+        typed = f"train({request.groups.get('env')!r}, {dict(settings)!r})"
+        ending = run_request(request, typed, Console(quiet), Stop(guest=True), env, callback)
+        if ending.signal is None:
+            # Building it seeds torch's generator, from which another thread's run would draw.
+            policy = load_policy(ending.folder, rebuild=True)
+            return Result(ending.folder, run_folder.read_summary(ending.folder), policy)
+    if ending.signal == signal.SIGINT:
+        raise KeyboardInterrupt
+    signal.raise_signal(ending.signal)  # The run is saved, and the caller's handler is back.
+    raise RunError(f"stopped by {ending.signal.name}, and saved in {ending.folder}")
+
+
+def evaluate(
+    run: str | os.PathLike[str] = "latest",
+    *,
+    env: Source | None = None,
+    quiet: bool = False,
+    **options: Any,
+) -> dict[str, Any]:
+    """Do what the evaluate command does with these keys, and return the JSON that it writes.
+
+    `env` takes the place of the run's environment, and gets its `env.kwargs` and wrappers.
+    """
+    options = {"run": run, **options}
+    given = {key: str(x) for key, x in options.items() if key in LITERAL and x is not None}
+    changes = [Change((key,), value) for key, value in options.items() if key not in LITERAL]
+    with _preserving_the_process(), supplying(env):
+        if env is None:
+            return report(given, changes, Console(quiet))
+        other: dict[str, Any] = {"id": name_of(env)}
+        if isinstance(env, gym.Env) or (callable(env) and not inspect.signature(env).parameters):
+            other["kwargs"] = {}
+        return report(given, changes, Console(quiet), other)
+
+
+def run_request(
+    request: Request,
+    typed: str,
+    console: Console,
+    stop: Stop,
+    env: Source | None = None,
+    callback: Callback | None = None,
+) -> Ending:
+    """What `train` and the train command have in common. `typed` is the call, for the log."""
+    with supplying(env), contextlib.ExitStack() as stack:
+        return carry_out(make_plan(request, stack), typed, console, stop, callback)
+
+
+def _add_env(request: Request, env: Source) -> None:
+    request.groups["env"] = name_of(env)
+    if isinstance(env, gym.Env):
+        request.changes.insert(0, Change(("eval", "share_env"), True))
+    elif (folder := module_folder(env)) and not folder.is_relative_to(sys.prefix):
+        request.launch_folder = str(folder)
+
+
+@contextlib.contextmanager
+def _preserving_the_process() -> Iterator[None]:
+    """Leave the process's thread counts and global generators as they were."""
+    with (
+        _ONE_AT_A_TIME,
+        own_global_generators(),
+        torch.random.fork_rng(devices=[]),
+        torch.enable_grad(),
+    ):
+        count = torch.get_num_threads()
+        with threadpool_limits(None):
+            try:
+                yield
+            finally:
+                torch.set_num_threads(count)

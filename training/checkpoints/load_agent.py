@@ -1,0 +1,76 @@
+"""`load_agent=`: starting a new run from what another has learned."""
+
+from collections.abc import Callable
+from pathlib import Path
+
+from ...common.errors import UsageError
+from ...common.spaces import describe_space
+from ...common.state_file import load_tensors
+from ...memory.toolkit import list_checkpoints, read_newest
+from ..run import Run
+from ..settings.schema import Settings, agent_settings
+from . import run_folder
+from .checkpoint import AGENT
+from .policy_file import POLICY
+from .trained_policy import PolicyFile
+
+_SHAPING = (
+    "hidden", "network", "layer_norm", "dueling", "noisy", "quantiles", "twin", "scale_obs",
+    "normalize_obs", "normalize_reward", "convolutions", "subtract_background",
+)  # fmt: skip
+"""The agent's keys that decide what its weights mean."""
+
+
+def load_agent(run: Run, source: str, say: Callable[[str], object]) -> None:
+    path = run_folder.find_run("load_agent", source)
+    if run_folder.is_run(path) and not list_checkpoints(path):
+        raise UsageError(f"load_agent={path} has no checkpoint yet")
+    other_agent = _other_agent(run_folder.read_settings(path), run.settings)
+
+    def adopt(checkpoint: Path) -> Path:
+        trained = PolicyFile(checkpoint / POLICY)
+        _check_fit(path, _other_spaces(trained, run) + other_agent)
+        state = load_tensors(checkpoint / AGENT, "agent")
+        try:
+            run.agent.adopt(state)
+        except (KeyError, ValueError) as error:
+            _check_fit(path, [f"its networks are not this agent's ({error})"])
+        run.episodes.first_statistics = trained.statistics or run.episodes.first_statistics
+        return checkpoint
+
+    found = read_newest(path, adopt, say) if run_folder.is_run(path) else adopt(path)
+    say(f"Starting from the agent in {found}.")
+
+
+def _other_agent(theirs: Settings, ours: Settings) -> list[str]:
+    old, new = (agent_settings(settings)[0] for settings in (theirs, ours))
+    if not (issubclass(old, new) or issubclass(new, old)):
+        return [f"it has agent={theirs.choices['agent']}, not {ours.choices['agent']}"]
+    return [
+        f"it has agent.{key}={theirs.agent.get(key)}, not {ours.agent.get(key)}"
+        for key in (*_SHAPING, *["dueling_streams"] * bool(ours.agent.get("dueling")))
+        if theirs.agent.get(key) != ours.agent.get(key)
+    ]
+
+
+def _other_spaces(trained: PolicyFile, run: Run) -> list[str]:
+    spaces = {
+        "observation": (trained.form.raw_space, run.form.raw_space),
+        "action": (trained.action_space, run.agent.policy.action_space),
+    }
+    faults = [
+        f"its {kind} space is {theirs}, not {ours}"
+        for kind, (theirs, ours) in spaces.items()
+        if describe_space(theirs) != describe_space(ours)
+    ]
+    if trained.statistics and not run.normalizers.fit(trained.statistics):
+        faults.append("it has other normalizing wrappers")
+    # Flattening keeps the order of a network's inputs, but it gives no image its convolutions.
+    if trained.form.flattens and run.agent.policy.encode.images:
+        faults.append("it has env.flatten=true")
+    return faults
+
+
+def _check_fit(path: Path, faults: list[str]) -> None:
+    if faults:
+        raise UsageError(f"load_agent={path} does not fit this run: {'; '.join(faults)}")

@@ -1,0 +1,140 @@
+"""A saved policy, as its user meets it: from the environment's observations to its actions."""
+
+import contextlib
+import copy
+import warnings
+from collections.abc import Callable, Mapping, Sequence
+from pathlib import Path
+from typing import Any, Self
+
+import gymnasium as gym
+import numpy as np
+from gymnasium.spaces import Discrete, Tuple
+
+from ...agents import Policy
+from ...agents.networks.policy import OtherNetworkError
+from ...common.checks import whole
+from ...common.disk import reading
+from ...common.errors import RefusedError
+from ...common.nested import is_nested, list_parts, map_parts, part_at
+from ...common.spaces import build_space
+from ...common.state import State
+from ...common.state_file import load_tensors
+from ..envs.masks import check_mask, mask_size
+from ..envs.normalizers import Normalizers, Statistics, normalize
+from ..envs.observation_format import Form
+from ..envs.observer import as_batch
+
+Builder = Callable[[State], Policy]
+NEEDS_WRAPPERS = (
+    "the wrappers after this run's NormalizeObservation keep its policy from normalizing "
+    "observations itself"
+)
+
+
+class PolicyFile:
+    """What a saved policy says about itself. Reading it builds no network."""
+
+    def __init__(self, source: Path | State) -> None:
+        self._state = state = load_tensors(source, "policy") if isinstance(source, Path) else source
+        with _reading(source):
+            self.action_space = build_space(state["action_space"])
+            self.form = Form.from_state(state)
+            self.step = whole("step", state["step"], 0)
+            self.score: float | None = state["score"]
+            """Its mean return in the evaluation that found it the best so far."""
+            self.stack = whole("stack", state.get("stack", 1))
+            self.statistics: Statistics | None = copy.deepcopy(state.get("wrapper_statistics"))
+            self.normalization: np.ndarray | None = state.get("wrapper_normalization")
+            """What it does in the place of a `NormalizeObservation`."""
+            normalized = any("return" not in saved for saved in self.statistics or ())
+            self.needs_wrappers = normalized and self.normalization is None
+
+
+class TrainedPolicy(PolicyFile):
+    """Call it with one raw observation, and it returns the environment's action.
+
+    It picks among the actions that `mask` allows, or else the observation's own `action_mask`.
+    """
+
+    def __init__(self, source: Path | State, build: Builder = Policy.from_state) -> None:
+        super().__init__(source)
+        with _reading(source):
+            try:
+                self.policy = build(self._state)
+            except OtherNetworkError as error:
+                advice = ". rebuild=True uses the run's own classes" * (build == Policy.from_state)
+                raise RefusedError(f"cannot load {source}: {error}{advice}") from error
+
+    def __call__(self, obs: Any, mask: Any = None) -> Any:
+        action = self._act([obs], None if mask is None else [mask])[0]
+        return int(action) if isinstance(self.action_space, Discrete) else action
+
+    def batch(self, observations: Any, masks: Any = None) -> np.ndarray:
+        """An action for each of a list of observations, or of a vector environment's batch."""
+        rows = self._rows(observations)
+        if masks is not None and len(masks) != len(rows):
+            raise ValueError(f"there are {len(masks)} masks for {len(rows)} observations")
+        if not len(rows):
+            return np.empty((0, *(self.action_space.shape or ())), self.action_space.dtype)
+        return self._act(rows, masks)
+
+    def for_env(self, env: gym.Env[Any, Any]) -> Self:
+        """A policy for `env`, which has the run's normalizing wrappers.
+
+        They are given the run's statistics and frozen, and that policy leaves normalizing to them.
+        """
+        if not (normalizers := Normalizers(env)).fit(self.statistics):
+            raise ValueError("this environment's normalizing wrappers are not those of the run")
+        normalizers.freeze(self.statistics or [])
+        twin = copy.copy(self)
+        twin.normalization, twin.needs_wrappers = None, False
+        return twin
+
+    def prepare(self, observations: Any, masks: Any = None) -> Any:
+        """A batch in the form in which the run stored it, which `policy` takes."""
+        rows = self._rows(observations)
+        given = [None] * len(rows) if masks is None else masks
+        return as_batch([self._stored(raw, mask) for raw, mask in zip(rows, given, strict=True)])
+
+    def _act(self, rows: Sequence[Any], masks: Any) -> np.ndarray:
+        form, policy = self.form, self.policy
+        if self.needs_wrappers:
+            warnings.warn(f"{NEEDS_WRAPPERS}. Use policy.for_env(env)", stacklevel=3)
+        if masks is None and form.mask_size and not form.reads_own_mask:
+            message = "this policy was trained with action masks, and without one may break them"
+            warnings.warn(message, stacklevel=3)
+        obs = self.prepare(rows, masks)
+        if masks is None or form.mask_size:
+            return policy(obs)
+        if (choices := policy.choices) is None:
+            raise ValueError(f"a mask needs discrete actions, not {self.action_space}")
+        size = mask_size(self.action_space)
+        legal = choices.legal(np.array([check_mask(mask, size) for mask in masks]))
+        return choices.best(np.where(legal, policy.forward(policy.encode(obs)), -np.inf))
+
+    def _stored(self, raw: Any, mask: Any) -> Any:
+        try:
+            numbers = self.normalization
+            return self.form(raw if numbers is None else normalize(raw, numbers), mask)
+        except ValueError as error:
+            if self.stack == 1:
+                raise
+            wrapper = f"gymnasium.wrappers.FrameStackObservation(env, {self.stack})"
+            raise ValueError(f"{error}. This policy takes a stack, as from {wrapper}") from error
+
+    def _rows(self, observations: Any) -> Sequence[Any]:
+        """A list holds observations. A dict, or for a Tuple space a tuple, holds their parts."""
+        space = self.form.raw_space
+        holds_parts = Mapping | tuple if isinstance(space, Tuple) else Mapping
+        if not (is_nested(space) and isinstance(observations, holds_parts)):
+            return observations if isinstance(observations, list) else [*observations]
+        try:
+            (count,) = {len(part_at(observations, route)) for route, _ in list_parts(space)}
+        except (LookupError, TypeError, ValueError) as error:
+            raise ValueError(f"a batch needs equally many rows of each part of {space}") from error
+        return [map_parts(lambda _, x, i=i: x[i], space, observations) for i in range(count)]
+
+
+def _reading(source: Path | State) -> contextlib.AbstractContextManager[Any]:
+    return reading(source) if isinstance(source, Path) else contextlib.nullcontext()

@@ -1,1 +1,0 @@
-"""From keys and files to checked settings, and the plan that they ask for."""

@@ -1,0 +1,1 @@
+"""Scoring a policy, describing a replay buffer, and exporting either."""

@@ -1,0 +1,69 @@
+"""`export=`: a saved buffer's real transitions, for other tools."""
+
+import dataclasses
+import warnings
+from pathlib import Path
+from typing import Any
+
+import gymnasium as gym
+
+from ...common.errors import UsageError, blaming, writing
+from ...common.state import State
+from ...memory import Memory
+from ...memory.toolkit import choose, pour_states, read_memories, read_spaces, real_ones
+from ..checkpoints import run_folder
+from ..checkpoints.policy_file import find_policy
+from ..checkpoints.trained_policy import PolicyFile
+from ..datasets import minari_files, tables
+from ..datasets.masks import outside_spaces, take_apart
+from ..datasets.steps import Spaces, by_episode
+from ..envs.observation_format import Form
+from ..logs.console import Console
+from ..settings.overrides import as_path
+
+
+def export(path: Path, name: str | None, target: str, console: Console) -> None:
+    """Write the memory `name` of `path`, or all its real ones, to an .npz or to `minari:ID`."""
+    to_minari, place = target.startswith(minari_files.PREFIX), as_path(target)
+    if not to_minari and place.suffix.lower() != ".npz":
+        raise UsageError(f"export={target} is neither NAME.npz nor minari:NAME-v0, nor NAME.onnx")
+    if not to_minari and place.exists():
+        raise UsageError(f"export={target} already exists. Choose another name")
+
+    def gather(saved: dict[str, State]) -> Memory:
+        real = real_ones(saved if name is None else {name: choose(saved, name, path)}, path)
+        first, size = next(iter(real.values())), sum(s["table"]["size"] for s in real.values())
+        memory = Memory(max(1, size), **read_spaces(first))
+        pour_states(real.values(), memory, path)
+        return memory
+
+    memory = read_memories(path, gather, console.say)
+    if not len(memory):
+        raise UsageError(f"{path} holds no transitions")
+    spaces = Spaces(memory.observation_space, memory.action_space, memory.extras)
+    steps = by_episode(memory.dataset(), spaces)
+    form, spec = _environment(path, memory)
+    if not form.is_plain:
+        stored, spaces = spaces, outside_spaces(form, memory)
+        steps = take_apart(steps, stored, form, spaces)
+    with writing(), blaming(f"export={target}"):
+        if to_minari:
+            place = minari_files.write(target, steps, spaces, form.raw_space, spec)
+        else:
+            place.parent.mkdir(parents=True, exist_ok=True)
+            tables.write(place, steps, spaces)
+    pieces = int((steps.terminated | steps.truncated).sum())
+    console.say(f"Wrote {len(memory):,} transitions, in {pieces:,} episodes or pieces, to {place}")
+
+
+def _environment(path: Path, memory: Memory) -> tuple[Form, Any]:
+    """How the observations were stored, and the spec if Gymnasium alone can make it again."""
+    if not (run_folder.is_run(path) or run_folder.is_checkpoint(path)):
+        return Form(memory.observation_space, False), None
+    settings, spec = run_folder.read_settings(path), None
+    env = settings.env
+    if env.id in gym.registry and not (env.wrappers or settings.domains.variants):
+        spec = gym.spec(env.id)
+        limit = env.time_limit or spec.max_episode_steps
+        spec = dataclasses.replace(spec, kwargs=spec.kwargs | env.kwargs, max_episode_steps=limit)
+    return find_policy(path, "last", warnings.warn, PolicyFile).form, spec

@@ -1,0 +1,139 @@
+"""Writing a policy as an ONNX file, once ONNX Runtime has shown that it acts the same."""
+
+import contextlib
+import copy
+import logging
+import warnings
+from collections.abc import Callable, Iterator
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import torch
+from gymnasium.spaces import Box
+
+from ...agents.networks.statistics import GAIN, MEAN
+from ...common.disk import write_file
+from ...common.errors import RunError, UsageError, writing
+from ...common.nested import list_parts, map_parts
+from ..checkpoints.trained_policy import NEEDS_WRAPPERS, TrainedPolicy
+from ..envs.masks import KEY
+from ..optional_packages import naming_extras
+from .onnx_graph import OUTPUT, Graph
+
+SUFFIX = ".onnx"
+_TRIED = 64
+_TOLERANCE, _TIE = 1e-4, 1e-5
+"""As shares of an action's range, and of the largest Q value."""
+
+
+def export_onnx(trained: TrainedPolicy, path: Path, say: Callable[[str], object]) -> None:
+    with naming_extras():
+        import onnxruntime
+        import onnxscript  # noqa: F401  # Named here, so that its absence names the extra.
+    if path.exists():
+        raise UsageError(f"export={path} already exists. Choose another name")
+    if trained.needs_wrappers:
+        raise UsageError(f"cannot export: {NEEDS_WRAPPERS}. Train with that wrapper last, or none")
+    graph = Graph(trained).eval()
+    obs, masks = _examples(trained, graph.takes_mask)
+    arrays = [part for _, part in list_parts(obs)] + ([] if masks is None else [masks])
+    inputs = dict(zip(graph.input_names(), arrays, strict=True))
+    data = _translate(graph, inputs)
+
+    options = onnxruntime.SessionOptions()
+    options.intra_op_num_threads, options.log_severity_level = 1, 3
+    session = onnxruntime.InferenceSession(data, options, ["CPUExecutionProvider"])
+    for count in (1, _TRIED):
+        (actions,) = session.run(None, {name: x[:count] for name, x in inputs.items()})
+        first = map_parts(lambda part, count=count: part[:count], obs)
+        if not _agrees(trained, first, None if masks is None else masks[:count], actions):
+            raise RunError("the ONNX model does not act as the policy does, so it was not written")
+    with writing():
+        path.parent.mkdir(parents=True, exist_ok=True)
+        write_file(path, data)
+    say(f"Wrote the policy of step {trained.step:,} to {path}, checked with ONNX Runtime.")
+    for name, x in {**inputs, OUTPUT: actions}.items():
+        kind, shape = "output" if name == OUTPUT else "input", ("batch", *x.shape[1:])
+        say(f"  {kind:<7}{name}: {x.dtype} [{', '.join(map(str, shape))}]")
+
+
+def _translate(graph: Graph, inputs: dict[str, np.ndarray]) -> bytes:
+    example = tuple(torch.tensor(x[:3]) for x in inputs.values())
+    batch = ({0: torch.export.Dim("batch")},) * len(example)
+    try:
+        with _quietly(), torch.no_grad():
+            # Only strict tracing leaves the batch's size open where a network calls len().
+            program = torch.export.export(graph, example, dynamic_shapes=(batch,), strict=True)
+            found: Any = torch.onnx.export(
+                program, input_names=list(inputs), output_names=[OUTPUT], verbose=False
+            )
+    except Exception as error:  # Whatever torch makes of a user's network.
+        raise RunError(f"torch cannot export this network: {str(error).strip():.600}") from error
+    found.rename_axes({found.model.graph.inputs[0].shape[0]: "batch"})
+    return bytes(found.model_proto.SerializeToString())
+
+
+@contextlib.contextmanager
+def _quietly() -> Iterator[None]:
+    """The exporter lists the packages that it could do without, and its own deprecations."""
+    logger = logging.getLogger("torch.onnx")
+    level = logger.level
+    logger.setLevel(logging.ERROR)
+    try:
+        with warnings.catch_warnings(action="ignore"):
+            yield
+    finally:
+        logger.setLevel(level)
+
+
+def _examples(trained: TrainedPolicy, takes_mask: bool) -> tuple[Any, np.ndarray | None]:
+    """Random observations. Readings lie near their usual values, where nothing is saturated."""
+    form, rng = trained.form, np.random.default_rng(0)
+    space = copy.deepcopy(form.raw_space)
+    space.seed(0)
+    usual = {part.route: part.readings for part in trained.policy.encode.vectors}
+    routes = (route for route, _ in list_parts(form.space))  # The raw parts come first.
+
+    def draw(part: Any) -> np.ndarray:
+        readings = None if form.flattens else usual.get(next(routes))
+        if not (isinstance(part, Box) and part.low.dtype.kind == "f"):
+            return np.array([part.sample() for _ in range(_TRIED)], part.dtype)
+        values = rng.normal(size=(_TRIED, part.low.size))
+        if trained.normalization is not None:
+            mean, std = trained.normalization[:2].reshape(2, -1)
+            values = mean + std * values
+        elif readings is not None:
+            mean, gain = readings.table[[MEAN, GAIN]]
+            values = mean + values / np.where(gain, gain, 1)
+        values = np.clip(values.reshape(_TRIED, *part.shape), part.low, part.high)
+        return np.asarray(values, part.dtype)
+
+    obs = map_parts(draw, space)
+    if form.reads_own_mask:
+        obs[KEY] = map_parts(lambda x: rng.integers(2, size=x.shape).astype(x.dtype), obs[KEY])
+    masks = rng.random((_TRIED, form.mask_size)) < 0.5
+    return obs, masks if takes_mask else None
+
+
+def _agrees(trained: TrainedPolicy, obs: Any, masks: Any, actions: np.ndarray) -> bool:
+    policy, space = trained.policy, trained.action_space
+    expected = trained.batch(obs, masks)
+    if actions.shape != expected.shape:
+        return False
+    if isinstance(space, Box):
+        is_float = space.low.dtype.kind == "f"
+        slack = (
+            _TOLERANCE * (space.high.astype(float) - space.low)
+            + np.spacing(abs(expected)) * is_float
+        )
+        off = abs(actions.astype(float) - expected) > slack
+        return bool(off.mean() <= (0 if is_float else 0.02))  # Rounding.
+    assert policy.choices is not None
+    outputs = policy.forward(policy.encode(trained.prepare(obs, masks)))
+    values = outputs.reshape(len(actions), policy.choices.branches, -1)
+    ours, theirs = (
+        np.take_along_axis(values, policy.choices.to_index(x)[..., None], 2)
+        for x in (actions, expected)
+    )
+    return bool(np.allclose(ours, theirs, rtol=0, atol=_TIE * abs(values).max()))

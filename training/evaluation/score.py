@@ -1,0 +1,131 @@
+"""Scoring a saved policy on episodes that training never saw."""
+
+import contextlib
+import functools
+import statistics
+from collections.abc import Callable, Iterable, Iterator
+from pathlib import Path
+from typing import Any
+
+from ...common.errors import DiskError, UsageError
+from ...common.spaces import describe_space
+from ..checkpoints import run_folder
+from ..checkpoints.policy_file import load_policy
+from ..checkpoints.trained_policy import TrainedPolicy
+from ..envs.adapter import Adapter
+from ..envs.workers import open_adapter
+from ..logs.console import Console
+from ..optional_packages import naming_extras
+from ..run import limit_threads
+from ..settings.compose import choose_env
+from ..settings.schema import EnvSettings, EvaluateSettings
+from ..settings.seeds import Use, derive
+from .progress import EvaluationProgress
+from .rollouts import Limits, Played, play, success_rate
+
+
+def score(
+    path: Path, options: EvaluateSettings, console: Console, other_env: dict[str, Any] | None
+) -> dict[str, Any]:
+    settings = run_folder.read_settings(path)
+    if other_env is not None:
+        update = other_env | {"id": choose_env(other_env["id"])[1]}
+        settings = settings.model_copy(update={"env": settings.env.model_copy(update=update)})
+    limit_threads(1)
+    trained = load_policy(path, options.checkpoint, console.say, rebuild=True)
+    console.say(f"Evaluating {path} at step {trained.step:,} on {settings.env.id}.")
+    saved = settings.eval
+    limits = Limits(options.max_steps or saved.max_steps, options.time_limit or saved.time_limit)
+
+    place = functools.cache(lambda: run_folder.writable(path, console.say))
+
+    def seeds(episodes: Iterable[int]) -> Iterator[int]:
+        return (derive(settings.seed, Use.TEST_EPISODE, options.seed, i) for i in episodes)
+
+    def show(_: str) -> None:
+        console.show(playing.episode - 1, f"step {playing.steps:,}")
+
+    played: dict[str, list[Played]] = {}
+    playing = EvaluationProgress(options.episodes * len(settings.environments()), show)
+    for name, variant in settings.environments().items():
+        if options.video:  # Before the other is opened, in case there can be only one.
+            video = place() / f"evaluation{name and '_'}{name}.mp4"
+            with (
+                _fitting(variant, "rgb_array", trained) as camera,
+                _filming(camera, video) as shoot,
+            ):
+                list(play(trained.policy, camera, trained.statistics, seeds([0]), limits, shoot))
+            console.say(f"Wrote the first episode to {video}")
+        mode = "human" if options.render else None
+        with (
+            _fitting(variant, mode, trained) as env,
+            console.progress(playing.episode, playing.total, "episodes"),
+        ):
+            chosen = seeds(playing.episodes(options.episodes))
+            if env.normalizers.of_observations and trained.statistics is None:
+                note = "this run saved no statistics of NormalizeObservation, so it starts afresh"
+                console.say_once("fresh", f"Warning: {note} and the score may be far too low.")
+            episodes = play(trained.policy, env, trained.statistics, chosen, limits, playing.step)
+            played[name] = list(episodes)
+
+    domains = {name: _summarize(episodes) for name, episodes in played.items() if name}
+    every = [episode for episodes in played.values() for episode in episodes]
+    result = _summarize(every)
+    if cuts := limits.describe_cuts(every):
+        console.say(cuts)
+    console.say(
+        f"Mean {result['mean']:.5g} ± {result['std']:.3g} (standard deviation) over "
+        f"{result['episodes']} episodes, from {min(result['returns']):.5g} to "
+        f"{max(result['returns']):.5g}."
+    )
+    if "success" in result:
+        console.say(f"Success in {result['success']:.1%} of them.")
+    for name, found in domains.items():
+        console.say(f"  {name}: {found['mean']:.5g} ± {found['std']:.3g}")
+    about = {"checkpoint": options.checkpoint, "step": trained.step, "seed": options.seed}
+    report = {"env": settings.env.id, **about, **result, "domains": domains}
+    try:
+        run_folder.write_json(place() / "evaluation.json", report)
+        console.say(f"Wrote {place() / 'evaluation.json'}")
+    except DiskError as error:  # The score is on the screen, and is what was asked for.
+        console.say(f"Warning: evaluation.json could not be written: {error}")
+    return report
+
+
+def _summarize(played: list[Played]) -> dict[str, Any]:
+    returns, success = [episode.total for episode in played], success_rate(played)
+    return {
+        "mean": statistics.fmean(returns),
+        "std": statistics.pstdev(returns),
+        **({} if success is None else {"success": success}),
+        "episodes": len(returns),
+        "cut": sum(episode.cut for episode in played),
+        "returns": returns,
+    }
+
+
+@contextlib.contextmanager
+def _fitting(settings: EnvSettings, mode: str | None, trained: TrainedPolicy) -> Iterator[Adapter]:
+    """The environment, if it still has the spaces that the policy was trained on."""
+    with contextlib.closing(open_adapter(settings, mode)) as env, naming_extras():
+        for found, expected in (
+            (env.form.raw_space, trained.form.raw_space),
+            (env.env.action_space, trained.policy.action_space),
+        ):
+            if describe_space(found) != describe_space(expected):
+                raise UsageError(f"the policy was trained on {expected}, but now there is {found}")
+        if trained.statistics is not None and not env.normalizers.fit(trained.statistics):
+            raise UsageError("the policy was trained with other normalizing wrappers than these")
+        env.use_masks(bool(trained.form.mask_size))
+        yield env
+
+
+@contextlib.contextmanager
+def _filming(camera: Adapter, path: Path) -> Iterator[Callable[[], object]]:
+    """Yields a function that adds the environment's present picture to the video."""
+    import imageio.v2
+    import imageio_ffmpeg  # noqa: F401  # Named here, so that its absence names the extra.
+
+    rate = camera.env.metadata.get("render_fps", 30)
+    with imageio.v2.get_writer(path, fps=rate, macro_block_size=2) as writer:
+        yield lambda: writer.append_data(camera.env.render())

@@ -1,0 +1,1 @@
+"""Many runs at once: sweeps, hyperparameter searches, and comparisons of their results."""

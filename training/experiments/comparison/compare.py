@@ -1,0 +1,139 @@
+"""The comparison of a sweep's runs: on the screen, and as JSON, CSV and a figure."""
+
+import dataclasses
+import itertools
+from pathlib import Path
+from typing import Any
+
+from rich.table import Table
+
+from ....common.disk import write_file
+from ....common.errors import UsageError, writing
+from ...checkpoints import run_folder
+from ...evaluation.figures import draw_curves
+from ...logs.console import Console, format_bytes, plain_table
+from ...logs.spreadsheet import csv_bytes
+from .estimates import Estimate
+from .groups import arrange
+from .results import read_results
+from .rows import MEASURES, Row, make_rows
+
+_HEIGHT = {"better": "higher", "worse": "lower"}
+
+
+def compare(
+    folder: Path, baseline: str | None, target: float | None, console: Console
+) -> dict[str, Any]:
+    results, left_out = read_results(folder)
+    listed = "".join(f"\n  {name}: {reason}" for name, reason in left_out.items())
+    if not results:
+        raise UsageError(f"no run in {folder} has finished:{listed}")
+    arranged = arrange(results, baseline)
+    rows = [row for panel in arranged for row in make_rows(panel, target)]
+    panels = {title: list(found) for title, found in itertools.groupby(rows, lambda r: r.panel)}
+    for title, panel in panels.items():
+        console.say(f"\n{title}")
+        console.table(_table(panel, target))
+        for row in panel[1:]:
+            console.say(_in_words(row))
+    lacking = {x.title: next(iter(x.groups)) for x in arranged if x.lacks_baseline}
+    for title, instead in lacking.items():
+        console.say(f"\nWarning: {title} has no {baseline}, so its baseline is {instead}.")
+    console.say(
+        "\nFinal: the last evaluation. Area: the learning curve's mean height. Both are "
+        "interquartile means, with 95% intervals.\nBeats: the chance that a run ends above one "
+        "of the baseline's. Ranks follow the final score, and may be chance."
+    )
+    if min(len(row.seeds) for row in rows) < 4:
+        console.say("With fewer than 4 seeds no difference can be shown. 10 is a good number.")
+    if early := {run.name: run.stopped_at for run in results if run.stopped_at is not None}:
+        console.say(
+            f"{len(early)} of {len(results)} runs stopped early. Each one's last score is carried "
+            "forward to its planned end."
+        )
+    if left_out:
+        console.say(f"Left out, {len(left_out)} of {len(left_out) + len(results)} runs:{listed}")
+
+    groups = [_plain(dataclasses.asdict(row)) for row in rows]
+    report = {"target": target, "groups": groups, "left_out": left_out, "stopped_early": early}
+    report["without_baseline"] = list(lacking)
+    folder = run_folder.writable(folder, console.say)
+    run_folder.write_json(folder / "comparison.json", report)
+    with writing():
+        write_file(folder / "comparison.csv", _csv(rows, left_out))
+        draw_curves(panels, folder / "comparison")
+    console.say(f"Wrote comparison.json, .csv, .png and .pdf in {folder}")
+    return report
+
+
+def _in_words(row: Row) -> str:
+    end, way = (_HEIGHT.get(str(measure.verdict)) for measure in (row.final, row.area))
+    if row.area.beats_baseline is None:
+        ends = f"ends {end}" if end else "its end cannot be told apart"
+        return f"{row.label} is not as long as {row.baseline}, so areas are not compared; {ends}."
+    if end and way:
+        joint = "and" if end == way else "but"
+        return f"{row.label} ends {end} than {row.baseline}, {joint} is {way} on the way."
+    if end:
+        return f"{row.label} ends {end} than {row.baseline}; the areas cannot be told apart."
+    if way:
+        return (
+            f"{row.label} is {way} than {row.baseline} on the way; the ends cannot be told apart."
+        )
+    return f"These seeds cannot tell {row.label} and {row.baseline} apart."
+
+
+def _table(rows: list[Row], target: float | None) -> Table:
+    reach = [] if target is None else [f"steps to {target:g}"]
+    success = ["success"] if any(row.success for row in rows) else []
+    titles = ("rank", "", "seeds", "final", "area", "beats", *success, *reach, "time", "RAM")
+    table = plain_table(*titles)
+    for row in sorted(rows, key=lambda row: row.rank):
+        steps = "never" if row.steps_to_target is None else f"{row.steps_to_target:,}"
+        table.add_row(
+            str(row.rank), row.label, str(len(row.seeds)),
+            _show(row.final.iqm), _show(row.area.iqm),
+            _show(row.final.beats_baseline, ".0%") or "baseline",
+            *([_show(row.success.iqm if row.success else None, ".0%")] if success else []),
+            *([steps] if reach else []),
+            f"{row.seconds:.1f} s", format_bytes(row.memory_bytes),
+        )  # fmt: skip
+    return table
+
+
+def _show(estimate: Estimate | None, style: str = "") -> str:
+    if estimate is None:
+        return ""
+    style = style or (".0f" if abs(estimate.value) >= 100 else ".3g")
+    value, low, high = estimate
+    return f"{value:{style}}" + ("" if low is None else f" [{low:{style}}, {high:{style}}]")
+
+
+def _plain(value: Any) -> Any:
+    """JSON would write an `Estimate` as a list with no names."""
+    if isinstance(value, Estimate):
+        return value._asdict()
+    if isinstance(value, dict):
+        return {key: _plain(item) for key, item in value.items()}
+    return [_plain(item) for item in value] if isinstance(value, list) else value
+
+
+def _csv(rows: list[Row], left_out: dict[str, str]) -> bytes:
+    lines: list[dict[str, Any]] = []
+    for row in rows:
+        line = {"panel": row.panel, "group": row.label, "baseline": row.baseline}
+        cells: dict[str, Any] = {"seeds": len(row.seeds)}
+        for name in MEASURES:
+            measure = getattr(row, name)
+            for key, estimate in ((name, measure.iqm), (f"{name}_beats", measure.beats_baseline)):
+                ends = (key, f"{key}_low", f"{key}_high")
+                cells |= zip(ends, estimate or [None] * 3, strict=True)
+            cells[f"{name}_verdict"] = measure.verdict
+        for key in ("steps_to_target", "seconds", "memory_bytes", "rank"):
+            cells[key] = getattr(row, key)
+        lines.append({**line, **cells, "runs": " ".join(row.runs), "left_out": None})
+        if any(other.success for other in rows):
+            ends = ("success", "success_low", "success_high")
+            lines[-1] |= zip(ends, row.success.iqm if row.success else [None] * 3, strict=True)
+    lines += [{"runs": name, "left_out": reason} for name, reason in left_out.items()]
+    return csv_bytes(lines)

@@ -1,1 +1,0 @@
-"""Watching over a run: metrics, the console, evaluation and saving on time, and signals."""

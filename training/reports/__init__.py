@@ -1,1 +1,0 @@
-"""What `evaluate.py` says about a policy, a sweep or a buffer."""

@@ -1,1 +1,0 @@
-"""Policies for other runtimes: `export=NAME.onnx`."""

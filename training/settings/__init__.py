@@ -1,0 +1,1 @@
+"""From keys and files to checked settings."""
