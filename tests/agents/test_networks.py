@@ -7,7 +7,7 @@ import numpy as np
 import own_networks
 import pytest
 import torch
-from helpers import SMALL, assert_resumes, saved_settings, summary
+from helpers import SMALL, assert_resumes, summary
 from making import AGENTS, ENGINES, assert_alike, make, train
 
 from relive import training
@@ -76,19 +76,9 @@ def test_another_activation_is_never_loaded_in_silence(relive, monkeypatch):
     assert "computes other outputs" in relive.evaluate("run=run", code=2)
 
 
-class OwnActs(DQN):
-    def act(self, obs):
-        return self.explorer.explore(self.policy(obs), 0.3)
-
-
-def test_an_agent_that_acts_in_its_own_way_gets_single_steps_and_is_told_of_masks(relive):
-    output = relive.train(f"env=Taxi agent=test_networks:OwnActs {SMALL} steps=5 out=run")
-    assert saved_settings("run")["n_step"] == 1 and "gets no action masks" in output
-
-
 def test_an_agent_that_changes_its_policy_is_evaluated_as_it_trained(relive):
     output = relive.train(f"env=Pendulum agent=own_networks:Doubled {SMALL} steps=60 out=run")
-    assert "rebuild=True" in output and "raw units" in output
+    assert "rebuild=True" in output
     with pytest.raises(ValueError, match="rebuild=True"):
         load_policy("run")
     assert load_policy("run", rebuild=True).policy.network.layers[0]._forward_hooks

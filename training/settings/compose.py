@@ -25,7 +25,7 @@ from .imports import find_class, search_in
 from .overrides import Change, apply, as_path, names_key, plain, read_change, resolve
 from .request import PLACES, SOURCES
 from .schema import PART_BASES, EnvSettings, Settings, check, check_settings, flatten
-from .users_agents import nearest_agent, release_defaults, takes_suggestions
+from .users_agents import nearest_agent, release_defaults
 
 _GLOBAL = {group: f"{group}@_global_" for group in ("tuned", "domains", "model")}
 
@@ -83,7 +83,7 @@ def load_config(name: str) -> dict[str, Any]:
         return plain(OmegaConf.load(file))
 
 
-def load_choices(chosen: dict[str, str], suggest: bool = True) -> dict[str, Any]:
+def load_choices(chosen: dict[str, str]) -> dict[str, Any]:
     """The files in `configs/` put together, given a choice in some groups.
 
     An agent's file may have `suggests`: a memory, and keys of the run such as `n_step`.
@@ -91,8 +91,6 @@ def load_choices(chosen: dict[str, str], suggest: bool = True) -> dict[str, Any]
     overrides = (f"{_GLOBAL.get(group, group)}={name}" for group, name in chosen.items())
     config = copy.deepcopy(_compose_files(catalog.CONFIGS, *overrides))
     suggested = config["agent"].pop("suggests", None) or {}
-    if not suggest:
-        return config
     if (memory := suggested.pop("memory", None)) and "memory" not in chosen:
         return load_choices({**chosen, "memory": memory})
     return config | suggested
@@ -145,7 +143,7 @@ def _assemble(groups: dict[str, str], changes: Sequence[Change]) -> dict[str, An
         chosen["agent"] = (cls and nearest_agent(cls)) or _default_agent(preset, env_id, changes)
 
     chosen["tuned"] = _tuned(preset, env_id, chosen["agent"])
-    config = load_choices(chosen, takes_suggestions(cls))
+    config = load_choices(chosen)
     config["env"]["id"] = env_id
     if names_key(changes, "env", "wrappers"):  # They may change the units that a preset expects.
         config["agent"] |= {"normalize_obs": True, "normalize_reward": True, "scale_obs": False}
