@@ -36,10 +36,11 @@ def share(memory: str) -> list[str]:
 
 if __name__ == "__main__":
     use_one_core()
-    from relive.training import loop, supervisor
+    from relive.training import loop
+    from relive.training.evaluation import validation
     from relive.training.replay import diagnostics
 
     watch(diagnostics.Diagnostics, "log")
     watch(loop, "effective_share")
-    watch(supervisor, "check_q")
+    watch(validation, "check_q")
     print_table(["Memory", "Share of training time"], map(share, ("vanilla", "per")))

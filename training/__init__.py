@@ -8,10 +8,10 @@ from ..common.errors import RunError, UsageError
 if TYPE_CHECKING:
     from .api import Result, evaluate, train
     from .checkpoints.policy_file import load_policy
-    from .supervisor import Evaluation
+    from .evaluation.validation import Evaluation
 
 __all__ = ["Evaluation", "Result", "RunError", "UsageError", "evaluate", "load_policy", "train"]
-_HOMES = {"Evaluation": ".supervisor", "load_policy": ".checkpoints.policy_file"}
+_HOMES = {"Evaluation": ".evaluation.validation", "load_policy": ".checkpoints.policy_file"}
 
 
 def __getattr__(name: str) -> Any:

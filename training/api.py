@@ -21,13 +21,13 @@ from .checkpoints.policy_file import load_policy
 from .checkpoints.trained_policy import TrainedPolicy
 from .envs.adapter import own_global_generators
 from .envs.python_envs import Source, module_folder, name_of, supplying
+from .evaluation.validation import Callback
 from .logs.console import Console
 from .plan import make_plan
 from .reports import LITERAL, report
 from .settings.overrides import Change
 from .settings.request import Request, python_request
 from .signals import Stop
-from .supervisor import Callback
 from .trainer import Ending, carry_out
 
 _ONE_AT_A_TIME = threading.RLock()

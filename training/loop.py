@@ -1,4 +1,4 @@
-"""The training loop: act, step, store, sample, update, report priorities."""
+"""The training loop: `collect` acts and stores, and `learn` samples and updates."""
 
 import math
 import time
@@ -16,41 +16,52 @@ from .signals import Stop
 
 def train_until(run: Run, last_step: int, stop: Stop, deadline: float) -> None:
     """Take whole steps until `last_step` is reached, a signal comes, or `deadline` has passed."""
-    settings, progress, agent, memory = run.settings, run.progress, run.agent, run.memory
-    episodes, dyna, every = run.episodes, run.memories.dyna, settings.train_every
-    warmup = max(0, settings.warmup - progress.preloaded)
-    own_errors = run.memories.wants_own_errors()
-
+    progress, every = run.progress, run.settings.train_every
     while progress.step < last_step and stop.signal is None:
-        obs, reached = episodes.obs, progress.step + episodes.count
-        if episodes.unplayed is not None:  # The run stopped in the middle of this step.
-            actions = episodes.unplayed
-        elif progress.step < warmup:
-            actions = agent.act_in_warmup(obs)
-        else:
-            actions = agent.act(obs)
-
-        steps, ended = episodes.step(actions)
-        agent.update_statistics(obs, [step.reward for step in steps], settings.reward_clip)
-        for stream, step in enumerate(steps):
-            error = _own_error(run, step) if own_errors else None
-            memory.add(*step, stream, error, episodes.extras[stream])
-        for stream, episode in ended.items():
-            agent.end_episode(stream)
-            run.board.add_episode(reached, episodes.describe(stream, episode))
-
-        learned_to, progress.step = max(progress.step, warmup), reached
-        agent.advance(reached)
-        memory.anneal(reached)
-        if dyna is not None:
-            dyna.plan(reached)
-        for _ in range((reached // every - learned_to // every) * settings.updates_per_train):
-            _learn(run)
+        learned_to = max(progress.step, run.warmup)
+        collect(run)
+        advance(run, progress.step + run.episodes.count)
+        rounds = progress.step // every - learned_to // every
+        for _ in range(rounds * run.settings.updates_per_train):
+            learn(run)
         if time.monotonic() > deadline:
             return
 
 
-def _learn(run: Run) -> None:
+def collect(run: Run) -> None:
+    """Take one step in each environment, and store the transitions in the replay buffer."""
+    agent, episodes, obs = run.agent, run.episodes, run.episodes.obs
+    if episodes.unplayed is not None:  # The run stopped in the middle of this step.
+        actions = episodes.unplayed
+    elif run.progress.step < run.warmup:
+        actions = agent.act_in_warmup(obs)
+    else:
+        actions = agent.act(obs)
+
+    steps, ended = episodes.step(actions)
+
+    agent.update_statistics(obs, [step.reward for step in steps], run.settings.reward_clip)
+    for stream, step in enumerate(steps):
+        error = _first_td_error(run, step) if run.prioritizes_new_steps else None
+        run.memory.add(*step, stream, error, episodes.extras[stream])
+    for stream, episode in ended.items():
+        agent.end_episode(stream)
+        run.board.add_episode(
+            run.progress.step + episodes.count, episodes.describe(stream, episode)
+        )
+
+
+def advance(run: Run, step: int) -> None:
+    """Set the run's clock, which drives the schedules, the target network and any model."""
+    run.progress.step = step
+    run.agent.advance(step)
+    run.memory.anneal(step)
+    if run.memories.dyna is not None:
+        run.memories.dyna.plan(step)
+
+
+def learn(run: Run) -> None:
+    """Make one gradient update from a sampled batch, and give the memory its TD errors."""
     settings, agent, memory = run.settings, run.agent, run.memory
     batch = memory.sample(
         settings.batch_size, agent.options.gamma, settings.n_step, settings.reward_clip
@@ -75,7 +86,7 @@ def diverged(symptom: str) -> RunError:
     return RunError(f"{symptom}: learning has diverged. Try a lower agent.lr, or reward_clip")
 
 
-def _own_error(run: Run, step: Step) -> float:
+def _first_td_error(run: Run, step: Step) -> float:
     """A new transition's one-step TD error."""
     clip = run.settings.reward_clip or math.inf
     reward = min(max(step.reward, -clip), clip)

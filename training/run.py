@@ -24,7 +24,7 @@ from .signals import interruptible
 
 
 class Run:
-    """Building one checks every setting and touches no file."""
+    """The environments, agent, memories and logs. Building a run checks them and writes nothing."""
 
     @interruptible
     def __init__(self, settings: Settings) -> None:
@@ -52,7 +52,14 @@ class Run:
                 settings, self.agent, self.episodes, self.eval_envs, self.board
             )
             self.memory = self.memories.replay
+            self.prioritizes_new_steps = self.memories.wants_own_errors()
+            """Whether a transition is stored with its own TD error."""
             self._opened = stack.pop_all()
+
+    @property
+    def warmup(self) -> int:
+        """The steps before learning starts. Transitions from `load_buffer` count towards them."""
+        return max(0, self.settings.warmup - self.progress.preloaded)
 
     def stateful(self) -> dict[str, Any]:
         """What a checkpoint holds besides the agent and the memories."""

@@ -1,7 +1,7 @@
-"""A run from its plan to its summary: its start or resumption, its folder, and its end."""
+"""The trainer: start or resume a run, evaluate and save it on time, and stop it."""
 
 import contextlib
-import statistics
+import math
 import sys
 import time
 from importlib.metadata import version
@@ -13,17 +13,24 @@ from ..common.errors import RunError, UsageError, writing
 from ..memory.toolkit import list_checkpoints, read_newest
 from .advice.introduction import introduce, warn_of_long_work
 from .checkpoints import run_folder
-from .checkpoints.checkpoint import clear_leftovers, load_checkpoint
+from .checkpoints.checkpoint import (
+    amend_checkpoint,
+    clear_leftovers,
+    load_checkpoint,
+    save_checkpoint,
+)
 from .checkpoints.load_agent import load_agent
 from .checkpoints.load_buffer import load_buffer
-from .envs.python_envs import FROM_PYTHON
-from .logs.command_line import command
+from .evaluation.rollouts import PAUSE_SECONDS
+from .evaluation.validation import Callback, Validation
 from .logs.console import Console
+from .loop import diverged, train_until
+from .monitor import Monitor
 from .plan import Plan
 from .run import Run
-from .settings.schema import Settings, flatten
+from .settings.schema import flatten
 from .signals import Interrupted, Stop, interruptible
-from .supervisor import Callback, Supervisor
+from .summary import conclude, resume_command, say_already_finished
 
 _LIBRARIES = ("gymnasium", "torch", "numpy", "numba", "hydra-core")
 
@@ -31,7 +38,7 @@ _LIBRARIES = ("gymnasium", "torch", "numpy", "numba", "hydra-core")
 class Ending(NamedTuple):
     folder: Path
     signal: Signals | None = None
-    """The one that cut the run short, if any did."""
+    """The signal that cut the run short, if any did."""
 
 
 def carry_out(
@@ -40,16 +47,11 @@ def carry_out(
     """Train as planned. `typed` is the command, for the log."""
     if callback is not None and not plan.settings.eval.episodes:
         raise UsageError("a callback is called after each evaluation, but eval.episodes is 0")
+    if plan.folder and run_folder.is_finished(plan.folder, plan.settings):
+        say_already_finished(plan.settings, plan.folder, console)
+        return Ending(plan.folder)
     with contextlib.ExitStack() as stack:
         stack.enter_context(console.announcing_compilation())
-        if plan.folder and run_folder.is_finished(plan.folder, plan.settings):
-            summary = run_folder.read_summary(plan.folder)
-            more = _resume_command(
-                plan.settings, plan.folder, summary["steps"], summary["eval_return"]
-            )
-            where = f"at step {summary['steps']:,}"
-            console.say(f"{plan.folder} has already finished, {where}. To go on: {more}")
-            return Ending(plan.folder)
         run = stack.enter_context(contextlib.closing(Run(plan.settings)))
         warn_of_long_work(run, console.say)
         resumed = _start_or_resume(run, plan, console)
@@ -58,53 +60,172 @@ def carry_out(
         stack.callback(_close, run)  # While it listens, since a frozen environment may not close.
         folder = _open_folder(run, plan, typed, console, stack)
         introduce(run, folder, console)
-        run.agent.torch_engine.on_fallback = lambda why: console.say_once(
-            "engine", f"From step {run.progress.step:,}, some of the work runs on torch: {why}."
-        )
-        saved_at = run.progress.step if list_checkpoints(folder) else None
-        supervisor = Supervisor(run, folder, console, saved_at)
-        resume = _resume_command(run.settings, folder)
+        trainer = Trainer(run, folder, console, stop, callback)
+        if resumed or run.progress.preloaded or run.settings.load_agent:
+            trainer.save()  # From here on the run needs no other folder.
+        return trainer.finish()
 
-        def save_and_leave() -> None:
-            supervisor.save()
-            assert stop.signal is not None
-            console.say(f"Stopped by {stop.signal.name} and saved at step {run.progress.step:,}.")
-            console.say(f"  resume    {resume}")
-            console.screen.show_cursor()
-            stop.rescue = None
 
-        stop.rescue = save_and_leave
+class Trainer:
+    """Runs the training loop, and pauses it for logs, evaluations and checkpoints."""
+
+    def __init__(
+        self, run: Run, folder: Path, console: Console, stop: Stop, callback: Callback | None
+    ) -> None:
+        self.run, self.folder, self.console = run, folder, console
+        self.stop, self.callback = stop, callback
+        self.saved_at = run.progress.step if list_checkpoints(folder) else None
+        """The step of the newest checkpoint in `folder`."""
+        self._saved_time = time.monotonic()
+        self.monitor = Monitor(run, console)
+        self.validation = Validation(run, folder, console, resumed=self.saved_at is not None)
+
+    def train(self) -> str | None:
+        """Returns what ended the run: `steps`, `stop_at` or `callback`, or None for a signal."""
+        settings, progress = self.run.settings, self.run.progress
+        while True:
+            done = progress.step >= settings.steps
+            reason = "steps" if done else None
+            self.monitor.log(done)
+            if settings.eval.episodes and progress.is_due(
+                progress.evaluated_at, settings.eval.every, done
+            ):
+                self.evaluate(done)
+                if self._callback_stops():
+                    reason = "callback"
+            else:
+                self._save_if_due(done)
+            if settings.eval.is_enough(progress.score):
+                reason = "stop_at"
+            self.monitor.look_for_symptoms(ending=reason is not None)
+            if reason is not None or self.stop.signal is not None:
+                self.save()
+                return reason
+            self._train_until_next_pause()
+
+    def evaluate(self, done: bool) -> None:
+        """Score the policy. A checkpoint that is due comes first: an evaluation may never end."""
+        run, progress, options = self.run, self.run.progress, self.run.settings.eval
+        # A shared environment loses its training episode. The extra evaluation at a run's end
+        # leaves the episode to be replayed, so that an extended run equals a longer one.
+        cutting = options.share_env and progress.is_due(progress.evaluated_at, options.every)
+        outdated = cutting and self.saved_at == progress.step  # Its memory may lack the cut.
+        if cutting:
+            run.memory.end_episode(0)
+            run.agent.end_episode(0)
+        self._save_if_due(done)
+        self._check_agent()
         try:
-            if resumed or run.progress.preloaded or run.settings.load_agent:
-                supervisor.save()  # From here on the run needs no other folder.
-            reason = supervisor.finish(stop, callback)
+            with progress.timing("eval"):
+                played = self.validation.play(self.stop)
+            if cutting:
+                run.episodes.cut()
+        except RunError:
+            raise
+        except (Exception, SystemExit):
+            self.save()
+            raise
+        self.validation.record(played)
+        if self.saved_at == progress.step and not outdated:
+            with progress.timing("checkpoint"):
+                amend_checkpoint(run, self.folder)
+
+    def save(self, by_clock: bool = False) -> None:
+        """Write a checkpoint, unless this step has one."""
+        progress = self.run.progress
+        if self.saved_at != progress.step:
+            self._check_agent()
+            with progress.timing("checkpoint"):
+                save_checkpoint(self.run, self.folder, by_clock)
+            self.saved_at, self._saved_time = progress.step, time.monotonic()
+
+    def finish(self) -> Ending:
+        """Train to the end or to a signal, and report how the run ended."""
+        run = self.run
+        self.stop.rescue = self._save_and_leave
+        try:
+            with self.console.progress(run.progress.step, run.settings.steps):
+                reason = self.train()
+        except Interrupted:  # The step or the evaluation is still due when the run resumes.
+            reason = None
         except RunError as error:
             step = run.progress.step + (run.episodes.unplayed is not None)
             message = f"at step {step:,}, {error}."
-            console.note(message)
-            run_folder.note_failure(folder, message)
-            raise RunError(message + _intact_checkpoint(supervisor)) from error
+            self.console.note(message)
+            run_folder.note_failure(self.folder, message)
+            raise RunError(message + self._intact_checkpoint()) from error
         except SystemExit as error:  # As an environment does when its window is closed.
-            raise RunError(
-                f"the environment called exit.{_intact_checkpoint(supervisor)}"
-            ) from error
+            raise RunError(f"the environment called exit.{self._intact_checkpoint()}") from error
         except Exception as error:
-            console.note(f"Stopped by {error!r}")
-            run_folder.note_failure(folder, repr(error))
-            error.add_note(f"{_intact_checkpoint(supervisor)} To go on: {resume}".strip())
+            self.console.note(f"Stopped by {error!r}")
+            run_folder.note_failure(self.folder, repr(error))
+            resume = resume_command(run.settings, self.folder)
+            error.add_note(f"{self._intact_checkpoint()} To go on: {resume}".strip())
             raise
         finally:
-            stop.rescue = None
+            self.stop.rescue = None
         if reason is None:
-            save_and_leave()
-            return Ending(folder, stop.signal)
-        _conclude(run, folder, reason, console)
-    return Ending(folder)
+            self._save_and_leave()
+            return Ending(self.folder, self.stop.signal)
+        conclude(run, self.folder, reason, self.console)
+        return Ending(self.folder)
 
+    def _train_until_next_pause(self) -> None:
+        run, settings, step = self.run, self.run.settings, self.run.progress.step
+        log = settings.log
+        periods = log.every, log.diagnostics_every, settings.eval.every, settings.checkpoint.every
+        pause = min(settings.steps, *((step // every + 1) * every for every in periods if every))
+        deadline = min(self._save_by(), time.monotonic() + PAUSE_SECONDS)
+        try:
+            with run.progress.timing("train"):
+                train_until(run, pause, self.stop, deadline)
+        except RunError:
+            raise
+        except (Exception, SystemExit):
+            if run.episodes.unplayed is not None:  # The environment raised: all else is sound.
+                self.save()
+            raise
+        if run.progress.step < pause:  # A slow environment, far from its next log.
+            self.monitor.show()
 
-def _close(run: Run) -> None:
-    with contextlib.suppress(Interrupted):
-        run.close()
+    def _callback_stops(self) -> bool:
+        """The run is saved if the caller's code raises."""
+        try:
+            return self.callback is not None and self.validation.call_back(self.callback)
+        except BaseException:
+            self.save()
+            raise
+
+    def _save_if_due(self, done: bool) -> None:
+        if done or self.run.progress.is_due(self.saved_at or 0, self.run.settings.checkpoint.every):
+            self.save()
+        elif time.monotonic() >= self._save_by() and self.stop.signal is None:
+            self.save(by_clock=True)
+
+    def _save_by(self) -> float:
+        return self._saved_time + (60 * self.run.settings.checkpoint.minutes or math.inf)
+
+    def _save_and_leave(self) -> None:
+        self.save()
+        assert self.stop.signal is not None
+        self.console.say(f"Stopped by {self.stop.signal.name} and saved at step {self.saved_at:,}.")
+        self.console.say(f"  resume    {resume_command(self.run.settings, self.folder)}")
+        self.console.screen.show_cursor()
+        self.stop.rescue = None
+
+    def _check_agent(self) -> None:
+        """Before each evaluation and checkpoint, so that no broken agent is scored or saved."""
+        if not self.run.agent.is_finite():
+            raise diverged("the weights are not finite")
+        if not all(learner.is_whole() for learner in self.run.agent.learners.values()):
+            raise RunError(
+                "a network's parameter has been replaced, and is no longer trained. Change "
+                "parameters in place, as p.data.copy_(value) does"
+            )
+
+    def _intact_checkpoint(self) -> str:
+        step = self.saved_at
+        return "" if step is None else f" The checkpoint of step {step:,} is intact."
 
 
 @interruptible
@@ -141,6 +262,7 @@ def _start_or_resume(run: Run, plan: Plan, console: Console) -> bool:
 def _open_folder(
     run: Run, plan: Plan, typed: str, console: Console, stack: contextlib.ExitStack
 ) -> Path:
+    """Claim the run's folder, and open its logs at the present step."""
     choices = (run.settings.choices[group] for group in ("env", "agent", "memory"))
     folder = plan.folder or run_folder.make_folder(*choices, f"seed{run.settings.seed}")
     if not plan.continuing:
@@ -167,66 +289,6 @@ def _open_folder(
     return folder
 
 
-def _conclude(run: Run, folder: Path, reason: str, console: Console) -> None:
-    settings, progress, returns = run.settings, run.progress, run.progress.eval_returns
-    mean = progress.score
-    std = None if mean is None else statistics.pstdev(returns)
-    success = None if mean is None else progress.eval_success
-    summary = {
-        "steps": progress.step,
-        "planned_steps": settings.steps,
-        "stopped_by": reason,
-        "updates": progress.updates,
-        **{f"{activity}_seconds": seconds for activity, seconds in progress.seconds.items()},
-        "engine": run.agent.engine,
-        "eval_return": mean,
-        "eval_std": std,
-        **({} if success is None else {"eval_success": success}),
-        "memory_bytes": run.memory.nbytes,
-        "eval_steps": progress.eval_steps,
-        "eval_curve": progress.eval_curve,
-        "domain_curves": progress.domain_curves,
-    }
-    run_folder.write_json(folder / run_folder.SUMMARY, summary)
-    if reason != "steps":
-        cause = f"eval.stop_at={settings.eval.stop_at}" if reason == "stop_at" else "the callback"
-        console.say(f"Stopped by {cause}.")
-    effort = f"{progress.step:,} steps in {progress.seconds['train']:.1f} s"
-    if mean is None:
-        console.say(f"Finished {effort}, with no evaluation.")
-    else:
-        console.say(f"Score {mean:.4g} ± {std:.3g} over {len(returns)} episodes, after {effort}.")
-        if success is not None:
-            console.say(f"  success   {success:.0%}")
-        for name, curve in progress.domain_curves.items():
-            console.say(f"  {name:<9} {curve[-1]:.4g}")
-    if not progress.updates:
-        console.say(
-            "Note: the agent has learned nothing, because the run ended before its first update. "
-            f"Learning starts after warmup={settings.warmup} steps: raise steps, or lower warmup."
-        )
-    console.say(f"  view      {command('tensorboard', '--logdir', str(folder))}")
-    if settings.env.id.endswith(FROM_PYTHON):
-        console.say(f"  evaluate  evaluate({str(folder)!r}, env=env)")
-    else:
-        console.say(f"  evaluate  {command('evaluate', f'run={folder}')}")
-    console.say(f"  resume    {_resume_command(settings, folder, progress.step, mean)}")
-
-
-def _resume_command(
-    settings: Settings, folder: Path, step: int = 0, score: float | None = None
-) -> str:
-    """The command that trains on from `step`, past whichever end the run has reached."""
-    keys: dict[str, object] = {"resume": str(folder)}
-    if step >= settings.steps:
-        keys["steps"] = 2 * max(step, settings.warmup)
-    if settings.eval.is_enough(score):
-        keys["eval.stop_at"] = None
-    if settings.env.id.endswith(FROM_PYTHON):
-        return f"train(env, {keys})"
-    return command("train", *(f"{key}={'null' if x is None else x}" for key, x in keys.items()))
-
-
-def _intact_checkpoint(supervisor: Supervisor) -> str:
-    step = supervisor.saved_at
-    return "" if step is None else f" The checkpoint of step {step:,} is intact."
+def _close(run: Run) -> None:
+    with contextlib.suppress(Interrupted):
+        run.close()

@@ -17,7 +17,7 @@ from unittest.mock import patch
 
 from relive.training.cli.main import main
 from relive.training.settings import compose
-from relive.training.supervisor import Supervisor
+from relive.training.trainer import Trainer
 
 HERE = Path(__file__).absolute().parent
 SCRIPT = "users_script_0_2.py"
@@ -44,14 +44,14 @@ SWEEP = f"-m env=Pendulum-v1 agent=td3,sac memory=vanilla,per {SMALL} out=sweep"
 
 def train(command, stop_in=None):
     """A run whose folder's name holds `stop_in` gets SIGTERM at its first checkpoint."""
-    save = Supervisor.save
+    save = Trainer.save
 
     def save_and_stop(self):
         save(self)
         if stop_in and stop_in in self.folder.name:
             signal.raise_signal(signal.SIGTERM)
 
-    with patch.object(Supervisor, "save", save_and_stop):
+    with patch.object(Trainer, "save", save_and_stop):
         assert main("train", command.split()) == (143 if stop_in else 0)
 
 

@@ -10,9 +10,9 @@ import psutil
 import pytest
 from helpers import SMALL, assert_same_run, curves, summary
 
-from relive.training import signals, supervisor, train
+from relive.training import signals, train, trainer
 from relive.training.cli.main import main
-from relive.training.evaluation import progress as evaluation_progress
+from relive.training.evaluation import rollouts
 from relive.training.logs import console
 
 FROZEN = f"env=frozen_envs:Frozen {SMALL} steps=100 env.kwargs.at=70"
@@ -134,8 +134,8 @@ def test_checkpoints_by_the_clock_change_nothing_and_only_the_newest_stays(reliv
 
 def test_slow_steps_and_evaluations_show_progress(relive, monkeypatch):
     for module, name in (
-        (supervisor, "PAUSE"),
-        (evaluation_progress, "PAUSE"),
+        (trainer, "PAUSE"),
+        (rollouts, "PAUSE"),
         (console, "_PLAIN"),
     ):
         monkeypatch.setattr(module, f"{name}_SECONDS", 0)

@@ -1,6 +1,7 @@
 """Playing whole episodes with a policy and no exploration."""
 
 import math
+import time
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from typing import Any, NamedTuple
 
@@ -12,6 +13,9 @@ from ..envs.factory import time_limit
 from ..envs.info import SUCCESS, read_info
 from ..envs.normalizers import Statistics
 from ..envs.observer import as_batch
+
+PAUSE_SECONDS = 1.0
+"""Training and evaluation show where they are at least this often, if their steps allow."""
 
 
 class Played(NamedTuple):
@@ -46,6 +50,25 @@ class Limits(NamedTuple):
             f"{len(lengths)} evaluation episode{'s were' if lengths[1:] else ' was'} cut at "
             f"{lengths[0]:,} steps. Set {prefix}{key} for another limit."
         )
+
+
+class EvaluationProgress:
+    """Counts an evaluation's episodes and steps, and shows them once it has taken a while."""
+
+    def __init__(self, total: int, show: Callable[[str], object]) -> None:
+        self.total, self.episode, self.steps = total, 0, 0
+        self._show, self._next = show, time.monotonic() + PAUSE_SECONDS
+
+    def episodes(self, count: int) -> Iterator[int]:
+        for index in range(count):
+            self.episode, self.steps = self.episode + 1, 0
+            yield index
+
+    def step(self) -> None:
+        self.steps += 1
+        if (now := time.monotonic()) >= self._next:
+            self._next = now + PAUSE_SECONDS
+            self._show(f"evaluating: episode {self.episode:,}/{self.total:,}, step {self.steps:,}")
 
 
 def play(

@@ -20,8 +20,7 @@ from ..run import limit_threads
 from ..settings.compose import choose_env
 from ..settings.schema import EnvSettings, EvaluateSettings
 from ..settings.seeds import Use, derive
-from .progress import EvaluationProgress
-from .rollouts import Limits, Played, play, success_rate
+from .rollouts import EvaluationProgress, Limits, Played, play, success_rate
 
 
 def score(

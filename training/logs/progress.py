@@ -38,6 +38,10 @@ class Progress:
         """The mean return of the present policy, if it has been evaluated."""
         return self.eval_curve[-1] if self.eval_steps[-1:] == [self.step] else None
 
+    def is_due(self, last: int, every: int, done: bool = False) -> bool:
+        """Whether a multiple of `every`, or the run's end, has come since the step `last`."""
+        return self.step > last and (done or (every > 0 and self.step // every > last // every))
+
     @contextlib.contextmanager
     def timing(self, activity: str) -> Iterator[None]:
         start = time.perf_counter()

@@ -12,7 +12,7 @@ from pathlib import Path
 import optuna
 from optuna.trial import FrozenTrial, TrialState, create_trial
 
-from ...supervisor import Evaluation
+from ...evaluation.validation import Evaluation
 from .outcomes import Outcome, read_outcome
 from .space import Point, Space, rounded
 

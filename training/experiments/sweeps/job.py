@@ -11,11 +11,11 @@ from hydra.core.utils import env_override
 
 from ....common.errors import FAILURES, MISTAKES
 from ...checkpoints import run_folder
+from ...evaluation.validation import Callback
 from ...logs.console import Console
 from ...plan import make_plan
 from ...settings.request import read_request
 from ...signals import Interrupted, Stop
-from ...supervisor import Callback
 from ...trainer import carry_out
 
 

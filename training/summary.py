@@ -1,0 +1,78 @@
+"""The summary of a finished run, on disk and on the screen."""
+
+import statistics
+from pathlib import Path
+
+from .checkpoints import run_folder
+from .envs.python_envs import FROM_PYTHON
+from .logs.command_line import command
+from .logs.console import Console
+from .run import Run
+from .settings.schema import Settings
+
+
+def conclude(run: Run, folder: Path, reason: str, console: Console) -> None:
+    """Write `summary.json`, and print the score and the commands that may follow."""
+    settings, progress, returns = run.settings, run.progress, run.progress.eval_returns
+    mean = progress.score
+    std = None if mean is None else statistics.pstdev(returns)
+    success = None if mean is None else progress.eval_success
+    summary = {
+        "steps": progress.step,
+        "planned_steps": settings.steps,
+        "stopped_by": reason,
+        "updates": progress.updates,
+        **{f"{activity}_seconds": seconds for activity, seconds in progress.seconds.items()},
+        "engine": run.agent.engine,
+        "eval_return": mean,
+        "eval_std": std,
+        **({} if success is None else {"eval_success": success}),
+        "memory_bytes": run.memory.nbytes,
+        "eval_steps": progress.eval_steps,
+        "eval_curve": progress.eval_curve,
+        "domain_curves": progress.domain_curves,
+    }
+    run_folder.write_json(folder / run_folder.SUMMARY, summary)
+    if reason != "steps":
+        cause = f"eval.stop_at={settings.eval.stop_at}" if reason == "stop_at" else "the callback"
+        console.say(f"Stopped by {cause}.")
+    effort = f"{progress.step:,} steps in {progress.seconds['train']:.1f} s"
+    if mean is None:
+        console.say(f"Finished {effort}, with no evaluation.")
+    else:
+        console.say(f"Score {mean:.4g} ± {std:.3g} over {len(returns)} episodes, after {effort}.")
+        if success is not None:
+            console.say(f"  success   {success:.0%}")
+        for name, curve in progress.domain_curves.items():
+            console.say(f"  {name:<9} {curve[-1]:.4g}")
+    if not progress.updates:
+        console.say(
+            "Note: the agent has learned nothing, because the run ended before its first update. "
+            f"Learning starts after warmup={settings.warmup} steps: raise steps, or lower warmup."
+        )
+    console.say(f"  view      {command('tensorboard', '--logdir', str(folder))}")
+    if settings.env.id.endswith(FROM_PYTHON):
+        console.say(f"  evaluate  evaluate({str(folder)!r}, env=env)")
+    else:
+        console.say(f"  evaluate  {command('evaluate', f'run={folder}')}")
+    console.say(f"  resume    {resume_command(settings, folder, progress.step, mean)}")
+
+
+def resume_command(
+    settings: Settings, folder: Path, step: int = 0, score: float | None = None
+) -> str:
+    """The command that trains on from `step`, past whichever end the run has reached."""
+    keys: dict[str, object] = {"resume": str(folder)}
+    if step >= settings.steps:
+        keys["steps"] = 2 * max(step, settings.warmup)
+    if settings.eval.is_enough(score):
+        keys["eval.stop_at"] = None
+    if settings.env.id.endswith(FROM_PYTHON):
+        return f"train(env, {keys})"
+    return command("train", *(f"{key}={'null' if x is None else x}" for key, x in keys.items()))
+
+
+def say_already_finished(settings: Settings, folder: Path, console: Console) -> None:
+    summary = run_folder.read_summary(folder)
+    more = resume_command(settings, folder, summary["steps"], summary["eval_return"])
+    console.say(f"{folder} has already finished, at step {summary['steps']:,}. To go on: {more}")
