@@ -12,17 +12,25 @@ PARTIAL = ".partial"
 """The ending of a file or folder that is still being written."""
 
 
-def write_file(path: Path, data: bytes | memoryview) -> None:
-    """Replace `path` in one step: a crash leaves either the old contents or the new."""
-    aside = path.with_name(path.name + PARTIAL)
+@contextlib.contextmanager
+def atomic_write(path: Path) -> Iterator[Path]:
+    """Yields a temporary path to write to, which then replaces `path` in one step.
+
+    An exception or a crash leaves either the old contents or the new.
+    """
+    temporary = path.with_name(path.name + PARTIAL)
     try:
-        with aside.open("wb") as file:
-            file.write(data)
-            file.flush()
+        yield temporary
+        with temporary.open("r+b") as file:
             os.fsync(file.fileno())
-        aside.replace(path)
+        temporary.replace(path)
     finally:
-        aside.unlink(missing_ok=True)
+        temporary.unlink(missing_ok=True)
+
+
+def write_file(path: Path, data: bytes | memoryview) -> None:
+    with atomic_write(path) as temporary:
+        temporary.write_bytes(data)
 
 
 def sync_folder(folder: Path) -> None:

@@ -9,7 +9,6 @@ import functools
 import os
 import pickle
 import sys
-import uuid
 from collections.abc import Callable
 from pathlib import Path
 from typing import Any
@@ -21,6 +20,8 @@ import platformdirs
 import xxhash
 from numba.core import caching, compiler, serialize
 from numba.core.runtime import rtsys
+
+from .disk import write_file
 
 _VERSIONS = sys.version, numba.__version__, llvmlite.__version__, np.__version__
 _CHECKSUM_BYTES = 8
@@ -47,9 +48,7 @@ class KernelCache(caching.NullCache):  # type: ignore[misc]
         entry, path = serialize.dumps(cres._reduce()), self._path(sig, cres.target_context)
         with contextlib.suppress(OSError):
             path.parent.mkdir(parents=True, exist_ok=True)
-            aside = path.with_suffix(f".{uuid.uuid4().hex}")
-            aside.write_bytes(xxhash.xxh3_64_digest(entry) + entry)
-            aside.replace(path)
+            write_file(path, xxhash.xxh3_64_digest(entry) + entry)
 
     def _path(self, signature: Any, context: Any) -> Path:
         cpu = context.codegen().magic_tuple()

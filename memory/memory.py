@@ -12,8 +12,7 @@ from gymnasium import Space
 from numpy.typing import ArrayLike
 
 from ..common.checks import check_fits, real, whole
-from ..common.state import State
-from ..common.state_folder import check_replaceable, save_state
+from ..common.state import State, check_replaceable, save_state
 from . import links
 from .batch import Batch, Transitions, map_columns, read_transitions
 from .field import TD_ERRORS, as_array, check_ids

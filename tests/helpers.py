@@ -11,7 +11,7 @@ import yaml
 from gymnasium.spaces import Box, Discrete
 from tensorboard.backend.event_processing.event_file_loader import LegacyEventFileLoader
 
-from relive.common.envelope import seal
+from relive.common.state import seal
 from relive.memory import Memory
 from relive.memory.saving.finding import list_checkpoints
 

@@ -5,7 +5,7 @@ from pathlib import Path
 from typing import Any
 
 from ..common.errors import UsageError
-from ..common.state_folder import MANIFEST
+from ..common.state import MANIFEST
 from .checkpoints import run_folder
 from .checkpoints.policy_file import checkpoint_folder, load_policy
 from .evaluation.buffer_export import export

@@ -11,8 +11,7 @@ from ..agents import Agent, build_agent
 from ..agents.networks.choices import COUNTABLE
 from ..agents.networks.units import is_bounded
 from ..common.errors import UsageError, blaming
-from ..common.state import State
-from ..common.state_file import split_state
+from ..common.state import State, split_state
 from .envs.setup import open_environments
 from .logs.board import Board
 from .logs.progress import Progress

@@ -9,6 +9,7 @@ import numpy as np
 import torch
 from torch import Tensor
 
+from ...common.nested import map_parts
 from .footprint import Footprint
 from .guards import Guards
 from .recording import Recorder, UnrecordableError, map_tensors
@@ -145,9 +146,9 @@ def seeded(seed: int, device: torch.device) -> Iterator[None]:
 
 def to_tensors(tree: Any, device: Any) -> Any:
     """Copies, because torch aligns its own RAM, and BLAS may round by alignment."""
-    if isinstance(tree, tuple):
-        return getattr(tree, "_make", tuple)(to_tensors(x, device) for x in tree)
-    return torch.tensor(tree, device=device) if isinstance(tree, np.ndarray) else tree
+    return map_parts(
+        lambda x: torch.tensor(x, device=device) if isinstance(x, np.ndarray) else x, tree
+    )
 
 
 def _leaves(tree: tuple[Any, ...]) -> list[Any]:

@@ -7,6 +7,8 @@ import torch
 from torch import Tensor
 from torch.utils._python_dispatch import TorchDispatchMode
 
+from ...common.nested import list_leaves, map_leaves
+
 aten = torch.ops.aten
 
 
@@ -27,21 +29,11 @@ def storage_id(tensor: Tensor) -> int:
 
 
 def tensors(tree: Any) -> Iterator[Tensor]:
-    if isinstance(tree, Tensor):
-        yield tree
-    elif isinstance(tree, list | tuple | dict):
-        for branch in tree.values() if isinstance(tree, dict) else tree:
-            yield from tensors(branch)
+    return (leaf for _, leaf in list_leaves(tree) if isinstance(leaf, Tensor))
 
 
 def map_tensors(function: Any, tree: Any) -> Any:
-    if isinstance(tree, Tensor):
-        return function(tree)
-    if isinstance(tree, dict):
-        return {key: map_tensors(function, branch) for key, branch in tree.items()}
-    if isinstance(tree, list | tuple):
-        return (list if isinstance(tree, list) else tuple)(map_tensors(function, x) for x in tree)
-    return tree
+    return map_leaves(lambda leaf: function(leaf) if isinstance(leaf, Tensor) else leaf, tree)
 
 
 class Recorder(TorchDispatchMode):

@@ -4,8 +4,7 @@ from typing import TYPE_CHECKING, Any
 
 from ...common.errors import RefusedError
 from ...common.spaces import describe_space
-from ...common.state import State
-from ...common.state_folder import read_arrays
+from ...common.state import State, read_arrays
 from ..field import Field
 from ..steps import StepFields
 from ..streams import Streams

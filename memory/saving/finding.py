@@ -8,8 +8,7 @@ from typing import TypeVar
 
 from ...common.disk import reading
 from ...common.errors import DamagedError, RefusedError
-from ...common.state import State
-from ...common.state_folder import MANIFEST, load_state
+from ...common.state import MANIFEST, State, load_state
 
 KIND = "memory"
 MAIN = "main"

@@ -11,8 +11,9 @@ from gymnasium import Space
 
 from ...common.chunks import SavedArray
 from ...common.errors import RefusedError
+from ...common.nested import map_leaves
 from ...common.spaces import describe_space
-from ...common.state import State, map_leaves
+from ...common.state import State
 from .. import links
 from ..memory import Memory
 from ..packed import field_for
@@ -109,7 +110,7 @@ def _pour(state: State, memory: Memory, convert: Convert, storage: Storage | Non
         storage = memory.storage  # It can read its own kind, even if that is a user's.
     else:
         storage = build_part(state["storage"], Storage, storage)
-    map_leaves(contents, lambda _, leaf: leaf.verify() if isinstance(leaf, SavedArray) else None)
+    map_leaves(lambda leaf: leaf.verify() if isinstance(leaf, SavedArray) else None, contents)
 
     # Each unbroken run of steps becomes a stream of its own, named after its first slot.
     order = np.argsort(table.ids)

@@ -10,7 +10,7 @@ from helpers import forge
 from nests import assert_same
 
 from relive import memory as m
-from relive.common.state_folder import save_state
+from relive.common.state import save_state
 
 
 def film(count, side, noisy):

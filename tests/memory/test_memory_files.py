@@ -13,7 +13,7 @@ from helpers import add_counting, assert_same, contents, counting_memory, flip_b
 
 from relive import memory as m
 from relive.common import chunks
-from relive.common.state_folder import save_state
+from relive.common.state import save_state
 
 STORAGES = [m.FullStorage, m.SharedStorage]
 

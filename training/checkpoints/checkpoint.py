@@ -9,9 +9,15 @@ import xxhash
 from ...common.checks import whole
 from ...common.disk import PARTIAL, read_file, reading, sync_folder
 from ...common.errors import DamagedError, RefusedError, writing
-from ...common.state import State
-from ...common.state_file import load_tensors, save_tensors
-from ...common.state_folder import MANIFEST, load_state, read_arrays, save_state
+from ...common.state import (
+    MANIFEST,
+    State,
+    load_state,
+    load_tensors,
+    read_arrays,
+    save_state,
+    save_tensors,
+)
 from ...memory.toolkit import KIND, folder_of, list_checkpoints, read_memories
 from ..run import Run
 from ..settings.schema import LOADED, check_settings, fixed_differences

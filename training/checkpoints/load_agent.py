@@ -5,7 +5,7 @@ from pathlib import Path
 
 from ...common.errors import UsageError
 from ...common.spaces import describe_space
-from ...common.state_file import load_tensors
+from ...common.state import load_tensors
 from ...memory.toolkit import list_checkpoints, read_newest
 from ..run import Run
 from ..settings.schema import Settings, agent_settings

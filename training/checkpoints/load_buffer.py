@@ -6,8 +6,7 @@ from pathlib import Path
 import numpy as np
 
 from ...common.errors import RefusedError, UsageError, blaming
-from ...common.state import State
-from ...common.state_folder import MANIFEST
+from ...common.state import MANIFEST, State
 from ...memory import Memory
 from ...memory.toolkit import (
     MAIN,

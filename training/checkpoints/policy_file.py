@@ -12,8 +12,7 @@ from torch.nn import Module
 from ...agents import Policy
 from ...common.errors import RefusedError, writing
 from ...common.spaces import build_space
-from ...common.state import State
-from ...common.state_file import save_tensors
+from ...common.state import State, save_tensors
 from ...memory.toolkit import list_checkpoints, read_newest
 from ..settings.schema import agent_settings
 from .run_folder import read_settings, step_of

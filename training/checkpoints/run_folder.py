@@ -15,7 +15,7 @@ import yaml
 
 from ...common.disk import PARTIAL, reading, write_file
 from ...common.errors import UsageError, suggest, writing
-from ...common.state_folder import MANIFEST, load_state
+from ...common.state import MANIFEST, load_state
 from ...memory.toolkit import list_checkpoints
 from ..settings.overrides import as_path
 from ..settings.schema import Settings, check_settings

@@ -18,8 +18,7 @@ from ...common.disk import reading
 from ...common.errors import RefusedError
 from ...common.nested import is_nested, list_parts, map_parts, part_at
 from ...common.spaces import build_space
-from ...common.state import State
-from ...common.state_file import load_tensors
+from ...common.state import State, load_tensors
 from ..envs.masks import check_mask, mask_size
 from ..envs.normalizers import Normalizers, Statistics, normalize
 from ..envs.observation_format import Form

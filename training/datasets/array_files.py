@@ -11,7 +11,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from ...common.checks import check_fits
-from ...common.disk import PARTIAL
+from ...common.disk import atomic_write
 from ..optional_packages import naming_extras
 
 _MARK = b"Written by Relive"
@@ -35,15 +35,11 @@ class Arrays(NamedTuple):
 
 
 def write_npz(path: Path, arrays: dict[str, Any]) -> None:
-    aside = path.with_name(path.name + PARTIAL)
-    try:
-        with aside.open("wb") as file:
+    with atomic_write(path) as temporary:
+        with temporary.open("wb") as file:
             np.savez(file, **arrays)
-        with zipfile.ZipFile(aside, "a") as archive:
+        with zipfile.ZipFile(temporary, "a") as archive:
             archive.comment = _MARK
-        aside.replace(path)
-    finally:
-        aside.unlink(missing_ok=True)
 
 
 @contextlib.contextmanager

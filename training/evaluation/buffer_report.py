@@ -6,8 +6,7 @@ from typing import Any
 import numpy as np
 
 from ...common.errors import RefusedError, writing
-from ...common.state import State
-from ...common.state_folder import read_arrays
+from ...common.state import State, read_arrays
 from ...memory import Sampler
 from ...memory.toolkit import (
     MAIN,

@@ -7,7 +7,7 @@ from collections.abc import Callable, Iterator
 from pathlib import Path
 from typing import Any
 
-from ...common.disk import PARTIAL
+from ...common.disk import atomic_write
 from ...common.errors import writing
 from .spreadsheet import ENCODING, as_literal
 
@@ -75,12 +75,9 @@ class EpisodeTable:
                 yield from csv.DictReader(line for line in file if line[-1] in "\r\n")
 
     def _rewrite(self, keep: Callable[[Row], bool]) -> None:
-        aside = self.path.with_name(NAME + PARTIAL)
-        with aside.open("w", encoding=ENCODING, newline="") as file:
+        with atomic_write(self.path) as new, new.open("w", encoding=ENCODING, newline="") as file:
             writer = csv.DictWriter(file, list(self.columns), extrasaction="ignore")
             writer.writeheader()
             writer.writerows(row for row in self._rows() if keep(row))
-            file.flush()
-            os.fsync(file.fileno())
-        self.file = aside.replace(self.path).open("a", encoding="utf-8", newline="")
+        self.file = self.path.open("a", encoding="utf-8", newline="")
         self._writer = csv.writer(self.file)

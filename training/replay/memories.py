@@ -8,7 +8,7 @@ from gymnasium.spaces import Box
 from ...agents import Agent
 from ...common.checks import check_fits
 from ...common.errors import UsageError, blaming
-from ...common.state import check_leaf, map_leaves
+from ...common.state import check_state
 from ...memory import Memory, Proportional
 from ...memory.toolkit import MAIN
 from ..envs.adapter import Adapter
@@ -110,5 +110,5 @@ class Memories:
             memory = self.named[name] = Memory(
                 capacity, *self._spaces, seed, extras=self._extras, **parts
             )
-            map_leaves(memory.state(), check_leaf)  # Now, rather than at the first checkpoint.
+            check_state(memory.state())  # Now, rather than at the first checkpoint.
         return memory

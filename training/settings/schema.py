@@ -10,7 +10,7 @@ from torch.nn import Module
 from ...agents import Agent, AgentOptions
 from ...agents.options import Amount, Checked, Count, Number, Positive, Share, Whole
 from ...common.errors import UsageError, blaming
-from ...common.state import check_leaf, map_leaves
+from ...common.state import check_state
 from ...memory import Retention, Sampler, Storage
 from ...memory.toolkit import MAIN, NAME
 from .imports import find_class, search_in
@@ -213,7 +213,7 @@ def check_settings(data: Any) -> Settings:
     for folder in (str(Path.cwd()), settings.launch_folder):
         search_in(folder)
     with blaming("a setting"):
-        map_leaves(settings.model_dump(), check_leaf)
+        check_state(settings.model_dump())
     if not settings.domains.variants and (settings.domains.every or settings.domains.label):
         raise UsageError("there are no domains: add domains=gravities, or domains.variants")
     for name in settings.domains.variants:

@@ -8,7 +8,7 @@ import pytest
 from helpers import SMALL, assert_resumes, assert_same_run, summary
 
 from relive.agents.networks.statistics import Rewards
-from relive.common.state_file import load_tensors
+from relive.common.state import load_tensors
 from relive.memory import CompressedStorage, Memory
 from relive.training.checkpoints.checkpoint import AGENT
 from relive.training.run import Run

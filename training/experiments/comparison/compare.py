@@ -9,6 +9,7 @@ from rich.table import Table
 
 from ....common.disk import write_file
 from ....common.errors import UsageError, writing
+from ....common.nested import map_leaves
 from ...checkpoints import run_folder
 from ...evaluation.figures import draw_curves
 from ...logs.console import Console, format_bytes, plain_table
@@ -111,11 +112,11 @@ def _show(estimate: Estimate | None, style: str = "") -> str:
 
 def _plain(value: Any) -> Any:
     """JSON would write an `Estimate` as a list with no names."""
-    if isinstance(value, Estimate):
-        return value._asdict()
-    if isinstance(value, dict):
-        return {key: _plain(item) for key, item in value.items()}
-    return [_plain(item) for item in value] if isinstance(value, list) else value
+    return map_leaves(
+        lambda x: x._asdict() if isinstance(x, Estimate) else x,
+        value,
+        is_leaf=lambda x: isinstance(x, Estimate),
+    )
 
 
 def _csv(rows: list[Row], left_out: dict[str, str]) -> bytes:
