@@ -11,8 +11,8 @@ import numpy as np
 import psutil
 from harness import print_table, read_json, run_command, use_one_core
 
+from relive.common.checkpoints import list_checkpoints
 from relive.memory import Memory
-from relive.memory.saving.finding import list_checkpoints
 
 SIZE = 1_000_000
 CHANGING = ("table.error", "table.replays")

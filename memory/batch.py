@@ -11,7 +11,7 @@ import numpy as np
 
 from ..common.nested import map_parts
 from .links import NONE, successors
-from .storage.base import Storage
+from .storage import Storage
 from .table import Table
 
 

@@ -9,13 +9,12 @@ from numpy.typing import ArrayLike
 
 from ..common.checks import real, whole
 from . import links
-from .field import FLOAT32_MAX, check_flag, check_reward
+from .fields import FLOAT32_MAX, UNKNOWN, StepFields, check_flag, check_reward
 from .links import NONE
 from .parts import Retention, Sampler
-from .steps import StepFields
-from .storage.base import Storage
+from .storage import Storage
 from .streams import Streams, final_observations
-from .table import UNKNOWN, Table
+from .table import Table
 
 _NO_EPISODE = NONE, b""
 

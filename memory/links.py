@@ -2,8 +2,7 @@
 
 import numpy as np
 
-from ..common.compiled import copy_row, kernel, prefetch
-from .rows import CACHE_LINE
+from ..common.compiled import CACHE_LINE, copy_row, kernel, prefetch
 
 NONE = -1
 """No transition, as an id or as a slot."""

@@ -11,19 +11,17 @@ import numpy as np
 from gymnasium import Space
 from numpy.typing import ArrayLike
 
+from ..common import checkpoints
 from ..common.checks import check_fits, real, whole
 from ..common.state import State, check_replaceable, save_state
-from . import links
+from . import contents, links, saving
 from .batch import Batch, Transitions, map_columns, read_transitions
-from .field import TD_ERRORS, as_array, check_ids
+from .fields import TD_ERRORS, StepFields, as_array, check_ids
 from .intake import Intake
 from .parts import Part, Retention, Sampler, check_unused, checked_draw
-from .retention.fifo import Fifo
-from .samplers.uniform import Uniform
-from .saving import contents, deserialize, finding
-from .steps import StepFields
-from .storage.base import Storage
-from .storage.full import FullStorage
+from .retention import Fifo
+from .samplers import Uniform
+from .storage import FullStorage, Storage
 from .streams import Streams
 from .table import Table
 
@@ -175,8 +173,8 @@ class Memory(Intake):
     def save(self, path: str | os.PathLike[str]) -> None:
         """Write to the folder `path`. An earlier save there stays whole until this one is."""
         with self.lock:
-            check_replaceable(Path(path), finding.KIND)
-            save_state(Path(path), finding.KIND, self.state())
+            check_replaceable(Path(path), checkpoints.KIND)
+            save_state(Path(path), checkpoints.KIND, self.state())
 
     @classmethod
     def load(
@@ -195,18 +193,18 @@ class Memory(Intake):
         """
 
         def read(found: dict[str, State]) -> Any:
-            state = finding.choose(found, name or finding.MAIN, Path(path))
+            state = checkpoints.choose(found, name or checkpoints.MAIN, Path(path))
             memory = cls(
                 state["capacity"],
-                **deserialize.read_spaces(state),
-                storage=deserialize.build_part(state["storage"], Storage, storage),
-                sampler=deserialize.build_part(state["sampler"], Sampler, sampler),
-                retention=deserialize.build_part(state["retention"], Retention, retention),
+                **saving.read_spaces(state),
+                storage=saving.build_part(state["storage"], Storage, storage),
+                sampler=saving.build_part(state["sampler"], Sampler, sampler),
+                retention=saving.build_part(state["retention"], Retention, retention),
             )
             memory.restore(state)
             return memory
 
-        memory: Self = finding.read_memories(Path(path), read)
+        memory: Self = checkpoints.read_memories(Path(path), read)
         return memory
 
     def state(self) -> State:

@@ -6,9 +6,8 @@ from typing import Any, ClassVar
 import numpy as np
 
 from ..common.state import State
-from .rows import pieces
-from .storage.base import Storage
-from .table import Table
+from .storage import Storage
+from .table import Table, pieces
 
 
 class Part:

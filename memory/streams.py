@@ -9,9 +9,9 @@ import xxhash
 
 from ..common.checks import whole
 from ..common.state import State
-from .field import Field
+from .fields import Field
 from .links import NONE, slot_of
-from .storage.base import Storage
+from .storage import Storage
 from .table import Table
 
 

@@ -1,18 +1,62 @@
 """Everything that is known about each held transition, apart from its observations."""
 
+import math
+from collections.abc import Iterator
 from typing import Any
 
 import numpy as np
 
 from ..common.checks import real, whole
 from ..common.chunks import Changing, fill
-from ..common.compiled import kernel, prefetch
+from ..common.compiled import aligned_zeros, kernel, prefetch
 from ..common.state import State
-from .field import FLOAT32_MAX, Field
+from .fields import FLOAT32_MAX, UNKNOWN, Field
 from .links import NONE, slot_of
-from .rows import Column, aligned_zeros, pieces
-from .tally import NEGATIVE, REPLAYED, REPLAYED_AGE, TOTALS, count_forgotten, count_held, new_tally
 from .trees import MaxTree, set_maximum
+
+
+class Column:
+    """In each of `rows`, from byte `start` on, one value of a given dtype and shape."""
+
+    def __init__(self, rows: np.ndarray, start: int, dtype: Any, shape: tuple[int, ...]) -> None:
+        self._arguments = rows, start, dtype, shape
+        self.bytes = rows[:, start : start + np.dtype(dtype).itemsize * math.prod(shape)]
+        self.values: np.ndarray = self.bytes.view(dtype).reshape(len(rows), *shape)
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return Column, self._arguments  # A copied view would no longer see its rows.
+
+
+def pieces(count: int, row_bytes: int = 64) -> Iterator[np.ndarray]:
+    """The numbers below `count`, a few megabytes of rows at a time, so temporaries stay small."""
+    step = max(1, 2**22 // row_bytes)
+    for start in range(0, count, step):
+        yield np.arange(start, min(start + step, count))
+
+
+TOTALS = ("replayed", "replayed_age", "forgotten", "forgotten_age", "forgotten_replays", "unseen")
+"""Since the memory was made. `unseen` counts the forgotten that were never replayed."""
+REPLAYED, REPLAYED_AGE, FORGOTTEN, FORGOTTEN_AGE, FORGOTTEN_REPLAYS, UNSEEN = range(len(TOTALS))
+NEGATIVE, ZERO, POSITIVE = range(len(TOTALS), len(TOTALS) + 3)
+"""How many transitions are held now, by the sign of their reward."""
+
+
+def new_tally() -> np.ndarray:
+    return np.zeros(POSITIVE + 1)
+
+
+@kernel
+def count_forgotten(tally: np.ndarray, age: int, replays: Any) -> None:
+    tally[FORGOTTEN] += 1
+    tally[FORGOTTEN_AGE] += age
+    tally[FORGOTTEN_REPLAYS] += replays
+    tally[UNSEEN] += replays == 0
+
+
+@kernel
+def count_held(tally: np.ndarray, reward: Any, change: float) -> None:
+    tally[ZERO + (reward > 0) - (reward < 0)] += change
+
 
 RECORD = np.dtype(
     {
@@ -21,8 +65,6 @@ RECORD = np.dtype(
         "itemsize": 32,
     }
 )
-UNKNOWN = -1.0
-"""The error of a newcomer that came without one."""
 
 
 class Table:

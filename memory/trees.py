@@ -8,8 +8,7 @@ from typing import Any
 
 import numpy as np
 
-from ..common.compiled import kernel, prefetch
-from .rows import CACHE_LINE, aligned_zeros
+from ..common.compiled import CACHE_LINE, aligned_zeros, kernel, prefetch
 
 FAN = 16
 

@@ -11,9 +11,9 @@ import yaml
 from gymnasium.spaces import Box, Discrete
 from tensorboard.backend.event_processing.event_file_loader import LegacyEventFileLoader
 
+from relive.common.checkpoints import list_checkpoints
 from relive.common.state import seal
 from relive.memory import Memory
-from relive.memory.saving.finding import list_checkpoints
 
 ROOT = Path(__file__).parent.parent
 SMALL = (

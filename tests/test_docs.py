@@ -115,11 +115,6 @@ def test_the_readme_leads_to_every_page():
     assert all(f"](docs/{page.name})" in PAGES[0].read_text() for page in PAGES[1:])
 
 
-def test_the_other_layers_use_only_the_memorys_stated_interface():
-    for path in [*(ROOT / "training").rglob("*.py"), *(ROOT / "agents").rglob("*.py")]:
-        assert set(re.findall(r"from \.+memory\.([\w.]+)", path.read_text())) <= {"toolkit"}, path
-
-
 def test_the_bank_example(relive):
     names = {}
     exec(python_blocks("docs/several-memories.md")[0], names)

@@ -9,8 +9,8 @@ from pathlib import Path
 from signal import Signals
 from typing import NamedTuple
 
+from ..common.checkpoints import list_checkpoints, read_newest
 from ..common.errors import RunError, UsageError, writing
-from ..memory.toolkit import list_checkpoints, read_newest
 from .advice.introduction import introduce, warn_of_long_work
 from .checkpoints import run_folder
 from .checkpoints.checkpoint import (

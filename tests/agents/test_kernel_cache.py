@@ -14,7 +14,7 @@ from relive.common.compiled import kernel
 ROWS = np.full((1, 2), 3, np.float32)
 PROGRAM = """
 import gymnasium, numpy as np
-from relive.memory.toolkit import Field
+from relive.memory.fields import Field
 assert Field("x", gymnasium.spaces.Box(0, 1, (2,))).one(np.ones(2, "f")).sum() == 2
 """
 

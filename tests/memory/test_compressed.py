@@ -56,7 +56,7 @@ def test_noise_costs_little_more_than_in_shared_storage(side, tmp_path):
 
 @pytest.mark.parametrize("retention", [m.Fifo, m.Reservoir])
 def test_mixed_frames_come_back_whole_from_every_call(retention, tmp_path, monkeypatch):
-    monkeypatch.setattr("relive.memory.storage.compressed_pool._BLOCK_BYTES", 2**14)
+    monkeypatch.setattr("relive.memory.pools._BLOCK_BYTES", 2**14)
     monkeypatch.setattr("relive.common.chunks._MAX_BYTES", 1000)
     frames = film(500, 16, 0.3)
     memory, plain = (
@@ -73,7 +73,7 @@ def test_mixed_frames_come_back_whole_from_every_call(retention, tmp_path, monke
 
 
 def test_a_later_save_keeps_the_frames_that_have_not_changed(tmp_path, monkeypatch):
-    monkeypatch.setattr("relive.memory.storage.compressed_pool._BLOCK_BYTES", 2**14)
+    monkeypatch.setattr("relive.memory.pools._BLOCK_BYTES", 2**14)
     memory = play(empty(640, 16), film(900, 16, 0.5))
     save_state(tmp_path / "a", "memory", memory.state())
     play(memory, film(10, 16, 1))

@@ -19,9 +19,11 @@ from gymnasium.spaces import (
 from nests import assert_same, row, stack
 
 from relive import memory as m
+from relive.common.checkpoints import read_memories
 from relive.common.flat import flatten_batch, unflatten_batch
 from relive.common.nested import map_parts
-from relive.memory.toolkit import pour_states, read_memories, read_spaces
+from relive.memory.pour import pour_states
+from relive.memory.saving import read_spaces
 
 STORAGES = [m.FullStorage, m.SharedStorage, m.CompressedStorage]
 ACTIONS = Discrete(2)

@@ -6,7 +6,7 @@ import numpy as np
 from gymnasium.spaces import Dict
 
 from ...memory import Memory
-from ...memory.toolkit import read_transitions
+from ...memory.batch import read_transitions
 from ..evaluation.rollouts import Limits
 from ..logs.board import RECENT
 from ..logs.progress import Progress

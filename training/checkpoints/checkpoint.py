@@ -6,6 +6,7 @@ from pathlib import Path
 
 import xxhash
 
+from ...common.checkpoints import KIND, folder_of, list_checkpoints, read_memories
 from ...common.checks import whole
 from ...common.disk import PARTIAL, read_file, reading, sync_folder
 from ...common.errors import DamagedError, RefusedError, writing
@@ -18,7 +19,6 @@ from ...common.state import (
     save_state,
     save_tensors,
 )
-from ...memory.toolkit import KIND, folder_of, list_checkpoints, read_memories
 from ..run import Run
 from ..settings.schema import LOADED, check_settings, fixed_differences
 from ..settings.upgrade import upgrade

@@ -3,10 +3,10 @@
 from collections.abc import Callable
 from pathlib import Path
 
+from ...common.checkpoints import list_checkpoints, read_newest
 from ...common.errors import UsageError
 from ...common.spaces import describe_space
 from ...common.state import load_tensors
-from ...memory.toolkit import list_checkpoints, read_newest
 from ..run import Run
 from ..settings.schema import Settings, agent_settings
 from . import run_folder

@@ -5,17 +5,12 @@ from pathlib import Path
 
 import numpy as np
 
+from ...common.checkpoints import MAIN, list_checkpoints, read_memories
 from ...common.errors import RefusedError, UsageError, blaming
 from ...common.state import MANIFEST, State
 from ...memory import Memory
-from ...memory.toolkit import (
-    MAIN,
-    list_checkpoints,
-    pour_states,
-    read_memories,
-    read_transitions,
-    real_ones,
-)
+from ...memory.batch import read_transitions
+from ...memory.pour import pour_states, real_ones
 from ..datasets import minari_files, tables
 from ..datasets.masks import add_steps, outside_spaces
 from ..envs.factory import time_limit

@@ -10,10 +10,10 @@ from typing import TypeVar
 from torch.nn import Module
 
 from ...agents import Policy
+from ...common.checkpoints import list_checkpoints, read_newest
 from ...common.errors import RefusedError, writing
 from ...common.spaces import build_space
 from ...common.state import State, save_tensors
-from ...memory.toolkit import list_checkpoints, read_newest
 from ..settings.schema import agent_settings
 from .run_folder import read_settings, step_of
 from .trained_policy import Builder, TrainedPolicy

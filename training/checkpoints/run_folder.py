@@ -13,10 +13,10 @@ from typing import Any
 import filelock
 import yaml
 
+from ...common.checkpoints import list_checkpoints
 from ...common.disk import PARTIAL, reading, write_file
 from ...common.errors import UsageError, suggest, writing
 from ...common.state import MANIFEST, load_state
-from ...memory.toolkit import list_checkpoints
 from ..settings.overrides import as_path
 from ..settings.schema import Settings, check_settings
 from ..settings.upgrade import upgrade

@@ -15,7 +15,8 @@ from gymnasium.spaces import Box
 
 from ...common.nested import list_parts, map_parts
 from ...common.spaces import integer_range
-from ...memory.toolkit import check_outcomes, find_conversion
+from ...memory.fields import check_outcomes
+from ...memory.pour import find_conversion
 from ..optional_packages import naming_extras
 from .steps import Spaces, Steps
 

@@ -9,7 +9,8 @@ from gymnasium.spaces import Box
 
 from ...common.nested import list_parts, part_at, part_name
 from ...memory import Transitions
-from ...memory.toolkit import NONE, StepFields
+from ...memory.fields import StepFields
+from ...memory.links import NONE
 
 
 class Steps(NamedTuple):

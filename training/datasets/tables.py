@@ -11,7 +11,7 @@ from gymnasium.spaces import Box, Discrete
 
 from ...common.flat import flatten_batch, unflatten_batch
 from ...common.nested import is_nested, list_parts, map_parts
-from ...memory.toolkit import field_for
+from ...memory.fields import field_for
 from .array_files import open_arrays, write_npz
 from .columns import INFOS, Columns, part_key
 from .ends import check_ends, from_next_rows, seems_shuffled, shows_resets

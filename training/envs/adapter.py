@@ -10,7 +10,7 @@ import numpy as np
 from gymnasium.spaces import Discrete
 
 from ...common.errors import RunError, blaming
-from ...memory.toolkit import FLOAT32_MAX
+from ...memory.fields import FLOAT32_MAX
 from .early_warnings import EarlyWarnings
 from .factory import check_reset
 from .info import Info, read_info, read_numbers

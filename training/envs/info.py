@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 
 from ...common.errors import RunError
-from ...memory.toolkit import FLOAT32_MAX
+from ...memory.fields import FLOAT32_MAX
 
 SUCCESS = "is_success"
 MAX_TEXT = 200

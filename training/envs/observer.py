@@ -9,7 +9,7 @@ from gymnasium import Space, spaces
 
 from ...common.nested import is_nested, list_parts, map_parts, part_name
 from ...common.spaces import describe_space
-from ...memory.toolkit import Field
+from ...memory.fields import Field
 
 NAME = "the observation"
 

@@ -7,10 +7,12 @@ from typing import Any
 
 import gymnasium as gym
 
+from ...common.checkpoints import choose, read_memories
 from ...common.errors import UsageError, blaming, writing
 from ...common.state import State
 from ...memory import Memory
-from ...memory.toolkit import choose, pour_states, read_memories, read_spaces, real_ones
+from ...memory.pour import pour_states, real_ones
+from ...memory.saving import read_spaces
 from ..checkpoints import run_folder
 from ..checkpoints.policy_file import find_policy
 from ..checkpoints.trained_policy import PolicyFile

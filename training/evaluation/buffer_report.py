@@ -5,18 +5,13 @@ from typing import Any
 
 import numpy as np
 
+from ...common.checkpoints import MAIN, choose, read_memories
 from ...common.errors import RefusedError, writing
 from ...common.state import State, read_arrays
 from ...memory import Sampler
-from ...memory.toolkit import (
-    MAIN,
-    Table,
-    build_part,
-    choose,
-    read_memories,
-    read_table,
-    run_lengths,
-)
+from ...memory.links import run_lengths
+from ...memory.saving import build_part, read_table
+from ...memory.table import Table
 from ..checkpoints import run_folder
 from ..logs.console import Console
 from .figures import draw_histograms

@@ -4,7 +4,7 @@ import numpy as np
 
 from ...common.state import State
 from ...memory import Memory
-from ...memory.toolkit import TOTALS
+from ...memory.table import TOTALS
 from ..logs.board import Board
 
 _SAMPLE = 2048

@@ -8,7 +8,7 @@ import gymnasium as gym
 
 from ...common.errors import UsageError, blaming
 from ...memory import Hindsight, Memory
-from ...memory.toolkit import has_goals
+from ...memory.goals import has_goals
 from ..envs.factory import make_env
 from ..settings.schema import EnvSettings, HindsightSettings
 

@@ -6,11 +6,11 @@ import numpy as np
 from gymnasium.spaces import Box
 
 from ...agents import Agent
+from ...common.checkpoints import MAIN
 from ...common.checks import check_fits
 from ...common.errors import UsageError, blaming
 from ...common.state import check_state
 from ...memory import Memory, Proportional
-from ...memory.toolkit import MAIN
 from ..envs.adapter import Adapter
 from ..envs.domains import DomainEpisodes
 from ..envs.episodes import Episodes

@@ -2,8 +2,8 @@
 
 from typing import Any
 
+from ...common.checkpoints import MAIN
 from ...memory import Memory, MemoryBank
-from ...memory.toolkit import MAIN
 
 
 class Beside(MemoryBank):

@@ -9,10 +9,10 @@ from torch.nn import Module
 
 from ...agents import Agent, AgentOptions
 from ...agents.options import Amount, Checked, Count, Number, Positive, Share, Whole
+from ...common.checkpoints import MAIN, NAME
 from ...common.errors import UsageError, blaming
 from ...common.state import check_state
 from ...memory import Retention, Sampler, Storage
-from ...memory.toolkit import MAIN, NAME
 from .imports import find_class, search_in
 from .upgrade import ADDED
 

@@ -14,8 +14,8 @@ import crash_drill
 import pytest
 from helpers import CHILD_ENV, ROOT, SMALL, assert_same_run, contents, curves, flip_byte
 
+from relive.common.checkpoints import list_checkpoints
 from relive.memory import Memory
-from relive.memory.saving.finding import list_checkpoints
 from relive.training import load_policy
 from relive.training.cli.main import main
 

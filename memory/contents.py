@@ -2,16 +2,15 @@
 
 from typing import TYPE_CHECKING, Any
 
-from ...common.errors import RefusedError
-from ...common.spaces import describe_space
-from ...common.state import State, read_arrays
-from ..field import Field
-from ..steps import StepFields
-from ..streams import Streams
-from .deserialize import describe_part, read_spaces
+from ..common.errors import RefusedError
+from ..common.spaces import describe_space
+from ..common.state import State, read_arrays
+from .fields import Field, StepFields
+from .saving import describe_part, read_spaces
+from .streams import Streams
 
 if TYPE_CHECKING:
-    from ..memory import Memory
+    from .memory import Memory
 
 
 def describe(memory: "Memory") -> State:

@@ -1,17 +1,105 @@
-"""Each observation held once."""
+"""Storages, which hold the observations."""
 
+from abc import ABC, abstractmethod
 from typing import Any, NamedTuple
 
 import numpy as np
 
-from ...common.checks import check_fits, whole
-from ...common.chunks import fill
-from ...common.state import State
-from ..field import Field
-from ..links import NONE
-from ..rows import Column, pieces
-from .base import Storage
-from .pool import PlainPool, Pool
+from ..common.checks import check_fits, whole
+from ..common.chunks import fill
+from ..common.state import State
+from .fields import Field
+from .links import NONE
+from .pools import CompressedPool, PlainPool, Pool
+from .table import Column, pieces
+
+
+class Storage(ABC):
+    """Keeps two columns of the table, with the observations or with what leads to them.
+
+    An observation is an array of `field.dtype` and `field.shape`. A Dict or a Tuple comes as one
+    vector of bytes, so a storage works with those without knowing of them.
+    """
+
+    field: Field
+    obs: Column
+    next_obs: Column
+
+    @abstractmethod
+    def row_bytes(self, field: Field) -> int:
+        """How much of each row of the table it needs."""
+
+    def other_bytes(self, field: Field) -> int:
+        """The least that it will need elsewhere, for each slot."""
+        return 0
+
+    @abstractmethod
+    def allocate(self, field: Field, rows: np.ndarray, start: int) -> None:
+        """Set up, empty. Its share of the table's `rows` begins at byte `start`."""
+
+    def check_room(self) -> None:  # noqa: B027
+        """Raise if it cannot go on taking steps. Nothing has been changed for the next one yet."""
+
+    @abstractmethod
+    def write(self, slot: int, previous: int, obs: Any, next_obs: Any) -> None:
+        """Replace what `slot` holds. `previous` is the slot of the step before, or NONE."""
+
+    @abstractmethod
+    def decode(self, cells: np.ndarray) -> np.ndarray:
+        """The observations that these copied bytes of `obs` or `next_obs` stand for."""
+
+    def decode_both(self, obs: np.ndarray, next_obs: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+        """`decode` of each. They have much in common, which a storage may make use of."""
+        return self.decode(obs), self.decode(next_obs)
+
+    def read(self, slots: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+        return self.decode_both(self.obs.bytes[slots], self.next_obs.bytes[slots])
+
+    @property
+    def nbytes(self) -> int:
+        """The RAM that it holds outside the table."""
+        return 0
+
+    @abstractmethod
+    def state(self, size: int) -> State:
+        """The options, and the contents of the first `size` slots."""
+
+    @abstractmethod
+    def restore(self, state: State, size: int) -> None: ...
+
+    @abstractmethod
+    def read_saved(self, state: State, slots: np.ndarray, field: Field) -> np.ndarray:
+        """(n, 2, ...): both observations of `slots`, straight from a saved state's files."""
+
+
+class FullStorage(Storage):
+    """Every transition has its own copy of both observations, in its own row: the quickest."""
+
+    def row_bytes(self, field: Field) -> int:
+        return 2 * field.nbytes
+
+    def allocate(self, field: Field, rows: np.ndarray, start: int) -> None:
+        self.field = field
+        self.pairs = Column(rows, start, field.dtype, (2, *field.shape))
+        self.obs = Column(rows, start, field.dtype, field.shape)
+        self.next_obs = Column(rows, start + field.nbytes, field.dtype, field.shape)
+
+    def write(self, slot: int, previous: int, obs: Any, next_obs: Any) -> None:
+        self.obs.values[slot] = obs
+        self.next_obs.values[slot] = next_obs
+
+    def decode(self, cells: np.ndarray) -> np.ndarray:
+        return self.field.from_bytes(cells)
+
+    def state(self, size: int) -> State:
+        return {"pairs": self.pairs.values[:size]}
+
+    def restore(self, state: State, size: int) -> None:
+        fill(self.pairs.values[:size], state["pairs"], self.field.verify)
+
+    def read_saved(self, state: State, slots: np.ndarray, field: Field) -> np.ndarray:
+        return np.asarray(state["pairs"].take(slots))
+
 
 _CHECK_EVERY = 128
 """Steps from one check of the RAM that is needed to the next."""
@@ -187,3 +275,35 @@ def _assemble(
 def _saved_pools(state: State) -> list[State]:
     pools: list[State] = state.get("pools", [state])  # Format 1 has one, among the other keys.
     return pools
+
+
+_SMALLEST, _LARGEST = 128, 2**26
+"""Bytes in a frame. A smaller one would not repay its bookkeeping, and a larger overflow it."""
+
+
+class CompressedStorage(SharedStorage):
+    """`SharedStorage` for images. A frame that does not get smaller is held as it is.
+
+    How well frames compress shows only as they come. So the RAM that the full memory will need is
+    estimated as it fills, and it refuses further steps once that is more than the machine has.
+    """
+
+    def pool_type(self, frame_bytes: int) -> type[Pool]:
+        return CompressedPool if _SMALLEST <= frame_bytes <= _LARGEST else PlainPool
+
+    @property
+    def compresses(self) -> bool:
+        """False if all frames are too small, and are held as in `SharedStorage`."""
+        return any(isinstance(pool, CompressedPool) for _, pool in self.pools)
+
+    def _check_fits(self) -> None:
+        held = sum(pool.held for _, pool in self.pools if isinstance(pool, CompressedPool))
+        check_fits(
+            f"at {held / self.size:,.0f} bytes of compressed frames a step, "
+            f"a capacity of {self._capacity:,}",
+            self._table_bytes + self.nbytes - held + held * self._capacity // self.size,
+        )
+
+    def decode_both(self, obs: np.ndarray, next_obs: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+        both = self.decode(np.concatenate([obs, next_obs]))
+        return both[: len(obs)], both[len(obs) :]

@@ -1,17 +1,16 @@
-"""Making the table and the parts that a saved memory names, without importing anything."""
+"""Reading a saved memory, without importing anything that it names. See docs/format.md."""
 
 import copy
 import inspect
 from collections.abc import Iterator
 from typing import Any
 
-from ...common.checks import check_fits, whole
-from ...common.errors import RefusedError
-from ...common.spaces import build_space
-from ...common.state import State
-from ..field import Field
-from ..packed import extras_field
-from ..table import RECORD, Table
+from ..common.checks import check_fits, whole
+from ..common.errors import RefusedError
+from ..common.spaces import build_space
+from ..common.state import State
+from .fields import Field, extras_field
+from .table import RECORD, Table
 
 
 def read_spaces(state: State) -> dict[str, Any]:

@@ -6,9 +6,9 @@ from collections.abc import Callable
 from pathlib import Path
 from typing import TypeVar
 
-from ...common.disk import reading
-from ...common.errors import DamagedError, RefusedError
-from ...common.state import MANIFEST, State, load_state
+from .disk import reading
+from .errors import DamagedError, RefusedError
+from .state import MANIFEST, State, load_state
 
 KIND = "memory"
 MAIN = "main"

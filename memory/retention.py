@@ -1,9 +1,27 @@
-"""Prioritized forgetting: rewarded transitions are kept for longer."""
+"""Retention rules, which decide what a full memory evicts."""
 
 import numpy as np
 
-from ...common.checks import real, whole
-from .fifo import Fifo
+from ..common.checks import real, whole
+from .parts import Retention
+from .table import pieces
+from .trees import MaxTree
+
+
+class Fifo(Retention):
+    """Forgets the oldest transition: the turn to be overwritten goes round the slots."""
+
+    def reset(self) -> None:
+        self.turn = 0
+
+    def victim(self) -> int:
+        slot = self.turn
+        self.turn = (slot + 1) % self.table.capacity
+        return slot
+
+    def rebuild(self) -> None:
+        self.turn = whole("turn", self.turn, 0, self.table.capacity - 1)
+
 
 _SIGNS = ("negative", "zero", "positive")
 
@@ -86,3 +104,55 @@ class RewardRetention(Fifo):
             self.admitted + span * (1 - share_of_lap * (1 - getattr(self, sign)))
             for sign, span in zip(_SIGNS, self.spans, strict=True)
         ]
+
+
+class Reservoir(Retention):
+    """Holds a uniform sample of all history: the t-th newcomer gets in with chance capacity / t."""
+
+    def reset(self) -> None:
+        self.offered = self.table.capacity
+
+    def victim(self) -> int | None:
+        self.offered += 1
+        slot = int(self.rng.random() * self.offered)
+        return slot if slot < self.table.capacity else None
+
+    def rebuild(self) -> None:
+        self.offered = whole("offered", self.offered, self.table.capacity)
+
+
+class Surprise(Retention):
+    """Forgets the transition with the lowest |δ|, of those that have had their chance.
+
+    A newcomer is safe until it has been replayed, or has been held for as long as FIFO would have
+    held it. The oldest transition in a full memory always has, so there is always a victim.
+    """
+
+    derived = ("dullness", "recent")
+
+    def reset(self) -> None:
+        self.dullness = MaxTree(self.table.capacity, lowest=-np.inf)
+        """-|δ|, or -inf while a transition is safe."""
+        self.recent = np.zeros(self.table.capacity, np.int64)
+        """Where the last `capacity` arrivals were put, by arrival modulo capacity."""
+
+    def victim(self) -> int:
+        table = self.table
+        slot = self.recent[table.arrivals % table.capacity]
+        if table.ages(slot) == table.capacity - 1:  # Its time is up, if it is still there.
+            self.updated(np.array((slot,)))
+        return self.dullness.argmax()
+
+    def added(self, slot: int) -> None:
+        self.recent[(self.table.arrivals - 1) % self.table.capacity] = slot
+        self.dullness.set(np.array((slot,)), np.array((-np.inf,), np.float32))
+
+    def updated(self, slots: np.ndarray) -> None:
+        self.dullness.set(slots, -self.table.errors[slots])
+
+    def rebuild(self) -> None:
+        table = self.table
+        for slots in pieces(table.size):
+            young = table.ages(slots) < table.capacity
+            self.recent[table.ids[slots[young]] // table.capacity % table.capacity] = slots[young]
+            self.updated(slots[~young | (table.replays[slots] > 0)])

@@ -1,1 +1,0 @@
-"""Saved memories: finding them, rebuilding their parts, and pouring them into another."""

@@ -1,1 +1,0 @@
-"""How observations are held."""
