@@ -8,7 +8,7 @@ import numpy as np
 from ..common.errors import RunError
 from ..memory import Batch
 from .envs.episodes import Step
-from .envs.observer import as_batch
+from .envs.observation_format import as_batch
 from .replay.diagnostics import effective_share
 from .run import Run
 from .signals import Stop

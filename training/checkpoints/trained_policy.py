@@ -21,8 +21,7 @@ from ...common.spaces import build_space
 from ...common.state import State, load_tensors
 from ..envs.masks import check_mask, mask_size
 from ..envs.normalizers import Normalizers, Statistics, normalize
-from ..envs.observation_format import Form
-from ..envs.observer import as_batch
+from ..envs.observation_format import Form, as_batch
 
 Builder = Callable[[State], Policy]
 NEEDS_WRAPPERS = (

@@ -12,11 +12,11 @@ from gymnasium.spaces import Discrete
 from ...common.errors import RunError, blaming
 from ...memory.fields import FLOAT32_MAX
 from .early_warnings import EarlyWarnings
-from .factory import check_reset
 from .info import Info, read_info, read_numbers
 from .masks import MASKABLE, has_own_mask, mask_size, offered_mask
 from .normalizers import Normalizers, RewardTap, Statistics
 from .observation_format import Form
+from .old_gym import check_reset, check_step
 
 
 class Extra(NamedTuple):
@@ -41,8 +41,8 @@ class Outcome(NamedTuple):
 
 
 class Adapter:
-    def __init__(self, env: gym.Env[Any, Any], flatten: bool) -> None:
-        self.env = env
+    def __init__(self, env: gym.Env[Any, Any], flatten: bool, is_users: bool) -> None:
+        self.env, self._seeds_itself = env, is_users
         self.info: Any = None
         """Of the last step or reset, as the environment gave it."""
         with blaming("the environment's observation space"):
@@ -78,7 +78,7 @@ class Adapter:
 
     def step(self, action: Any, kept: Sequence[str] = ()) -> Outcome:
         # A copy, because some environments clip or scale the action in place.
-        result: Any = self.env.step(int(action) if self._discrete else np.array(action))
+        result = check_step(self.env.step(int(action) if self._discrete else np.array(action)))
         raw, reward, terminated, truncated, self.info = result
         try:
             reward = float(reward if isinstance(reward, float | int) else np.asarray(reward).item())
@@ -114,6 +114,8 @@ class Adapter:
         # Home-made environments often draw from the global generators.
         random.seed(seed)
         np.random.seed(seed)  # noqa: NPY002
+        if self._seeds_itself:  # Many forget to pass the seed on, or take none.
+            gym.Env.reset(self.env.unwrapped, seed=seed)
         raw, self.info = check_reset(self.env.reset(seed=seed))
         if self._tap is not None:
             self._tap.take()

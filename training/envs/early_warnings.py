@@ -9,7 +9,7 @@ from gymnasium.spaces import Box
 
 from ...common.nested import Route, list_parts, part_at, part_name
 from .masks import KEY
-from .observer import Observer
+from .observation_format import Observer
 
 _CHECKED_AT = (50, 500)
 """After how many steps the readings are judged."""

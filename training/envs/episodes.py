@@ -19,7 +19,7 @@ from ..settings.seeds import Use, derive
 from .adapter import Outcome
 from .info import Info
 from .normalizers import Statistics, reward_unit
-from .observer import as_batch
+from .observation_format import as_batch
 from .workers import LocalWorkers, ProcessWorkers
 
 MAX_REPLAY_STEPS = 100_000

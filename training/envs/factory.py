@@ -7,16 +7,24 @@ import sys
 from typing import TYPE_CHECKING, Any
 
 import gymnasium as gym
+from gymnasium.envs.registration import load_env_creator
 
-from ...common.errors import RunError, UsageError, blaming, suggest
+from ...common.errors import UsageError, blaming, suggest
 from ..optional_packages import naming_extras
 from ..settings import catalog
 from ..settings.imports import call, find_class, find_module
 from . import old_gym
-from .frame_stack import Stacked
-from .python_envs import FROM_PYTHON, SUPPLY, Borrowed, checked, supplied
+from .python_envs import FROM_PYTHON, SUPPLY, checked, supplied
 from .registry import find_id
-from .wrapping import with_tuples, wrap
+from .wrappers import (
+    Borrowed,
+    Conforming,
+    Stacked,
+    layers,
+    refused_reset_arguments,
+    with_tuples,
+    wrap,
+)
 
 if TYPE_CHECKING:
     from ..settings.schema import EnvSettings
@@ -24,7 +32,7 @@ if TYPE_CHECKING:
 
 def canonical_id(name: str) -> str:
     """The registered id that `name` means: in any case, and the newest version if it has none."""
-    if _is_users(name):
+    if is_users(name):
         return name
     if found := find_id(name):
         return found
@@ -46,8 +54,6 @@ def make_env(settings: "EnvSettings", render_mode: str | None = None) -> gym.Env
     with naming_extras(), old_gym.naming_old_gym(settings.id), contextlib.ExitStack() as on_failure:
         env = _construct(settings.id, kwargs, settings.time_limit)
         on_failure.callback(env.close)
-        if _is_users(settings.id):
-            _tolerate_habits(env.unwrapped)
         for wrapper in wrappers:
             env = wrap(env, wrapper)
         for kind in ("observation_space", "action_space"):
@@ -75,20 +81,12 @@ def peek_at_actions(settings: "EnvSettings") -> object:
 
 
 def time_limit(env: gym.Env[Any, Any]) -> int | None:
-    while isinstance(env, gym.Wrapper):
-        if isinstance(env, gym.wrappers.TimeLimit):
-            return int(env._max_episode_steps)
-        env = env.env
-    return None
+    limits = (x._max_episode_steps for x in layers(env) if isinstance(x, gym.wrappers.TimeLimit))
+    return next(map(int, limits), None)
 
 
-def check_reset(result: Any) -> tuple[Any, dict[str, Any]]:
-    if not (isinstance(result, tuple) and len(result) == 2 and isinstance(result[1], dict)):
-        raise RunError(f"the environment's reset must return (observation, info). {old_gym.ADVICE}")
-    return result
-
-
-def _is_users(env_id: str) -> bool:
+def is_users(env_id: str) -> bool:
+    """Whether the id names a module or a Python object, rather than a registered id alone."""
     return ":" in env_id or env_id.endswith(FROM_PYTHON)
 
 
@@ -115,51 +113,46 @@ def _borrow(env: gym.Env[Any, Any], kwargs: dict[str, Any]) -> gym.Env[Any, Any]
 
 
 def _construct(env_id: str, kwargs: dict[str, Any], limit: int | None) -> gym.Env[Any, Any]:
-    if (source := _own_source(env_id)) is not None:
-        if isinstance(source, gym.Env):
-            env = _borrow(source, kwargs)
-        else:
-            env = checked(call("env.kwargs", source, **with_tuples(source, kwargs)), env_id)
-        if limit and (own := time_limit(env)) and own < limit:
-            env.close()
-            raise UsageError(f"env.time_limit={limit}: {env_id} ends its episodes at {own} steps")
-        return gym.wrappers.TimeLimit(env, limit) if limit else env
-    module_name, _, name = env_id.rpartition(":")
-    name = canonical_id(name)
+    if (source := _own_source(env_id)) is None:
+        return _with_usual_reset(_make_registered(env_id, kwargs, limit))
+    if isinstance(source, gym.Env):
+        env = _borrow(source, kwargs)
+    else:
+        env = checked(call("env.kwargs", source, **with_tuples(source, kwargs)), env_id)
+    if limit and (own := time_limit(env)) and own < limit:
+        env.close()
+        raise UsageError(f"env.time_limit={limit}: {env_id} ends its episodes at {own} steps")
+    env = _with_usual_reset(env)
+    return gym.wrappers.TimeLimit(Conforming(env), limit) if limit else env
+
+
+def _make_registered(env_id: str, kwargs: dict[str, Any], limit: int | None) -> gym.Env[Any, Any]:
+    spec = gym.spec(canonical_id(env_id.rpartition(":")[2]))
     try:
-        return gym.make(name, max_episode_steps=limit, disable_env_checker=True, **kwargs)
-    except TypeError as error:
-        if "argument" not in str(error):
+        entry = spec.entry_point
+        if (creator := load_env_creator(entry) if isinstance(entry, str) else entry) is not None:
+            old_gym.check_not_old(env_id, creator)
+            try:
+                inspect.signature(creator).bind(**spec.kwargs | kwargs)
+            except TypeError as error:
+                raise UsageError(f"env.kwargs: {spec.id}: {error}") from error
+        return gym.make(spec.id, max_episode_steps=limit, disable_env_checker=True, **kwargs)
+    except ModuleNotFoundError:
+        raise
+    except ImportError as error:  # A version that Gymnasium has retired.
+        raise UsageError(f"env={spec.id}: {error}") from error
+    except (LookupError, TypeError, ValueError, AssertionError) as error:
+        if is_users(env_id) or not kwargs:  # The user's own code, whose traceback helps.
             raise
-        raise UsageError(f"env.kwargs: {str(error).partition(' was raised')[0]}") from error
-    except ImportError as error:
-        if isinstance(error, ModuleNotFoundError):
-            raise
-        raise UsageError(f"env={name}: {error}") from error  # A version that Gymnasium has retired.
-    except (LookupError, ValueError, AssertionError) as error:
-        if module_name or not kwargs:  # The user's own code, whose traceback helps.
-            raise
-        raise UsageError(f"env.kwargs: {name} fails on {kwargs} with {error!r}") from error
+        raise UsageError(f"env.kwargs: {spec.id} fails on {kwargs} with {error!r}") from error
 
 
-def _tolerate_habits(env: gym.Env[Any, Any]) -> None:
-    """Meet the habits of home-made environments here, before some wrapper trips over them."""
-    reset, step = env.reset, env.step
-    accepted = inspect.signature(reset).parameters
-    takes_all = any(option.kind is option.VAR_KEYWORD for option in accepted.values())
-
-    def seeded_reset(**kwargs: Any) -> Any:  # Gymnasium's checker looks for this very name.
-        gym.Env.reset(env, seed=kwargs.get("seed"))  # Many forget to pass it on, or take none.
-        return check_reset(reset(**{k: x for k, x in kwargs.items() if takes_all or k in accepted}))
-
-    def first_step(action: Any) -> Any:
-        vars(env)["step"] = step
-        result: Any = step(action)
-        if not isinstance(result, tuple) or len(result) != 5:
-            raise RunError(
-                "the environment's step must return "
-                "(observation, reward, terminated, truncated, info). " + old_gym.ADVICE
-            )
-        return result
-
-    vars(env).update(reset=seeded_reset, step=first_step)
+def _with_usual_reset(env: gym.Env[Any, Any]) -> gym.Env[Any, Any]:
+    """Wrappers pass `seed` and `options` to `reset`, and a home-made one may not take them."""
+    *wrappers, inner = layers(env)
+    if not refused_reset_arguments(inner) or (wrappers and isinstance(wrappers[-1], Conforming)):
+        return env
+    if not wrappers:
+        return Conforming(inner)
+    wrappers[-1].env = Conforming(inner)
+    return env

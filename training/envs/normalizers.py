@@ -19,8 +19,7 @@ from gymnasium.wrappers import (
 )
 
 from ...common.state import State
-from .frame_stack import Stacked
-from .labelled import Labelled
+from .wrappers import Labelled, Stacked, layers
 
 Statistics = list[State]
 """Of each normalizing wrapper, outermost first."""
@@ -33,10 +32,7 @@ class Normalizers:
     """Those among the wrappers of `env`. Without any it is false, and its state is None."""
 
     def __init__(self, env: gym.Env[Any, Any]) -> None:
-        self._chain: list[Any] = []
-        while isinstance(env, gym.Wrapper):
-            self._chain.append(env)
-            env = env.env
+        self._chain = layers(env)
         kinds = NormalizeObservation | NormalizeReward
         self._all: list[Any] = [x for x in self._chain if isinstance(x, kinds)]
         self.of_observations = [x for x in self._all if isinstance(x, NormalizeObservation)]

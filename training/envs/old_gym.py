@@ -3,8 +3,9 @@
 import contextlib
 import sys
 from collections.abc import Iterator
+from typing import Any
 
-from ...common.errors import UsageError
+from ...common.errors import RunError, UsageError
 
 ADVICE = (
     "To port it from the old gym, write `import gymnasium as gym`, let reset return "
@@ -42,8 +43,18 @@ def naming_old_gym(name: str) -> Iterator[None]:
         if error.name == "gym":
             raise refusal(name) from error
         raise
-    except TypeError as error:
-        # Gymnasium's own refusal of a registered class.
-        if "Gym is incompatible" in str(error) or "<class 'gym." in str(error):
-            raise refusal(name) from error
-        raise
+
+
+def check_reset(result: Any) -> Any:
+    if not (isinstance(result, tuple) and len(result) == 2 and isinstance(result[1], dict)):
+        raise RunError(f"the environment's reset must return (observation, info). {ADVICE}")
+    return result
+
+
+def check_step(result: Any) -> Any:
+    if not (isinstance(result, tuple | list) and len(result) == 5):
+        raise RunError(
+            "the environment's step must return "
+            f"(observation, reward, terminated, truncated, info). {ADVICE}"
+        )
+    return result

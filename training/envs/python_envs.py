@@ -65,7 +65,7 @@ def supplied(env_id: str) -> Env | Callable[..., Env]:
 
 
 def name_of(source: Source) -> str:
-    """What `env=` would be for it: `module:name` where another process could import that."""
+    """The `env.id` of `source`: `module:name` where another process could import that."""
     if isinstance(source, str):
         return source
     if isinstance(source, gym.Env):
@@ -103,17 +103,3 @@ def checked(made: object, maker: str) -> Env:
     if not isinstance(made, gym.Env):
         raise UsageError(f"env: {maker} returned {made!r:.80}, which is not a gymnasium.Env")
     return made
-
-
-class Borrowed(gym.Wrapper[Any, Any, Any, Any]):
-    """A caller's instance. Closing this leaves it open, and with the methods that it came with."""
-
-    def __init__(self, env: Env) -> None:
-        super().__init__(env)
-        self._own = {k: v for k, v in vars(env.unwrapped).items() if k in ("reset", "step")}
-
-    def close(self) -> None:
-        attributes = vars(self.env.unwrapped)
-        for name in ("reset", "step"):
-            attributes.pop(name, None)
-        attributes.update(self._own)

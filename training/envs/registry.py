@@ -44,12 +44,11 @@ def _look_up(name: str) -> str | None:
 
 
 def _register_more(name: str) -> None:
-    # Such as MinAtar's. Gymnasium called these itself until version 1.0.
-    for plugin in entry_points(group="gymnasium.envs"):
-        if plugin.name.lower() == name.partition("/")[0]:
-            plugin.load()()
-            return
-    if name.startswith("minatar/"):
+    namespace, has_namespace, _ = name.partition("/")
+    _load_plugins(namespace if has_namespace else _ROOT)
+    if _look_up(name):
+        return
+    if namespace == "minatar" and not any(x.namespace == "MinAtar" for x in gym.registry.values()):
         raise not_installed("MinAtar", "minatar")
     for start, package in _REGISTER_ON_IMPORT.items():
         if name.startswith(start):
@@ -57,15 +56,14 @@ def _register_more(name: str) -> None:
                 raise UsageError(f"{package} is not installed. Run: pip install {package}")
             importlib.import_module(package)
             return
-    # Neither highway-v0 nor Breakout-v4 shows where it comes from.
-    _load_root_plugins()
-    if not _look_up(name) and importlib.util.find_spec(_ATARI):
+    if importlib.util.find_spec(_ATARI):  # An id such as Breakout-v4 does not show its package.
         _register_atari()
 
 
-def _load_root_plugins() -> None:
-    named = [x for x in entry_points(group="gymnasium.envs") if x.name == _ROOT]
-    for plugin in (*named, *entry_points(group=f"gymnasium.envs.{_ROOT}")):
+def _load_plugins(namespace: str) -> None:
+    """Call the entry points that register ids, as Gymnasium itself did until version 1.0."""
+    named = [x for x in entry_points(group="gymnasium.envs") if x.name.lower() == namespace]
+    for plugin in (*named, *entry_points(group=f"gymnasium.envs.{namespace}")):
         try:
             _load_once(plugin.value)
         except Exception as error:  # The id may well be another package's.

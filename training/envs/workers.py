@@ -17,7 +17,7 @@ from threadpoolctl import threadpool_limits
 from ...common.errors import RunError, UsageError
 from ..signals import STOP_SIGNALS, interruptible
 from .adapter import Adapter
-from .factory import make_env
+from .factory import is_users, make_env
 from .normalizers import Statistics
 
 Call = tuple[int, tuple[Any, ...]]
@@ -29,7 +29,7 @@ _CLOSING_SECONDS = 2
 def open_adapter(settings: Any, render_mode: str | None = None) -> Adapter:
     with contextlib.ExitStack() as on_failure:
         env = on_failure.enter_context(contextlib.closing(make_env(settings, render_mode)))
-        adapter = Adapter(env, settings.flatten)
+        adapter = Adapter(env, settings.flatten, is_users(settings.id))
         on_failure.pop_all()
     return adapter
 

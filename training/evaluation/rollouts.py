@@ -12,7 +12,7 @@ from ..envs.adapter import Adapter, own_global_generators
 from ..envs.factory import time_limit
 from ..envs.info import SUCCESS, read_info
 from ..envs.normalizers import Statistics
-from ..envs.observer import as_batch
+from ..envs.observation_format import as_batch
 
 PAUSE_SECONDS = 1.0
 """Training and evaluation show where they are at least this often, if their steps allow."""

@@ -154,7 +154,7 @@ class Settings(Checked):
             env = self.env.model_dump() | variant.model_dump(exclude_none=True)
             env["kwargs"] = self.env.kwargs | variant.kwargs
             if self.domains.label:
-                label = "relive.training.envs.labelled:Labelled"
+                label = "relive.training.envs.wrappers:Labelled"
                 env["wrappers"].append({"_target_": label, "index": index, "count": count})
                 env["wrappers"][-1] |= {} if self.env.flatten else {"flatten": False}
             found[name] = EnvSettings(**env)

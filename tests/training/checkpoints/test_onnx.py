@@ -14,7 +14,7 @@ from toy_envs import ACTIONS, OBSERVATIONS, Spaces
 from relive.agents.networks import standalone
 from relive.common.nested import list_parts
 from relive.training import load_policy
-from relive.training.envs.observer import as_batch
+from relive.training.envs.observation_format import as_batch
 from relive.training.evaluation.onnx_graph import Graph
 
 ALL = Dict(

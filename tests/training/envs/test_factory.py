@@ -1,5 +1,6 @@
 """Finding ids, putting on wrappers, stacking, and environments of the old gym."""
 
+import copy
 import sys
 import types
 from pathlib import Path
@@ -13,7 +14,7 @@ from helpers import IDLE, SMALL, assert_resumes, saved_settings
 from relive.memory import Memory
 from relive.training import UsageError, load_policy, train
 from relive.training.envs.factory import make_env
-from relive.training.envs.frame_stack import Stacked
+from relive.training.envs.wrappers import Stacked, with_tuples
 from relive.training.settings.compose import compose
 
 
@@ -32,9 +33,8 @@ def test_a_package_is_asked_to_register_its_ids(relive, monkeypatch):
     monkeypatch.delitem(sys.modules, "minigrid", raising=False)
     for name, found in [("arcade/walk", "Arcade/Walk-v1"), ("MiniGrid-Walk", "MiniGrid-Walk-v0")]:
         assert settings(name).env.id == found
-        del gym.registry[found]
     assert type(make_env(settings("arcade:Arcade/Walk-v1").env).unwrapped) is toy_envs.Walk
-    del sys.modules["minigrid"], gym.registry["Arcade/Walk-v1"]
+    del sys.modules["minigrid"], gym.registry["Arcade/Walk-v1"], gym.registry["MiniGrid-Walk-v0"]
 
 
 @pytest.mark.parametrize(
@@ -89,11 +89,49 @@ class Mixed(gym.Wrapper):
 def test_wrappers_get_tuples_where_they_need_them():
     wrappers = (
         "env.wrappers=[{_target_:gymnasium.wrappers.ReshapeObservation,shape:[2,2]},"
-        "{_target_:test_making:Picky,sizes:[1,[2,3]]},"
-        "{_target_:test_making:Mixed,visits:[0],shape:[4]}]"
+        "{_target_:test_factory:Picky,sizes:[1,[2,3]]},"
+        "{_target_:test_factory:Mixed,visits:[0],shape:[4]}]"
     )
     env = make_env(settings("CartPole", wrappers).env)
     assert env.observation_space.shape == (2, 2) and env.given == ([0], (4,))
+
+
+@pytest.mark.parametrize("as_text", [False, True])
+@pytest.mark.parametrize(
+    ("hint", "wanted"),
+    [
+        ("list[tuple[int, int]]", [(1, 2), (3, 4)]),
+        ("list[tuple[int, ...]] | None", [(1, 2), (3, 4)]),
+        ("tuple[list[int], ...]", ([1, 2], [3, 4])),
+        ("tuple[tuple[int, int], list[int]]", ((1, 2), [3, 4])),
+        ("int | tuple", ((1, 2), (3, 4))),
+        ("tuple | list", [[1, 2], [3, 4]]),
+        ("dict[tuple, int] | list", [[1, 2], [3, 4]]),
+    ],
+)
+def test_lists_become_tuples_exactly_where_the_annotation_has_them(hint, wanted, as_text):
+    def make(value, other):
+        pass
+
+    make.__annotations__ = {"value": hint if as_text else eval(hint), "other": "NamedTupleOfMine"}
+    given = {"value": [[1, 2], [3, 4]], "other": [5]}
+    assert with_tuples(make, given) == {"value": wanted, "other": [5]}
+
+
+class Meddler(gym.Wrapper):
+    def reset(self, **kwargs):
+        found = self.env.reset(**kwargs)
+        self.env.left = self.env.steps + 1
+        return found
+
+
+@pytest.mark.parametrize("name", ["Walk", "OldReset"])
+def test_a_copy_moves_itself_and_a_wrapper_reaches_the_attributes_beneath_it(name):
+    env = make_env(settings(f"toy_envs:{name}", "env.wrappers=[test_factory:Meddler]").env)
+    env.reset(seed=0)
+    twin = copy.deepcopy(env)
+    assert twin.step(0)[3] and (twin.unwrapped.steps, env.unwrapped.steps) == (1, 0)
+    assert not any(map(callable, vars(env.unwrapped).values()))
 
 
 OLD = """
@@ -101,7 +139,7 @@ import gym, gymnasium
 class Old(gym.Env): pass
 def make(): return Old()
 gym.envs.registration.registry["Theirs-v0"] = Old
-gymnasium.register("Ported-v0", make)
+gymnasium.register("Ported-v0", Old)
 """
 
 
