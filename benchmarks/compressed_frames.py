@@ -19,11 +19,12 @@ RECORDED, EPISODE = 20_000, 1000
 
 
 def pong_run(storage: str) -> Any:
+    from relive.training.plan import settings_for
     from relive.training.run import Run
-    from relive.training.settings.compose import compose
+    from relive.training.settings.request import read_request
 
-    groups = {"env": "PongNoFrameskip-v4", "memory/storage": storage}
-    run = Run(compose(groups, ["warmup=2000", "memory.capacity=1e4"]))
+    words = f"env=PongNoFrameskip-v4 memory/storage={storage} warmup=2000 memory.capacity=1e4"
+    run = Run(settings_for(read_request(words.split())))
     run.episodes.start()
     return run
 

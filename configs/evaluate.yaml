@@ -1,4 +1,5 @@
 run: latest # a run, a checkpoint, a saved memory, or a folder of runs to compare
+trust: false # run the code that someone else's run names
 
 # Scoring a policy
 checkpoint: last # last, best, or the step of a kept checkpoint

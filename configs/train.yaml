@@ -1,4 +1,5 @@
-# Later entries win, and the command line beats them all. Every period counts environment steps.
+# Later entries win. training/settings/merge.py adds a user's file and the command line to them.
+# Every period counts environment steps.
 defaults:
   - _self_
   - env: any
@@ -54,3 +55,4 @@ load_agent: null # a run or checkpoint whose weights this run starts from
 load_buffer: null # a run, checkpoint, saved memory, .npz, .hdf5 or minari:ID that starts this run off
 load_buffer_share: 0 # above 0, that data is kept apart for good, as this share of each batch
 load_buffer_timeout: 0 # seconds to wait for that run's first checkpoint
+trust: false # run the code that someone else's run names

@@ -6,7 +6,7 @@ from helpers import CHILD_ENV
 from hypothesis import HealthCheck, settings
 
 from relive.training.cli import main as cli
-from relive.training.experiments.comparison import compare
+from relive.training.experiments import comparison
 from relive.training.run import limit_threads
 
 settings.register_profile(
@@ -38,10 +38,16 @@ class Commands:
         return self("evaluate", line, code)
 
 
+@pytest.fixture(autouse=True, scope="session")
+def own_list_of_runs(tmp_path_factory):
+    """So that the tests' runs stay out of the list of those that the user has started."""
+    CHILD_ENV["XDG_DATA_HOME"] = os.environ["XDG_DATA_HOME"] = str(tmp_path_factory.mktemp("data"))
+
+
 @pytest.fixture
 def no_figures(monkeypatch):
     """A comparison's figure takes longer than the rest of it, and other tests draw it."""
-    monkeypatch.setattr(compare, "draw_curves", lambda *_: None)
+    monkeypatch.setattr(comparison, "draw_curves", lambda *_: None)
 
 
 @pytest.fixture

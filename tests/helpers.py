@@ -14,6 +14,9 @@ from tensorboard.backend.event_processing.event_file_loader import LegacyEventFi
 from relive.common.checkpoints import list_checkpoints
 from relive.common.state import seal
 from relive.memory import Memory
+from relive.training.plan import settings_for
+from relive.training.settings.overrides import read_change
+from relive.training.settings.request import Request
 
 ROOT = Path(__file__).parent.parent
 SMALL = (
@@ -94,6 +97,11 @@ def forge(manifest, change):
 
 def python_blocks(page):
     return re.findall(r"```python\n(.*?)```", (ROOT / page).read_text(), re.DOTALL)
+
+
+def compose(groups, words=()):
+    """A new run's settings."""
+    return settings_for(Request(groups, [read_change(word) for word in words]))
 
 
 def saved_settings(run):

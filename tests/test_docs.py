@@ -10,7 +10,7 @@ import yaml
 from helpers import ROOT, SMALL, curves, python_blocks, summary
 
 from relive.training.settings import catalog
-from relive.training.settings.compose import load_choices, load_config
+from relive.training.settings.files import load_choices, load_config
 from relive.training.settings.schema import flatten
 
 PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]

@@ -23,8 +23,9 @@ from .envs.adapter import own_global_generators
 from .envs.python_envs import Source, module_folder, name_of, supplying
 from .evaluation.validation import Callback
 from .logs.console import Console
-from .plan import make_plan
+from .plan import ENVIRONMENTS, make_plan
 from .reports import LITERAL, report
+from .settings.merge import choose_env
 from .settings.overrides import Change
 from .settings.request import Request, python_request
 from .signals import Stop
@@ -73,7 +74,7 @@ def train(
         ending = run_request(request, typed, Console(quiet), Stop(guest=True), env, callback)
         if ending.signal is None:
             # Building it seeds torch's generator, from which another thread's run would draw.
-            policy = load_policy(ending.folder, rebuild=True)
+            policy = load_policy(ending.folder, rebuild=True, trust=True)
             return Result(ending.folder, run_folder.read_summary(ending.folder), policy)
     if ending.signal == signal.SIGINT:
         raise KeyboardInterrupt
@@ -98,7 +99,7 @@ def evaluate(
     with _preserving_the_process(), supplying(env):
         if env is None:
             return report(given, changes, Console(quiet))
-        other: dict[str, Any] = {"id": name_of(env)}
+        other: dict[str, Any] = {"id": choose_env(name_of(env), ENVIRONMENTS)[1]}
         if isinstance(env, gym.Env) or (callable(env) and not inspect.signature(env).parameters):
             other["kwargs"] = {}
         return report(given, changes, Console(quiet), other)
@@ -122,7 +123,7 @@ def _add_env(request: Request, env: Source) -> None:
     if isinstance(env, gym.Env):
         request.changes.insert(0, Change(("eval", "share_env"), True))
     elif (folder := module_folder(env)) and not folder.is_relative_to(sys.prefix):
-        request.launch_folder = str(folder)
+        request.places["launch_folder"] = str(folder)
 
 
 @contextlib.contextmanager

@@ -1,20 +1,38 @@
-"""What a request comes to: a new run, an old one continued, or a branch of one."""
+"""What a request comes to: a new run, an old one continued, or a branch of one.
+
+A command repeats a run if the settings that it or the run's first command named are the same. The
+others stay as they were saved, whatever defaults have changed since.
+"""
 
 import contextlib
 import re
 import time
 from collections.abc import Collection
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 
 from ..common.errors import UsageError
 from .checkpoints import run_folder
-from .checkpoints.same_run import continued, disagreements, first_keys, inherited_groups, named_keys
 from .datasets.minari_files import PREFIX as MINARI
-from .settings.compose import amend, compose
-from .settings.overrides import as_path
-from .settings.request import EVERYTHING, SOURCES, Request
-from .settings.schema import CHANGEABLE, Settings, fixed_differences, flatten
+from .envs.factory import canonical_id, peek_at_actions
+from .envs.registry import is_atari
+from .settings import catalog
+from .settings.files import read_domains
+from .settings.merge import Environments, amend, merge
+from .settings.overrides import SOURCES, Change, apply, as_path, overlaps
+from .settings.request import EVERYTHING, Request
+from .settings.schema import (
+    CHANGEABLE,
+    Settings,
+    check_settings,
+    differences,
+    fixed_differences,
+    flatten,
+    is_changeable,
+)
+from .settings.trust import admit, calls_alike
+
+ENVIRONMENTS = Environments(canonical_id, is_atari, peek_at_actions)
 
 
 @dataclass(frozen=True)
@@ -34,7 +52,7 @@ def make_plan(request: Request, stack: contextlib.ExitStack | None = None) -> Pl
     """Decide, and write nothing. A folder that is continued is claimed until `stack` closes."""
     if (resume := request.places.get("resume")) is not None:
         return _plan_to_resume(run_folder.find_run("resume", resume), request, stack)
-    name, timeout = request.places.get("out"), request.buffer_timeout
+    name, timeout = request.places.get("out"), request.options.load_buffer_timeout
     out = None if name is None else as_path(name)
     if name is not None and "${" in name:
         out = fill_in(name, settings_for(request))
@@ -42,30 +60,81 @@ def make_plan(request: Request, stack: contextlib.ExitStack | None = None) -> Pl
         return Plan(settings_for(request), out, timeout, given=named_keys(request))
 
     saved = run_folder.read_settings(out)
-    first = first_keys(out, saved)
-    asked = settings_for(request, inherited_groups(saved, first), saved)
+    first = run_folder.read_given(out, saved)
+    asked = settings_for(request, saved, first)
     keys = first | named_keys(request)
     if fixed_differences(saved, asked):  # Otherwise it is the same run, however it is spelled.
-        check_same_run(out, disagreements(saved, asked, request, keys))
-    return Plan(continued(saved, asked, keys), out, timeout, continuing=True)
+        _check_same_run(out, disagreements(saved, asked, request, keys))
+    return Plan(continued(out, saved, asked, request, keys), out, timeout, continuing=True)
 
 
 def settings_for(
-    request: Request, groups: dict[str, str] | None = None, saved: Settings | None = None
+    request: Request, saved: Settings | None = None, first: Collection[str] = ()
 ) -> Settings:
-    """A new run's settings. `groups` are default choices, and `saved` says what `latest` was."""
-    paths = {key: request.places[key] for key in SOURCES if key in request.places}
-    for key, name in paths.items():
+    """A new run's settings, or those that a request asks of the `saved` run that it may repeat.
+
+    That run keeps the agent and the memory that were the defaults, unless its `first` command
+    named them, and the folder that `latest` was.
+    """
+    places = dict(request.places)
+    for key in SOURCES:
         # Absolute, so that a run killed before its first checkpoint can restart from anywhere.
-        if name == "latest" and saved is not None and getattr(saved, key) is not None:
-            paths[key] = getattr(saved, key)
+        if (name := places.get(key)) == "latest" and saved and getattr(saved, key) is not None:
+            places[key] = getattr(saved, key)
         elif name is not None and not name.startswith(MINARI):
             path = run_folder.find_run(key, name) if name == "latest" else as_path(name)
-            paths[key] = str(path.absolute())
-    if request.launch_folder is not None:
-        paths["launch_folder"] = request.launch_folder
-    defaults = groups if groups and request.whole is None else {}
-    return compose(defaults | request.groups, request.changes, paths, request.whole)
+            places[key] = str(path.absolute())
+    groups = (inherited(saved, first) if saved and not request.saved else {}) | request.groups
+    return merge(replace(request, groups=groups, places=places), ENVIRONMENTS)
+
+
+def inherited(saved: Settings, first: Collection[str]) -> dict[str, str]:
+    """The choices that were left to the defaults, and on which other keys' meanings depend."""
+    return {
+        group: saved.choices[group]
+        for group in ("agent", "memory")
+        if not _covers(first, f"choices.{group}") and saved.choices[group] in catalog.names(group)
+    }
+
+
+def named_keys(request: Request) -> set[str]:
+    """The keys that a request names, itself or through its file of domains."""
+    name = request.groups.get("domains", "")
+    in_file = dict(flatten(read_domains(as_path(name)))) if catalog.is_users(name) else {}
+    return request.named() | in_file.keys()
+
+
+def disagreements(saved: Settings, asked: Settings, request: Request, keys: set[str]) -> list[str]:
+    """Each of `keys` that makes `asked`, the request's settings today, another run, in words."""
+    found = differences(saved, asked)
+    # An id may have gained a preset, and a preset may have moved to a newer id.
+    same_preset = catalog.find("env", request.groups.get("env", "")) == saved.choices["env"]
+    found.pop("choices.env", None)
+    if not same_preset:
+        keys = keys | {"env.id"}
+    if overlaps("domains.variants", keys):
+        keys = keys | {"the domains"}
+    return [
+        words.removeprefix("choices.")
+        for key, words in found.items()
+        if _covers(keys, key) and (key.startswith("choices.") or not is_changeable(key))
+    ]
+
+
+def continued(
+    folder: Path, saved: Settings, asked: Settings, request: Request, keys: Collection[str]
+) -> Settings:
+    """`saved`, with those of `keys` that a resumed run may change taken from `asked`."""
+    if not calls_alike(saved, asked):  # Otherwise the user has just named all its code.
+        admit(saved, folder, request.options.trust)
+    config = saved.model_dump()
+    changes = [
+        Change(tuple(key.split(".")), value)
+        for key, value in flatten(asked.model_dump(exclude={"choices"}))
+        if is_changeable(key) and (key == "launch_folder" or _covers(keys, key))
+    ]
+    apply(config, changes)
+    return check_settings(config)
 
 
 def fill_in(out: str, settings: Settings) -> Path:
@@ -80,23 +149,15 @@ def fill_in_time(out: str) -> str:
     return re.sub(r"\$\{now:(.*?)\}", lambda match: time.strftime(match[1]), out)
 
 
-def check_same_run(path: Path, changed: list[str]) -> None:
-    if changed:
-        shown = ", ".join(changed[:4]) + (" and more" if len(changed) > 4 else "")
-        raise UsageError(
-            f"the run in {path} cannot change {shown}. It may change {', '.join(CHANGEABLE)}.\n"
-            f"For other settings, start a new run from its experience with load_buffer={path}"
-        )
-
-
 def _plan_to_resume(path: Path, request: Request, stack: contextlib.ExitStack | None) -> Plan:
     for key in SOURCES:
         if request.places.get(key) is not None:
             raise UsageError(f"resume= continues a run and {key}= starts a new one: give just one")
     in_place = run_folder.is_run(path) and _claim_if_run(path, stack)
-    saved = run_folder.read_settings(path)
-    base = saved if request.whole is None else compose({}, [], None, request.whole)
-    settings = amend(base, request.groups, request.changes)
+    timeout = request.options.load_buffer_timeout
+    saved = run_folder.runnable_settings(path, request.options.trust)
+    base = saved if request.saved is None else merge(Request(saved=request.saved), ENVIRONMENTS)
+    settings = amend(base, request, ENVIRONMENTS)
     name = request.places.get("out")
     out = None if name is None else fill_in(name, settings)
     if in_place and out is not None and out.resolve() != path.resolve():
@@ -106,13 +167,22 @@ def _plan_to_resume(path: Path, request: Request, stack: contextlib.ExitStack | 
         for group in request.groups
         if saved.choices[group] != settings.choices[group]
     ]
-    check_same_run(path, renamed + fixed_differences(saved, settings))
+    _check_same_run(path, renamed + fixed_differences(saved, settings))
     if in_place:
-        return Plan(settings, path, request.buffer_timeout, continuing=True)
+        return Plan(settings, path, timeout, continuing=True)
     if out is not None and _claim_if_run(out, stack):
-        check_same_run(out, fixed_differences(run_folder.read_settings(out), settings))
-        return Plan(settings, out, request.buffer_timeout, continuing=True, branch_from=path)
-    return Plan(settings, out, request.buffer_timeout, branch_from=path)
+        _check_same_run(out, fixed_differences(run_folder.read_settings(out), settings))
+        return Plan(settings, out, timeout, continuing=True, branch_from=path)
+    return Plan(settings, out, timeout, branch_from=path)
+
+
+def _check_same_run(path: Path, changed: list[str]) -> None:
+    if changed:
+        shown = ", ".join(changed[:4]) + (" and more" if len(changed) > 4 else "")
+        raise UsageError(
+            f"the run in {path} cannot change {shown}. It may change {', '.join(CHANGEABLE)}.\n"
+            f"For other settings, start a new run from its experience with load_buffer={path}"
+        )
 
 
 def _claim_if_run(folder: Path, stack: contextlib.ExitStack | None) -> bool:
@@ -123,3 +193,7 @@ def _claim_if_run(folder: Path, stack: contextlib.ExitStack | None) -> bool:
     if stack is not None:
         stack.enter_context(run_folder.claim(folder))
     return True
+
+
+def _covers(keys: Collection[str], key: str) -> bool:
+    return EVERYTHING in keys or overlaps(key, keys)

@@ -11,9 +11,9 @@ from .checkpoints.policy_file import checkpoint_folder, load_policy
 from .evaluation.buffer_export import export
 from .evaluation.onnx_file import SUFFIX, export_onnx
 from .evaluation.score import score
-from .experiments.comparison.results import find_runs
+from .experiments.groups import find_runs
 from .logs.console import Console
-from .settings.compose import load_config
+from .settings.files import load_config
 from .settings.overrides import Change, apply, as_path
 from .settings.schema import EvaluateSettings, check
 
@@ -39,7 +39,7 @@ def report(
     defaults = load_config("evaluate")
     apply(config := defaults | literal, changes)
     options = check(EvaluateSettings, config)
-    changed = {key for key in defaults if config[key] != defaults[key]} - {"run"}
+    changed = {key for key in defaults if config[key] != defaults[key]} - {"run", "trust"}
     changed |= {"env"} if env else set()
     path, use = _choose(options)
     if unused := sorted(changed - _USES[use]):
@@ -49,11 +49,13 @@ def report(
     if use == "score a policy":
         return score(path, options, console, env)
     if use == "export a policy":
-        trained = load_policy(path, options.checkpoint, console.say, rebuild=True)
+        trained = load_policy(
+            path, options.checkpoint, console.say, rebuild=True, trust=options.trust
+        )
         export_onnx(trained, as_path(str(options.export)), console.say)
         return {}
     if use == "compare runs":
-        from .experiments.comparison.compare import compare  # Late, since matplotlib takes a while.
+        from .experiments.comparison import compare  # Late, since matplotlib takes a while.
 
         return compare(path, options.baseline, options.target, console)
     path = checkpoint_folder(path, options.checkpoint)

@@ -11,7 +11,7 @@ from rooms import random_success
 from runs import outcomes, spell
 from tuning import tuned
 
-from relive.training.experiments.comparison.estimates import chance_to_beat, middle, verdict
+from relive.training.experiments.estimates import chance_to_beat, middle, verdict
 
 sys.path.insert(0, str(Path(__file__).parents[1]))
 from harness import ROOT, print_table

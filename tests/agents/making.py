@@ -6,7 +6,7 @@ from toy_envs import ACTIONS, OBSERVATIONS
 from relive.agents import DDPG, DQN, SAC, Rainbow, build_agent
 from relive.common.nested import map_parts
 from relive.memory import Batch
-from relive.training.settings.compose import load_choices
+from relive.training.settings.files import load_choices
 
 ENGINES = ["torch", "fused"]
 AGENTS = [DQN, Rainbow, DDPG, SAC]

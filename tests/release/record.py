@@ -16,7 +16,7 @@ from pathlib import Path
 from unittest.mock import patch
 
 from relive.training.cli.main import main
-from relive.training.settings import compose
+from relive.training.settings import merge
 from relive.training.trainer import Trainer
 
 HERE = Path(__file__).absolute().parent
@@ -83,7 +83,7 @@ def record(version):
 
 
 if __name__ == "__main__":
-    check = compose.check_settings
-    compose.check_settings = lambda data: check({**data, "launch_folder": None})
+    check = merge.check_settings
+    merge.check_settings = lambda data: check({**data, "launch_folder": None})
     with tempfile.TemporaryDirectory() as folder, contextlib.chdir(folder):
         record(sys.argv[1])

@@ -20,7 +20,7 @@ from ...common.state import (
     save_tensors,
 )
 from ..run import Run
-from ..settings.schema import LOADED, check_settings, fixed_differences
+from ..settings.schema import LOADED, Settings, check, fixed_differences
 from ..settings.upgrade import upgrade
 from .policy_file import POLICY, save_policy
 from .run_folder import set_aside, step_of
@@ -66,7 +66,7 @@ def load_checkpoint(run: Run, checkpoint: Path) -> Path:
     """Give `run` the checkpoint's state, apart from its environments'. Returns `checkpoint`."""
     with reading(checkpoint):
         state = read_arrays(load_state(checkpoint, "checkpoint"))
-        if changed := fixed_differences(check_settings(upgrade(state["settings"])), run.settings):
+        if changed := fixed_differences(check(Settings, upgrade(state["settings"])), run.settings):
             raise RefusedError(
                 f"config.yaml has been edited since {checkpoint} was saved: {', '.join(changed)}. "
                 "Undo that, or start a new run with load_buffer="

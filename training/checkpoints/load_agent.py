@@ -3,11 +3,13 @@
 from collections.abc import Callable
 from pathlib import Path
 
+from ...agents import Agent
 from ...common.checkpoints import list_checkpoints, read_newest
 from ...common.errors import UsageError
 from ...common.spaces import describe_space
 from ...common.state import load_tensors
 from ..run import Run
+from ..settings.imports import find_class
 from ..settings.schema import Settings, agent_settings
 from . import run_folder
 from .checkpoint import AGENT
@@ -43,7 +45,9 @@ def load_agent(run: Run, source: str, say: Callable[[str], object]) -> None:
 
 
 def _other_agent(theirs: Settings, ours: Settings) -> list[str]:
-    old, new = (agent_settings(settings)[0] for settings in (theirs, ours))
+    path, new = str(theirs.agent.get("_target_")), agent_settings(ours)[0]
+    # A user's class is not imported. Its keys and its weights show whether it fits.
+    old = find_class("agent", path, Agent) if path.startswith("relive.agents.") else new
     if not (issubclass(old, new) or issubclass(new, old)):
         return [f"it has agent={theirs.choices['agent']}, not {ours.choices['agent']}"]
     return [

@@ -15,7 +15,7 @@ from ...common.errors import RefusedError, writing
 from ...common.spaces import build_space
 from ...common.state import State, save_tensors
 from ..settings.schema import agent_settings
-from .run_folder import read_settings, step_of
+from .run_folder import runnable_settings, step_of
 from .trained_policy import Builder, TrainedPolicy
 
 POLICY, BEST = "policy.safetensors", "best.safetensors"
@@ -29,18 +29,20 @@ def load_policy(
     *,
     network: Callable[[int, int], Module] | None = None,
     rebuild: bool = False,
+    trust: bool = False,
 ) -> TrainedPolicy:
     """The policy in a run folder (its `last`, `best` or a step's), a checkpoint or a file.
 
     Nothing is imported, so a run with `agent.network` needs that class as `network`. With
-    `rebuild`, the classes that the run's settings name are imported, and make the policy.
+    `rebuild`, the classes that the run's settings name are imported, and make the policy. Someone
+    else's run may also need `trust` for that.
     """
     path = Path(path)
     build: Builder = Policy.from_state
     if rebuild and network is not None:
         raise ValueError("give either network or rebuild")
     if rebuild and path.exists():
-        build = functools.partial(_rebuilt, path.parent if path.is_file() else path)
+        build = functools.partial(_rebuilt, path.parent if path.is_file() else path, trust)
     elif network is not None:
         build = functools.partial(Policy.from_state, network=network)
     return find_policy(path, checkpoint, warn, lambda file: TrainedPolicy(file, build))
@@ -84,8 +86,8 @@ def policy_state(policy: Policy, inputs: State, step: int, score: float | None) 
     return {**policy.state(), **inputs, "step": step, "score": score}
 
 
-def _rebuilt(run: Path, state: State) -> Policy:
-    cls, _, options = agent_settings(read_settings(run))
+def _rebuilt(run: Path, trust: bool, state: State) -> Policy:
+    cls, _, options = agent_settings(runnable_settings(run, trust, ("agent",)))
     spaces = build_space(state["observation_space"]), build_space(state["action_space"])
     policy = cls(*spaces, options, 0).policy.frozen()
     policy.restore(state)

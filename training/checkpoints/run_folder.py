@@ -11,15 +11,16 @@ from pathlib import Path
 from typing import Any
 
 import filelock
-import yaml
 
 from ...common.checkpoints import list_checkpoints
 from ...common.disk import PARTIAL, reading, write_file
 from ...common.errors import UsageError, suggest, writing
 from ...common.state import MANIFEST, load_state
+from ..settings.files import read_yaml, settings_text, take_checksum
 from ..settings.overrides import as_path
-from ..settings.schema import Settings, check_settings
-from ..settings.upgrade import upgrade
+from ..settings.schema import Settings, check, check_settings, flatten
+from ..settings.trust import admit, remember
+from ..settings.upgrade import keys_given_in_0_1, upgrade
 
 OUTPUTS = Path("outputs")
 CONFIG, LOG, SUMMARY, LOCK = "config.yaml", "train.log", "summary.json", ".lock"
@@ -108,40 +109,40 @@ def claim(folder: Path) -> Iterator[None]:
 
 
 def read_settings(path: Path) -> Settings:
-    """The settings of a run folder or a checkpoint."""
+    """The settings of a run folder or a checkpoint, as data: nothing that they name is imported."""
     if not is_run(path):
         with reading(path / MANIFEST):
-            return check_settings(upgrade(load_state(path, "checkpoint")["settings"]))
+            return check(Settings, upgrade(load_state(path, "checkpoint")["settings"]))
     try:
-        return check_settings(read_config(path))
-    except (yaml.YAMLError, UsageError) as error:
+        take_checksum(saved := read_yaml(path / CONFIG))
+        return check(Settings, saved)
+    except UsageError as error:
+        fault = str(error).removeprefix(f"{path / CONFIG}").lstrip(": ")
         raise UsageError(
-            f"{path / CONFIG}: {' '.join(str(error).split())}. Fix it, or name one of the run's "
-            "checkpoints, which have their own settings"
+            f"{path / CONFIG}: {fault}. Fix it, or name one of the run's checkpoints, which have "
+            "their own settings"
         ) from error
 
 
-def read_config(folder: Path) -> Any:
-    """A run's settings as plain data, unchecked, so that nothing they name is imported."""
-    return upgrade(yaml.safe_load((folder / CONFIG).read_bytes()))
-
-
-def settings_text(settings: Settings) -> str:
-    text = yaml.safe_dump(settings.model_dump(), sort_keys=False, allow_unicode=True)
-    caution = "Only a record: editing these names changes nothing. Choose on the command line."
-    return text.replace("choices:", f"choices: # {caution}", 1)
+def runnable_settings(path: Path, trust: bool, keys: tuple[str, ...] = ("",)) -> Settings:
+    """The settings of a run or a checkpoint, for a command that runs the code under `keys`."""
+    run = path.resolve().parents[1] if path.resolve().parent.name == "checkpoints" else path
+    return check_settings(admit(read_settings(path), run, trust, keys))
 
 
 def write_settings(folder: Path, settings: Settings, given: Collection[str] | None) -> None:
     """`given` has the keys that a new run's user named. It is None for a run that goes on."""
+    remember(settings)
     if given is not None:
         write_file(folder / GIVEN, "".join(f"{key}\n" for key in sorted(given)).encode())
     write_file(folder / CONFIG, settings_text(settings).encode())
 
 
-def read_given(folder: Path) -> set[str] | None:
-    path = folder / GIVEN
-    return set(path.read_text("utf-8", "replace").splitlines()) if path.is_file() else None
+def read_given(folder: Path, saved: Settings) -> set[str]:
+    """The keys that the command which started a run named."""
+    if (folder / GIVEN).is_file():
+        return set((folder / GIVEN).read_text("utf-8", "replace").splitlines())
+    return keys_given_in_0_1(folder / LOG, dict(flatten(saved.model_dump())))
 
 
 @writing()

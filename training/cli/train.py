@@ -7,11 +7,12 @@ from typing import NoReturn
 
 from ...common.errors import UsageError
 from ..api import run_request
-from ..checkpoints.run_folder import settings_text
 from ..logs.command_line import command
 from ..logs.console import Console
 from ..plan import make_plan
-from ..settings.request import key_of, read_request
+from ..settings.files import settings_text
+from ..settings.overrides import key_of
+from ..settings.request import read_request
 from ..signals import Stop
 
 
@@ -39,7 +40,7 @@ def train(arguments: Sequence[str]) -> int:
     if flags.multirun:
         if flags.cfg:
             raise UsageError("--cfg job shows one run's settings: leave out -m")
-        from ..experiments.sweeps.sweep import sweep
+        from ..experiments.sweep import sweep
 
         return sweep(words)
     request = read_request(words)

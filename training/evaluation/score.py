@@ -17,7 +17,6 @@ from ..envs.workers import open_adapter
 from ..logs.console import Console
 from ..optional_packages import naming_extras
 from ..run import limit_threads
-from ..settings.compose import choose_env
 from ..settings.schema import EnvSettings, EvaluateSettings
 from ..settings.seeds import Use, derive
 from .rollouts import EvaluationProgress, Limits, Played, play, success_rate
@@ -26,12 +25,12 @@ from .rollouts import EvaluationProgress, Limits, Played, play, success_rate
 def score(
     path: Path, options: EvaluateSettings, console: Console, other_env: dict[str, Any] | None
 ) -> dict[str, Any]:
-    settings = run_folder.read_settings(path)
+    used = ("agent", "domains", "env" if other_env is None else "env.wrappers")
+    settings = run_folder.runnable_settings(path, options.trust, used)
     if other_env is not None:
-        update = other_env | {"id": choose_env(other_env["id"])[1]}
-        settings = settings.model_copy(update={"env": settings.env.model_copy(update=update)})
+        settings = settings.model_copy(update={"env": settings.env.model_copy(update=other_env)})
     limit_threads(1)
-    trained = load_policy(path, options.checkpoint, console.say, rebuild=True)
+    trained = load_policy(path, options.checkpoint, console.say, rebuild=True, trust=options.trust)
     console.say(f"Evaluating {path} at step {trained.step:,} on {settings.env.id}.")
     saved = settings.eval
     limits = Limits(options.max_steps or saved.max_steps, options.time_limit or saved.time_limit)

@@ -1,1 +1,1 @@
-"""From keys and files to checked settings."""
+"""A run's settings. `merge.py` puts them together, and nothing here opens an environment."""

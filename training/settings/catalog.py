@@ -37,3 +37,8 @@ def choose(group: str, name: str) -> str:
             f"{group}={name} is unknown.{suggest(name, choices)} Choose from: {', '.join(choices)}"
         )
     return found
+
+
+def is_users(name: str) -> bool:
+    """Whether a choice is the user's own class or file, rather than a name in the catalog."""
+    return ":" in name or "." in name

@@ -6,7 +6,7 @@ Hydra applies overrides only while it composes. These also go onto saved setting
 import copy
 import functools
 import os
-from collections.abc import Collection, Sequence
+from collections.abc import Collection, Iterable, Sequence
 from pathlib import Path
 from typing import Any, Literal, NamedTuple
 
@@ -17,6 +17,17 @@ from omegaconf import Container, OmegaConf
 from omegaconf.errors import OmegaConfBaseException
 
 from ...common.errors import UsageError, suggest
+from . import catalog
+
+SOURCES = ("load_buffer", "load_agent")
+PLACES = ("out", "resume", *SOURCES, "load_buffer_timeout", "config", "trust")
+"""These say where and how a command works. They are taken as typed, and are not merged."""
+OUT_KEYS = ("out", "hydra.run.dir", "hydra.sweep.dir")
+GROUP_OF = {group: group for group in catalog.GROUPS} | {
+    part.replace("/", ".") + ending: part for part in catalog.PARTS for ending in ("", "._target_")
+}
+"""With other spellings of memory/sampler= and so on, so that the old part's options go with it."""
+LITERAL = (*GROUP_OF, *PLACES, *OUT_KEYS)
 
 
 class Change(NamedTuple):
@@ -25,11 +36,20 @@ class Change(NamedTuple):
     kind: Literal["set", "add", "offer", "delete"] = "set"
     """A file has no + to add a key with, so it offers each. A user's own class takes any."""
 
-    def keys(self) -> list[str]:
-        """The dotted keys that it names."""
-        key = ".".join(map(str, self.path))
-        inner = self.value if isinstance(self.value, dict) else ()
-        return [f"{key}.{name}" for name in inner] or [key]
+    @property
+    def key(self) -> str:
+        return ".".join(map(str, self.path))
+
+
+def key_of(word: str) -> str:
+    """The dotted key of the setting that a `key=value` word names."""
+    key = word.partition("=")[0].lstrip("+~")
+    return f"choices.{GROUP_OF[key.lower()]}" if key.lower() in GROUP_OF else key
+
+
+def overlaps(key: str, others: Iterable[str]) -> bool:
+    """Whether `key` is one of `others`, lies within one, or holds one."""
+    return any(f"{key}.".startswith(f"{x}.") or x.startswith(f"{key}.") for x in others)
 
 
 def split(
@@ -91,23 +111,32 @@ def read_change(text: str) -> Change:
 
 
 def apply(config: dict[str, Any], changes: Sequence[Change]) -> None:
-    for path, value, kind in copy.deepcopy(changes):
-        *parents, last = path
-        key = ".".join(map(str, path))
+    """As in Hydra, a dict is merged into the one that is there, and a number indexes a list."""
+    for change in copy.deepcopy(changes):
+        (*parents, last), value, kind = change
         section: Any = config
-        free = key.startswith(("env.kwargs.", "domains.variants."))  # The user names these.
+        free = change.key.startswith(("env.kwargs.", "domains.variants."))  # The user names these.
         for parent in parents:
             if free and isinstance(section, dict):
                 section.setdefault(parent, {})
-            section = section.get(parent) if isinstance(section, dict) else None
-        if not isinstance(section, dict) or not (last in section or free or _adds(kind, section)):
-            raise UsageError(f"{key} is not a setting.{_hint(key, config, section)}")
+            place = _place(section, parent)
+            section = None if place is None else section[place]
+        if (place := _place(section, last)) is None:
+            if not (isinstance(section, dict) and (free or _adds(kind, section))):
+                hint = _hint(change.key, config, section)
+                raise UsageError(f"{change.key} is not a setting.{hint}")
+            section[place := last] = None
         if kind == "delete":
-            section.pop(last, None)
-        elif isinstance(value, dict) and isinstance(section.get(last), dict):
-            section[last].update(value)
+            del section[place]
         else:
-            section[last] = value
+            section[place] = merged(section[place], value)
+
+
+def merged(old: Any, new: Any) -> Any:
+    """`new` over `old`. Dicts are merged at every depth, and anything else is replaced."""
+    if not (isinstance(old, dict) and isinstance(new, dict)):
+        return new
+    return old | {key: merged(old.get(key), value) for key, value in new.items()}
 
 
 def resolve(config: dict[str, Any]) -> dict[str, Any]:
@@ -123,6 +152,14 @@ def plain(config: Container, resolve: bool = False) -> dict[str, Any]:
     return dict(container)
 
 
+def _place(section: Any, name: Any) -> Any:
+    """The key or index that `name` means in a dict or a list, or None."""
+    if not isinstance(section, dict | list):
+        return None
+    places = section if isinstance(section, dict) else range(len(section))
+    return next((place for place in places if str(place) == str(name)), None)
+
+
 def _adds(kind: str, section: dict[str, Any]) -> bool:
     users = not str(section.get("_target_", "relive.")).startswith("relive.")
     return kind == "add" or (kind == "offer" and users)
@@ -133,6 +170,8 @@ def _hint(key: str, config: dict[str, Any], section: Any) -> str:
         nested = (keys(v, f"{prefix}{k}.") for k, v in node.items() if isinstance(v, dict))
         return [*(f"{prefix}{k}" for k in node), *(name for group in nested for name in group)]
 
+    if isinstance(section, list):
+        return f" That list has {len(section)} entries, which are numbered from 0"
     if key.startswith("model.") and section is None:
         return " It needs model=dyna"
     if key.startswith("memory.hindsight.") and section is None:
@@ -144,17 +183,3 @@ def _hint(key: str, config: dict[str, Any], section: Any) -> str:
         options = ", ".join(name for name in section if name != "_target_") or "nothing"
         return f"{suggest(key.rpartition('.')[2], section)} {key.rpartition('.')[0]} has: {options}"
     return suggest(key, [*known, "out", "resume"] if "steps" in config else known) or " See --help"
-
-
-def names_key(changes: Sequence[Change], *path: str) -> bool:
-    """Whether a change sets this key, by itself or within its section."""
-
-    def reaches(change: Change) -> bool:
-        value = change.value
-        for key in path[len(change.path) :]:
-            if not (isinstance(value, dict) and key in value):
-                return False
-            value = value[key]
-        return all(a == b for a, b in zip(change.path, path, strict=False))
-
-    return any(map(reaches, changes))

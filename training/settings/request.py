@@ -4,6 +4,7 @@ import inspect
 import os
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
+from pathlib import Path
 from typing import Any
 
 import numpy as np
@@ -11,27 +12,34 @@ import numpy as np
 from ...agents.options import Amount, Checked
 from ...common.errors import UsageError
 from . import catalog
-from .files import read_config
-from .overrides import Change, as_path, is_hydras, read_change, split
-from .schema import check
+from .files import actual_choices, read_yaml, take_checksum
+from .overrides import (
+    GROUP_OF,
+    LITERAL,
+    OUT_KEYS,
+    SOURCES,
+    Change,
+    apply,
+    as_path,
+    is_hydras,
+    key_of,
+    read_change,
+    resolve,
+    split,
+)
+from .schema import Settings, check, flatten
+from .trust import admit
 
-SOURCES = ("load_buffer", "load_agent")
-PLACES = ("out", "resume", *SOURCES, "load_buffer_timeout")
-"""These say where a command works. They are taken as typed, and are not composed."""
-OUT_KEYS = ("out", "hydra.run.dir", "hydra.sweep.dir")
 EVERYTHING = "*"
 """Among a request's keys: it left nothing to the defaults."""
-
-# Other spellings of memory/sampler= and so on, so that the old part's options go with it.
-_GROUP_OF = {group: group for group in catalog.GROUPS} | {
-    part.replace("/", ".") + ending: part for part in catalog.PARTS for ending in ("", "._target_")
-}
-LITERAL = (*_GROUP_OF, *PLACES, *OUT_KEYS, "config")
 _TRUE_ANYWAY = ("hydra.job.chdir=false", "hydra.output_subdir=null")
 
 
-class _Timeout(Checked):
-    load_buffer_timeout: Amount
+class Options(Checked):
+    """The keys of the train command that are no part of a run."""
+
+    load_buffer_timeout: Amount = 0
+    trust: bool = False
 
 
 @dataclass
@@ -39,73 +47,59 @@ class Request:
     groups: dict[str, str] = field(default_factory=dict)
     """The choice in some of `catalog.GROUPS`."""
     changes: list[Change] = field(default_factory=list)
+    """Those of the user's file, and then those of the command line."""
     places: dict[str, str | None] = field(default_factory=dict)
     hydra: list[str] = field(default_factory=list)
     """Words for a sweep's launcher."""
     search: list[Change] = field(default_factory=list)
-    """Those of `search.*`, which are no run's settings."""
-    whole: dict[str, Any] | None = None
-    """A run's own settings, which stand in for the files in `configs/`."""
-    launch_folder: str | None = None
+    """The changes of `search.*`, which are no run's settings."""
+    saved: Settings | None = None
+    """The settings in `config=`, where that is a run's own file."""
 
     @property
-    def buffer_timeout(self) -> float:
-        given = {"load_buffer_timeout": self.places.get("load_buffer_timeout") or 0}
-        return check(_Timeout, given).load_buffer_timeout
+    def options(self) -> Options:
+        given = {key: self.places.get(key) for key in Options.model_fields}
+        return check(Options, {key: x for key, x in given.items() if x is not None})
 
-    def keys(self) -> set[str]:
+    def named(self) -> set[str]:
         """The dotted keys of the settings that it names."""
         return {
             *(f"choices.{group}" for group in self.groups),
-            *(key for change in self.changes for key in change.keys()),  # noqa: SIM118
+            *(key for change in self.changes for key, _ in flatten({change.key: change.value})),
             *(key for key in SOURCES if key in self.places),
-            *([] if self.whole is None else [EVERYTHING]),
+            *([] if self.saved is None else [EVERYTHING]),
         }
 
-
-def key_of(word: str) -> str:
-    """The dotted key of the setting that a `key=value` word names."""
-    key = word.partition("=")[0].lstrip("+~")
-    return f"choices.{_GROUP_OF[key.lower()]}" if key.lower() in _GROUP_OF else key
+    def override(self, other: "Request") -> None:
+        self.groups |= other.groups
+        self.changes += other.changes
+        self.places |= other.places
+        self.hydra += other.hydra
 
 
 def read_request(arguments: Sequence[str], sweeping: bool = False) -> Request:
     """From a command line's `key=value` words."""
     literal, words = split(arguments, LITERAL)
     changes = [read_change(word) for word in words if not is_hydras(word)]
-    request = Request(changes=changes, hydra=[word for word in words if is_hydras(word)])
-    return _merge_with_file(request, literal, sweeping)
+    return _with_file(_request(literal, changes, [*filter(is_hydras, words)]), sweeping)
 
 
 def python_request(settings: Mapping[str, Any]) -> Request:
     """From a dict whose keys are dotted, nested, or both."""
-    return _merge_with_file(*_from_mapping(_as_plain(settings)), sweeping=False)
+    return _with_file(_from_mapping(_as_plain(settings)), sweeping=False)
 
 
-def _merge_with_file(top: Request, literal: dict[str, str | None], sweeping: bool) -> Request:
-    name, request = literal.pop("config", None), Request()
-    if name is not None:
-        found = read_config(as_path(name))
-        if "choices" in found:
-            request.whole = found
-        else:
-            request, own = _from_mapping(found)
-            if "config" in own:
-                raise UsageError(f"config={name} names another file. Put the settings in one")
-            if own.keys() >= {"hydra.run.dir", "hydra.sweep.dir"}:  # One file for both uses.
-                del own["hydra.run.dir" if sweeping else "hydra.sweep.dir"]
-            _add_literals(request, own)
-    _add_literals(request, literal)
-    changes = request.changes + top.changes
-    request.search = [change for change in changes if change.path[0] == "search"]
-    request.changes = [change for change in changes if change.path[0] != "search"]
+def _with_file(typed: Request, sweeping: bool) -> Request:
+    """`typed` on top of the file that it names."""
+    name = typed.places.pop("config", None)
+    request = Request() if name is None else _read_file(as_path(name), typed, sweeping)
+    request.override(typed)
+    request.search = [change for change in request.changes if change.path[0] == "search"]
+    request.changes = [change for change in request.changes if change.path[0] != "search"]
     if request.search and not sweeping:
         raise UsageError("a search is a kind of sweep, which the train command runs with -m")
-    request.hydra = [
-        word for word in request.hydra + top.hydra if word.lstrip("+").lower() not in _TRUE_ANYWAY
-    ]
-    for word in request.hydra:
-        key = key_of(word)
+    request.hydra = [word for word in request.hydra if word.lstrip("+").lower() not in _TRUE_ANYWAY]
+    for key in map(key_of, request.hydra):
         if key.startswith(("hydra/sweeper", "hydra.sweeper")):
             raise UsageError(
                 f"{key} would have no effect. Relive searches with Optuna itself: give -m, "
@@ -118,28 +112,83 @@ def _merge_with_file(top: Request, literal: dict[str, str | None], sweeping: boo
                 "hydra.sweep.dir as out=, and with -m, hydra/launcher and hydra.launcher.*"
             )
         if not sweeping:
-            raise UsageError(f"{word} is for sweeps: add -m")
+            raise UsageError(f"{key} is for sweeps: add -m")
     return request
 
 
-def _add_literals(request: Request, literal: dict[str, str | None]) -> None:
+def _read_file(path: Path, typed: Request, sweeping: bool) -> Request:
+    found = read_yaml(path)
+    is_in_run = path.name == "config.yaml" and path.with_name("checkpoints").exists()
+    try:
+        if "choices" in found or is_in_run:
+            request = _from_saved_run(found)
+        else:
+            request = _from_file(found, sweeping)
+    except UsageError as error:
+        raise UsageError(f"config={path}: {error}") from error
+    if request.saved is not None:
+        run = path.parent if is_in_run else path
+        request.saved = admit(request.saved, run, typed.options.trust)
+    return request
+
+
+def _from_file(found: dict[str, Any], sweeping: bool) -> Request:
+    defaults, chosen = found.pop("defaults", None) or [], {}
+    for entry in defaults if isinstance(defaults, list) else [defaults]:
+        if entry in ("_self_", "train"):  # The file always lies on top of configs/train.yaml.
+            continue
+        for key, name in entry.items() if isinstance(entry, dict) else [("", entry)]:
+            group = str(key).removeprefix("override ").lstrip("/")
+            if group not in (*catalog.GROUPS, "hydra/launcher", "hydra/sweeper"):
+                raise UsageError(f"defaults can only make choices, such as agent: td3, not {entry}")
+            chosen[group if "/" in group else f"{group}.name"] = name
+    keys: set[str] = set()
+    for path, value in _leaves(found, ()):
+        key = ".".join(map(str, path)).lstrip("+")
+        key = GROUP_OF.get(key.removesuffix(".name"), key)
+        if value != {} and key in keys:
+            raise UsageError(f"duplicate key {key}, in two spellings")
+        keys |= {key} if value != {} else set()
+    if unfit := keys & {"config", "trust"}:
+        raise UsageError(f"{min(unfit)} can only be given on the command line")
+    return _from_mapping(chosen | found, "hydra.run.dir" if sweeping else "hydra.sweep.dir")
+
+
+def _from_saved_run(found: dict[str, Any]) -> Request:
+    """A run's `config.yaml`, or an edited copy, to which dotted keys and `out` may be added."""
+    has_checksum = take_checksum(found)
+    added = {key: found.pop(key) for key in [*found] if key not in Settings.model_fields}
+    request = _from_file(added, sweeping=False)
+    if unfit := [*request.groups, *request.hydra, *(request.places.keys() - {"out"})]:
+        raise UsageError(f"beside a run's choices:, give {unfit[0]} on the command line")
+    apply(found, request.changes)
+    paths = {key: found.pop(key, None) for key in (*SOURCES, "launch_folder")}
+    saved = check(Settings, resolve(found) | paths)
+    choices = actual_choices(saved)
+    if not has_checksum and (odd := [g for g in choices if choices[g] != saved.choices[g]]):
+        raise UsageError(
+            f"choices.{odd[0]} is {saved.choices[odd[0]]}, but the sections below it describe "
+            f"{choices[odd[0]]}. Write that, and give any other choice on the command line"
+        )
+    return Request(places=request.places, saved=saved.model_copy(update={"choices": choices}))
+
+
+def _request(literal: dict[str, str | None], changes: list[Change], hydra: list[str]) -> Request:
     outs = {key: literal[key] for key in OUT_KEYS if key in literal}
     if len(set(outs.values())) > 1:
         raise UsageError(f"{' and '.join(outs)} mean the same: give just one")
-    for key, value in literal.items():
-        if key not in _GROUP_OF:
-            request.places["out" if key in outs else key] = value
-        elif value is not None:
-            request.groups[_GROUP_OF[key]] = value
+    groups = {GROUP_OF[key]: x for key, x in literal.items() if key in GROUP_OF and x is not None}
+    places = {"out" if k in outs else k: x for k, x in literal.items() if k not in GROUP_OF}
+    return Request(groups, changes, places, hydra)
 
 
-def _from_mapping(settings: Mapping[Any, Any]) -> tuple[Request, dict[str, str | None]]:
-    """Its changes and Hydra's words, and apart from them the values of its `LITERAL` keys."""
-    request, literal = Request(), dict[str, str | None]()
+def _from_mapping(settings: Mapping[Any, Any], other_folder: str = "") -> Request:
+    """`other_folder` is left out where a file has both of Hydra's, for a run and for a sweep."""
+    literal, changes, hydra = dict[str, str | None](), [], []
     for path, value in _leaves(settings, ()):
         adding, path = path[0].startswith("+"), (path[0].lstrip("+"), *path[1:])
         key = ".".join(map(str, path))
-        if key.removesuffix(".name") in _GROUP_OF:
+        if key.removesuffix(".name") in GROUP_OF:
             key = key.removesuffix(".name")
         if key in LITERAL:
             if isinstance(value, list) or value == "":
@@ -147,14 +196,15 @@ def _from_mapping(settings: Mapping[Any, Any]) -> tuple[Request, dict[str, str |
             if value != {}:
                 literal[key] = None if value is None else str(value)
         elif is_hydras(key):
-            request.hydra.append(f"{'+' * adding}{key}={'null' if value is None else value}")
+            hydra.append(f"{'+' * adding}{key}={'null' if value is None else value}")
         else:
-            request.changes.append(Change(path, value, "add" if adding else "offer"))
-    ids = [change for change in request.changes if change.path == ("env", "id")]
-    if ids and "env" not in literal:
+            changes.append(Change(path, value, "add" if adding else "offer"))
+    if (ids := [change for change in changes if change.key == "env.id"]) and "env" not in literal:
         literal["env"] = str(ids[-1].value)
-        request.changes = [change for change in request.changes if change not in ids]
-    return request, literal
+        changes = [change for change in changes if change not in ids]
+    if literal.keys() >= {"hydra.run.dir", "hydra.sweep.dir"}:
+        literal.pop(other_folder, None)
+    return _request(literal, changes, hydra)
 
 
 def _leaves(node: Mapping[Any, Any], above: tuple[Any, ...]) -> Iterator[tuple[Any, Any]]:

@@ -1,7 +1,7 @@
 """A run's settings, checked. Their defaults and meanings are in `configs/`."""
 
+import contextlib
 from collections.abc import Iterator
-from pathlib import Path
 from typing import Annotated, Any, Literal, TypeVar
 
 from pydantic import BaseModel, BeforeValidator, Field, ValidationError
@@ -13,8 +13,9 @@ from ...common.checkpoints import MAIN, NAME
 from ...common.errors import UsageError, blaming
 from ...common.state import check_state
 from ...memory import Retention, Sampler, Storage
-from .imports import find_class, search_in
-from .upgrade import ADDED
+from .imports import find_class
+from .overrides import merged
+from .upgrade import without_foreign_keys
 
 Section = dict[str, Any]
 M = TypeVar("M", bound=BaseModel)
@@ -152,7 +153,7 @@ class Settings(Checked):
         found, count = {}, len(self.domains.variants)
         for index, (name, variant) in enumerate(self.domains.variants.items()):
             env = self.env.model_dump() | variant.model_dump(exclude_none=True)
-            env["kwargs"] = self.env.kwargs | variant.kwargs
+            env["kwargs"] = merged(self.env.kwargs, variant.kwargs)
             if self.domains.label:
                 label = "relive.training.envs.wrappers:Labelled"
                 env["wrappers"].append({"_target_": label, "index": index, "count": count})
@@ -175,6 +176,7 @@ class EvaluateSettings(Checked):
     buffer: bool
     export: str | None
     memory: str | None
+    trust: bool
 
 
 class SearchSettings(Checked):
@@ -208,10 +210,8 @@ def check(model: type[M], data: Any, prefix: str = "") -> M:
 
 
 def check_settings(data: Any) -> Settings:
-    """Settings in which equal values are written alike, so that two can be compared."""
+    """Settings that go together, with every option of the agent. Its classes are imported."""
     settings = check(Settings, data)
-    for folder in (str(Path.cwd()), settings.launch_folder):
-        search_in(folder)
     with blaming("a setting"):
         check_state(settings.model_dump())
     if not settings.domains.variants and (settings.domains.every or settings.domains.label):
@@ -229,9 +229,14 @@ def check_settings(data: Any) -> Settings:
         )
     if settings.eval.stop_at is not None and not settings.eval.episodes:
         raise UsageError("eval.stop_at needs evaluations, but eval.episodes is 0")
+    settings = _with_all_options(settings)
+    if (network := settings.agent["network"]) is not None:
+        find_class("agent.network", network, Module)
+    return settings
+
+
+def _with_all_options(settings: Settings) -> Settings:
     _, engine, options = agent_settings(settings)
-    if options.network is not None:
-        find_class("agent.network", options.network, Module)
     agent = {"_target_": settings.agent["_target_"], "engine": engine, **options.model_dump()}
     return settings.model_copy(update={"agent": agent})
 
@@ -240,11 +245,8 @@ def agent_settings(settings: Settings) -> tuple[type[Agent[Any]], str, AgentOpti
     """The agent's class, engine and options."""
     options = dict(settings.agent)
     cls = find_class("agent", str(options.pop("_target_", "")), Agent)
-    for key, value, _ in ADDED:  # An upgrade cannot know which keys a user's own class has.
-        name = key.removeprefix("agent.")
-        if name != key and name not in cls.Options.model_fields and options.get(name) == value:
-            options.pop(name, None)
     engine = check(_Engine, {"engine": options.pop("engine", None)}, "agent.").engine
+    options = without_foreign_keys(options, cls.Options.model_fields)
     return cls, engine, check(cls.Options, options, "agent.")
 
 
@@ -261,7 +263,10 @@ def is_changeable(key: str) -> bool:
 
 
 def differences(old: Settings, new: Settings) -> dict[str, str]:
-    """Each setting that differs, in words, by its dotted key."""
+    """Each setting that differs, in words, by its dotted key. Only `new`'s agent is imported."""
+    if old.agent.get("_target_") == new.agent["_target_"]:
+        with contextlib.suppress(UsageError):
+            old = _with_all_options(old)
     before, after = (
         dict(flatten(x.model_dump())) | {"the domains": ", ".join(x.domains.variants)}
         for x in (old, new)

@@ -1,11 +1,19 @@
-"""Reading settings that were saved before some of today's keys existed.
+"""Settings that an earlier release stored, converted to today's.
 
-A new key gets a row in `ADDED`, with the value that reproduces older runs. That value never
-changes, whatever becomes of the default in `configs/`.
+A new key gets a row at the end of `ADDED`, with the value that reproduces older runs. That value
+never changes, whatever becomes of the default in `configs/`.
 """
 
 import copy
+import shlex
+from collections.abc import Collection, Iterable
+from pathlib import Path
 from typing import Any, NamedTuple
+
+from .overrides import key_of
+
+SCHEMA = "schema"
+"""The key under which a `config.yaml` says how many rows `ADDED` had when it was written."""
 
 
 class Added(NamedTuple):
@@ -45,7 +53,8 @@ ADDED = [
 def upgrade(saved: Any) -> Any:
     """A copy of `saved` that has every key. What is malformed is left for the checks to name."""
     settings = copy.deepcopy(saved)
-    for key, value, beside in ADDED:
+    known = settings.pop(SCHEMA, 0) if isinstance(settings, dict) else 0
+    for key, value, beside in ADDED[known if isinstance(known, int) else 0 :]:
         *parents, last = key.split(".")
         section = settings
         for parent in parents:
@@ -53,6 +62,23 @@ def upgrade(saved: Any) -> Any:
         if isinstance(section, dict) and (beside is None or _has(section, beside)):
             section.setdefault(last, copy.deepcopy(value))
     return settings
+
+
+def without_foreign_keys(agent: dict[str, Any], fields: Collection[str]) -> dict[str, Any]:
+    """An agent's options, less those that `upgrade` gave to a user's class that lacks them."""
+    added = [(key.removeprefix("agent."), x) for key, x, _ in ADDED if key.startswith("agent.")]
+    return {key: x for key, x in agent.items() if key in fields or (key, x) not in added}
+
+
+def keys_given_in_0_1(log: Path, keys: Iterable[str]) -> set[str]:
+    """Release 0.1.0 kept no `given.txt`. Its log has the command, and a sweep's names some keys."""
+    try:
+        with log.open(encoding="utf-8", errors="replace") as file:
+            words = shlex.split(file.readline())
+    except (OSError, ValueError):
+        words = []
+    in_name = {key for key in keys if f"_{key}=" in log.parent.name}
+    return in_name | {key_of(word) for word in words if "=" in word or word.startswith("~")}
 
 
 def _has(section: dict[str, Any], mark: str) -> bool:

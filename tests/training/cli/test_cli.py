@@ -8,11 +8,11 @@ from pathlib import Path
 
 import gymnasium as gym
 import pytest
-from helpers import CHILD_ENV, ROOT, SMALL, curves, summary
+from helpers import CHILD_ENV, ROOT, SMALL, compose, curves, summary
 
-from relive.training.plan import make_plan
+from relive.training import plan
 from relive.training.settings import catalog
-from relive.training.settings.compose import compose, load_config
+from relive.training.settings.files import load_config
 from relive.training.settings.request import read_request
 
 SPACES = "env=toy_envs:Spaces +env.kwargs"
@@ -126,7 +126,7 @@ def test_help_lists_the_choices_and_keys(relive):
 
 
 def settings(line):
-    return make_plan(read_request(line.split())).settings
+    return plan.make_plan(read_request(line.split())).settings
 
 
 def test_names_are_forgiving_and_the_command_line_beats_presets():
@@ -145,13 +145,13 @@ def test_names_are_forgiving_and_the_command_line_beats_presets():
 
 @pytest.mark.parametrize("tuned", [x for x in catalog.names("tuned") if x[0].isupper()])
 def test_every_preset_composes(tuned, monkeypatch):
-    monkeypatch.setattr("relive.training.settings.compose.canonical_id", str)
+    monkeypatch.setattr(plan, "ENVIRONMENTS", plan.ENVIRONMENTS._replace(canonical_id=str))
     env, agent = tuned.replace("Atari", "ALE/Breakout-v5").split("_")
-    composed = compose({"env": env, "agent": agent}, [], None)
+    composed = compose({"env": env, "agent": agent})
     own = load_config(f"tuned/{tuned}")
     assert composed.steps == own.get("steps", composed.steps) == composed.schedule_steps
     assert all(composed.agent[k] == x for k, x in own.get("agent", {}).items() if k != "suggests")
-    lap = compose({"env": env, "agent": agent, "memory/sampler": "lap"}, [], None)
+    lap = compose({"env": env, "agent": agent, "memory/sampler": "lap"})
     assert lap.agent["loss"] == "huber"
     if composed.env.id.startswith("ALE/"):
         assert composed.memory.storage["frames"] == 4
@@ -208,8 +208,8 @@ def test_printed_commands_work_when_pasted(tmp_path):
 
 def test_config_files_saved_on_windows_mean_the_same(tmp_path, monkeypatch):
     groups = {"env": "Pendulum", "memory/sampler": "lap", "domains": "gravities", "model": "dyna"}
-    clean = compose(groups, [], None)
+    clean = compose(groups)
     monkeypatch.setattr(catalog, "CONFIGS", shutil.copytree(catalog.CONFIGS, tmp_path / "configs"))
     for path in catalog.CONFIGS.rglob("*.yaml"):
         path.write_text(path.read_text() + "# é\n", "utf-8-sig", newline="\r\n")
-    assert compose(groups, [], None) == clean and clean.agent["gamma"] == 0.98
+    assert compose(groups) == clean and clean.agent["gamma"] == 0.98

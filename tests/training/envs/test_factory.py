@@ -9,13 +9,13 @@ import gymnasium as gym
 import numpy as np
 import pytest
 import toy_envs
-from helpers import IDLE, SMALL, assert_resumes, saved_settings
+from helpers import IDLE, SMALL, assert_resumes, compose, saved_settings
 
 from relive.memory import Memory
 from relive.training import UsageError, load_policy, train
 from relive.training.envs.factory import make_env
 from relive.training.envs.wrappers import Stacked, with_tuples
-from relive.training.settings.compose import compose
+from helpers import compose
 
 
 def settings(env, *overrides):

@@ -8,12 +8,11 @@ from pathlib import Path
 import numpy as np
 import pytest
 import yaml
-from helpers import IDLE, SMALL, counting_memory, curves
+from helpers import IDLE, SMALL, compose, counting_memory, curves
 
 from relive.memory import Proportional, Rank
-from relive.training.experiments.comparison.estimates import area, chance_to_beat, middle, verdict
+from relive.training.experiments.estimates import area, chance_to_beat, middle, verdict
 from relive.training.replay.diagnostics import effective_share
-from relive.training.settings.compose import compose
 
 
 def invent(name, curve, seed=0, env="CartPole", memory="vanilla", *overrides):
@@ -21,7 +20,7 @@ def invent(name, curve, seed=0, env="CartPole", memory="vanilla", *overrides):
     folder = Path("sweep", name)
     folder.mkdir(parents=True)
     groups = {"env": env, "agent": "dqn", "memory": memory}
-    settings = compose(groups, [f"seed={seed}", "steps=400", *overrides], None)
+    settings = compose(groups, [f"seed={seed}", "steps=400", *overrides])
     (folder / "config.yaml").write_text(yaml.safe_dump(settings.model_dump(), sort_keys=False))
     summary = {"steps": 400, "eval_steps": [100, 400], "eval_curve": curve, "domain_curves": {}}
     summary["engine"] = "fused"

@@ -11,12 +11,11 @@ import yaml
 from helpers import IDLE, SMALL, contents, saved_settings, summary
 from test_docs import documented
 
-from relive.training.experiments.search.outcomes import Outcome
-from relive.training.experiments.search.record import begin
-from relive.training.experiments.search.space import corners, read_space
-from relive.training.experiments.search.study import propose
+from relive.training.experiments.ranking import Outcome
+from relive.training.experiments.search import begin
+from relive.training.experiments.search_space import corners, propose, read_space
 from relive.training.settings import catalog
-from relive.training.settings.compose import load_config
+from relive.training.settings.files import load_config
 from relive.training.settings.schema import flatten
 
 PEAK = f"-m env=toy_envs:Peak {IDLE} steps=6 eval.every=2 search.seeds=1"

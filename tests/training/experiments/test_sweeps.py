@@ -9,8 +9,8 @@ import pytest
 import submitit
 from helpers import CHILD_ENV, ROOT, SMALL, assert_same_run, contents, summary
 
-from relive.training.experiments.sweeps import cluster
-from relive.training.experiments.sweeps.grid import expand
+from relive.training.experiments import cluster
+from relive.training.experiments.grid import expand
 
 WALK = f"env=toy_envs:Walk {SMALL}"
 

@@ -5,14 +5,13 @@ from types import SimpleNamespace
 
 import numpy as np
 import pytest
-from helpers import SMALL, assert_resumes, assert_same_run, summary
+from helpers import SMALL, assert_resumes, assert_same_run, compose, summary
 
 from relive.agents.networks.statistics import Rewards
 from relive.common.state import load_tensors
 from relive.memory import CompressedStorage, Memory
 from relive.training.checkpoints.checkpoint import AGENT
 from relive.training.run import Run
-from relive.training.settings.compose import compose
 
 SWITCHES = f"env=goal_envs:Switches memory=her {SMALL}"
 PAYS = "domains.variants.one.kwargs.pay=1 domains.variants.ten.kwargs.pay=10"

@@ -7,6 +7,7 @@ import pytest
 import yaml
 from helpers import IDLE, assert_same_run, saved_settings
 
+from relive.training import plan
 from relive.training.settings import catalog, upgrade
 from relive.training.settings.upgrade import Added
 
@@ -24,7 +25,7 @@ def change_defaults(tmp_path_factory, monkeypatch):
         train = configs / "train.yaml"
         train.write_text(train.read_text().replace("memory: vanilla", "memory: per"))
         monkeypatch.setattr(catalog, "CONFIGS", configs)
-        monkeypatch.setattr("relive.training.settings.compose._default_agent", lambda *_: "td3")
+        monkeypatch.setattr(plan, "ENVIRONMENTS", plan.ENVIRONMENTS._replace(action_space=str))
 
     return change
 

@@ -1,21 +1,55 @@
-"""A search's result: the ranked table, and `best.yaml`."""
+"""How a search's runs ended, as their folders record it, and the ranking and `best.yaml`."""
 
 import statistics
 from dataclasses import dataclass, field
 from pathlib import Path
-from typing import Any
+from typing import Any, Literal
 
-from ....common.disk import write_file
-from ....common.errors import writing
-from ...checkpoints.run_folder import settings_text
-from ...logs.console import Console, plain_table
-from ...logs.spreadsheet import csv_bytes
-from ...settings.schema import Settings
-from .outcomes import Outcome
-from .space import Point, words_of
+import numpy as np
+
+from ...common.disk import write_file
+from ...common.errors import writing
+from ..checkpoints import run_folder
+from ..logs.console import Console, plain_table
+from ..logs.spreadsheet import csv_bytes
+from ..settings.files import settings_text
+from ..settings.schema import Settings
+from .estimates import area
 
 BEST, RANKING = "best.yaml", "ranking.csv"
 _SHOWN = 10
+Point = dict[str, Any]
+"""A trial's values, by key as it was typed."""
+
+
+@dataclass(frozen=True)
+class Outcome:
+    state: Literal["finished", "pruned", "diverged", "failed", "unfinished"]
+    curve: dict[int, float] = field(default_factory=dict)
+    """Each evaluation's score, by step."""
+    score: float = -np.inf
+    """The last of them."""
+    area: float = -np.inf
+    reason: str = ""
+
+
+def read_outcome(folder: Path, stop_at: float | None = None) -> Outcome:
+    """Runs that reach `stop_at` score alike, and the one that was quickest has the largest area."""
+    if not run_folder.finished_steps(folder):
+        if (reason := run_folder.read_failure(folder)) is None:
+            return Outcome("unfinished")
+        return Outcome("diverged" if "has diverged" in reason else "failed", reason=reason)
+    summary = run_folder.read_summary(folder)
+    steps, scores = summary["eval_steps"], summary["eval_curve"]
+    if stop_at is not None:
+        scores = [min(score, stop_at) for score in scores]
+    end = max(summary["planned_steps"], steps[-1])
+    return Outcome(
+        "pruned" if summary["stopped_by"] == "callback" else "finished",
+        dict(zip(steps, scores, strict=True)),
+        scores[-1],
+        area(np.array([*steps, end]), np.array([*scores, scores[-1]])),
+    )
 
 
 @dataclass
@@ -42,6 +76,10 @@ class Entry:
             own.score,
             own.area,
         )
+
+
+def words_of(point: Point) -> list[str]:
+    return [f"{key}={value}" for key, value in point.items()]
 
 
 def ranked(entries: list[Entry]) -> list[Entry]:

@@ -7,9 +7,9 @@ from typing import Any
 
 import submitit
 
-from ....common.errors import RunError
-from ...checkpoints import run_folder
-from .job import Job
+from ...common.errors import RunError
+from ..checkpoints import run_folder
+from .launchers import Job
 
 MAX_ARRAY = 1000
 """Slurm usually refuses an array of more than 1,001 jobs."""

@@ -1,9 +1,17 @@
-"""What a search may vary: Hydra's ranges as Optuna's distributions."""
+"""What a search may vary, and Optuna's decisions: what to try next, and which trials to prune.
+
+Each decision is made in a new study, which is told the outcomes so far. So processes and nodes
+share no database, and a search that was stopped goes on as it would have.
+"""
 
 import math
-from collections.abc import Callable, Collection, Iterator, Sequence
+import warnings
+from collections.abc import Callable, Collection, Iterable, Iterator, Sequence
+from dataclasses import dataclass, field
+from pathlib import Path
 from typing import Any
 
+import optuna
 from hydra.core.override_parser.types import IntervalSweep, RangeSweep
 from optuna.distributions import (
     BaseDistribution,
@@ -11,16 +19,34 @@ from optuna.distributions import (
     FloatDistribution,
     IntDistribution,
 )
+from optuna.trial import FrozenTrial, TrialState, create_trial
 
-from ....common.errors import UsageError
-from ...settings.overrides import parse
-from ...settings.request import key_of
-from ...settings.schema import Settings
-from ..sweeps.grid import alternatives, is_interval
+from ...common.errors import UsageError
+from ..evaluation.validation import Evaluation
+from ..settings.overrides import key_of, parse
+from ..settings.schema import Settings, flatten
+from .grid import alternatives, is_interval
+from .ranking import Outcome, Point, read_outcome
 
 Space = dict[str, BaseDistribution]
 """By key as it was typed. The choices of a categorical one are text, also as typed."""
-Point = dict[str, Any]
+DEFAULT_RANGES = {
+    "agent.lr": "tag(log,interval(1e-4,1e-2))",
+    "agent.gamma": "choice(0.9,0.95,0.98,0.99,0.995)",
+    "n_step": "choice(1,3,5)",
+    "batch_size": "choice(32,64,128)",
+    "agent.target_every": "tag(log,int(interval(20,1000)))",
+    "agent.tau": "tag(log,interval(0.002,0.05))",
+    "agent.sigma": "tag(log,interval(0.05,0.5))",
+    "agent.temperature": "tag(log,interval(0.01,1))",
+    "agent.epsilon_steps": "int(interval({early},{half}))",
+    "agent.epsilon_final": "tag(log,interval(0.01,0.2))",
+}
+"""What most often decides whether an agent learns."""
+RANDOM_TRIALS = 8
+_TRIALS_BEFORE_PRUNING = 4
+
+optuna.logging.set_verbosity(optuna.logging.WARNING)
 
 
 def is_range(word: str) -> bool:
@@ -38,26 +64,16 @@ def read_space(words: Sequence[str]) -> Space:
 
 
 def default_ranges(settings: Settings, fixed: Collection[str]) -> list[str]:
-    """What most often decides whether this agent learns, apart from the `fixed` keys."""
+    """Those of `DEFAULT_RANGES` that this agent uses, apart from the `fixed` keys."""
     agent, steps = settings.agent, settings.steps
-    ranges = {
-        "agent.lr": "tag(log,interval(1e-4,1e-2))",
-        "agent.gamma": "choice(0.9,0.95,0.98,0.99,0.995)",
-        "n_step": "choice(1,3,5)",
-        "batch_size": "choice(32,64,128)",
-    }
-    if agent["target_every"]:
-        ranges["agent.target_every"] = "tag(log,int(interval(20,1000)))"
-    else:
-        ranges["agent.tau"] = "tag(log,interval(0.002,0.05))"
-    if "sigma" in agent:
-        ranges["agent.sigma"] = "tag(log,interval(0.05,0.5))"
-    if "temperature" in agent:
-        ranges["agent.temperature"] = "tag(log,interval(0.01,1))"
-    if "epsilon" in agent and not agent.get("noisy"):
-        ranges["agent.epsilon_steps"] = f"int(interval({steps // 20 + 1},{steps // 2 + 2}))"
-        ranges["agent.epsilon_final"] = "tag(log,interval(0.01,0.2))"
-    return [f"{key}={values}" for key, values in ranges.items() if key not in fixed]
+    unused = {*fixed, "agent.tau" if agent["target_every"] else "agent.target_every"}
+    unused |= {"agent.epsilon_steps", "agent.epsilon_final"} if agent.get("noisy") else set()
+    known = dict(flatten(settings.model_dump())).keys() - unused
+    return [
+        f"{key}={values.format(early=steps // 20 + 1, half=steps // 2 + 2)}"
+        for key, values in DEFAULT_RANGES.items()
+        if key in known
+    ]
 
 
 def first_point(space: Space) -> Point:
@@ -94,10 +110,6 @@ def rounded(space: Space, point: Point) -> Point:
     return found
 
 
-def words_of(point: Point) -> list[str]:
-    return [f"{key}={value}" for key, value in point.items()]
-
-
 def _landmarks(values: Any) -> list[Any]:
     is_categorical = isinstance(values, CategoricalDistribution)
     return list(values.choices) if is_categorical else [values.low, values.high]
@@ -130,3 +142,46 @@ def _distribution(word: str) -> BaseDistribution:
         raise UsageError(f"{word}: {error}") from error
     choices = dict.fromkeys(one.partition("=")[2] for one in alternatives(word))
     return CategoricalDistribution(list(choices))
+
+
+def propose(space: Space, past: Iterable[tuple[Point, Outcome]], seed: int) -> Point:
+    with warnings.catch_warnings(action="ignore", category=optuna.exceptions.ExperimentalWarning):
+        sampler = optuna.samplers.TPESampler(
+            n_startup_trials=RANDOM_TRIALS, seed=seed, multivariate=True, constant_liar=True
+        )
+    study = optuna.create_study(direction="maximize", sampler=sampler)
+    study.add_trials(_as_trial(outcome, space, point) for point, outcome in past)
+    return rounded(space, study.ask(space).params)
+
+
+@dataclass
+class Pruner:
+    """A trial's callback. It stops one whose best score is below the finished trials' median."""
+
+    trials: Path
+    steps: int
+    finished: dict[Path, FrozenTrial] = field(default_factory=dict)
+
+    def __call__(self, evaluation: Evaluation) -> bool:
+        if evaluation.step >= self.steps:
+            return False
+        for folder in set(self.trials.iterdir()) - self.finished.keys():
+            if folder.is_dir() and (outcome := read_outcome(folder)).state == "finished":
+                self.finished[folder] = _as_trial(outcome, {}, {})
+        pruner = optuna.pruners.MedianPruner(_TRIALS_BEFORE_PRUNING, self.steps // 3)
+        study = optuna.create_study(direction="maximize", pruner=pruner)
+        study.add_trials(self.finished.values())
+        (trial := study.ask()).report(evaluation.best, evaluation.step)
+        return trial.should_prune()
+
+
+def _as_trial(outcome: Outcome, space: Space, point: Point) -> FrozenTrial:
+    # The sampler would ignore a failure, and try its like again. It ranks this below all others.
+    states = {"finished": TrialState.COMPLETE, "unfinished": TrialState.RUNNING}
+    return create_trial(
+        state=states.get(outcome.state, TrialState.PRUNED),
+        value=outcome.score if outcome.state == "finished" else None,
+        params=point,
+        distributions=space,
+        intermediate_values=outcome.curve,
+    )

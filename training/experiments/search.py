@@ -2,39 +2,162 @@
 
 import collections
 import contextlib
+import functools
 from collections.abc import Sequence
 from dataclasses import dataclass, field, replace
 from pathlib import Path
+from typing import Any
 
-from ....common.errors import RunError, UsageError, writing
-from ...checkpoints import run_folder
-from ...checkpoints.same_run import named_keys
-from ...logs.command_line import command
-from ...logs.console import Console
-from ...plan import fill_in
-from ...settings.overrides import as_path
-from ...settings.request import OUT_KEYS, Request, key_of
-from ...settings.schema import SearchSettings
-from ...settings.seeds import Use, derive
-from ...signals import Stop
-from ..sweeps.grid import MAX_RUNS, alternatives, expand
-from ..sweeps.job import Job
-from ..sweeps.launcher import Launcher
-from ..sweeps.pools import Pool
-from ..sweeps.preflight import check_home, check_places, prepare, rehearse
-from .outcomes import Outcome, read_outcome
-from .ranking import BEST, RANKING, Entry, ranked, write_best, write_ranking
-from .record import Record, begin, reopen
-from .space import Point, corners, is_range, words_of
-from .study import Pruner, propose
+import yaml
+
+from ...common.disk import reading, write_file
+from ...common.errors import RunError, UsageError, writing
+from ..checkpoints import run_folder
+from ..checkpoints.run_folder import SEARCH
+from ..logs.command_line import command
+from ..logs.console import Console
+from ..plan import continued, disagreements, fill_in, named_keys, settings_for
+from ..settings.overrides import OUT_KEYS, Change, as_path, key_of
+from ..settings.request import Request, read_request
+from ..settings.schema import SearchSettings, Settings, check, differences, fixed_differences
+from ..settings.seeds import Use, derive
+from ..settings.upgrade import upgrade
+from ..signals import Stop
+from .grid import MAX_RUNS, alternatives, check_home, check_places, expand, prepare, rehearse
+from .launchers import Job, Launcher, Pool
+from .ranking import (
+    BEST,
+    RANKING,
+    Entry,
+    Outcome,
+    Point,
+    ranked,
+    read_outcome,
+    words_of,
+    write_best,
+    write_ranking,
+)
+from .search_space import (
+    DEFAULT_RANGES,
+    Pruner,
+    Space,
+    corners,
+    default_ranges,
+    first_point,
+    is_range,
+    propose,
+    read_space,
+    with_whole_numbers,
+)
 
 _FRESH = MAX_RUNS
 """Added to the seed for the finalists' runs. No trial gets that far."""
+_EVALUATIONS = 6
+"""A trial has at least this many, unless the user says otherwise, so that it can be pruned."""
+
+
+@dataclass
+class Record:
+    """What a search is about and what it has tried, kept in its folder for a repeated command."""
+
+    fixed: Sequence[str]
+    """The command's words that are no range."""
+    ranges: Sequence[str]
+    base: Settings
+    """The settings of the space's first point."""
+    points: list[Point] = field(default_factory=list)
+    """Each trial's values."""
+    is_outdated: bool = False
+    """Whether defaults have changed since the search began. Its trials keep the old ones."""
+
+    @functools.cached_property
+    def space(self) -> Space:
+        return with_whole_numbers(read_space(self.ranges), lambda point: self.settings(point, 0))
+
+    def request(self, point: Point) -> Request:
+        return _request(self.fixed, point)
+
+    def settings(self, point: Point, seed: int) -> Settings:
+        request = self.request(point)
+        request.changes += [
+            Change(("seed",), seed),
+            Change(("eval", "every"), self.base.eval.every),
+        ]
+        if self.is_outdated:
+            request.saved = self.base
+        return settings_for(request)
+
+    @writing()
+    def save(self, folder: Path) -> None:
+        saved = {
+            "ranges": list(self.ranges),
+            "trials": self.points,
+            "given": sorted(named_keys(self.request(first_point(self.space)))),
+            "settings": self.base.model_dump(),
+        }
+        write_file(folder / SEARCH, yaml.safe_dump(saved, sort_keys=False).encode())
+
+
+def begin(fixed: Sequence[str], ranges: Sequence[str]) -> Record:
+    if not ranges:
+        request = _request(fixed, {})
+        if not (ranges := default_ranges(settings_for(request), request.named())):
+            raise UsageError("every usual key is fixed. Give a range, such as n_step=1,3,5")
+    request = _request(fixed, first_point(read_space(ranges)))
+    base = settings_for(request)
+    if not base.eval.episodes:
+        raise UsageError("a search needs scores, but eval.episodes is 0")
+    if "eval.every" not in request.named():
+        every = max(1, min(base.eval.every or base.steps, base.steps // _EVALUATIONS))
+        base = base.model_copy(update={"eval": base.eval.model_copy(update={"every": every})})
+    return Record(fixed, ranges, base)
+
+
+def reopen(folder: Path, fixed: Sequence[str], ranges: Sequence[str]) -> Record:
+    """The search in `folder`, if this command repeats the one that began it."""
+    with reading(folder / SEARCH):
+        try:
+            saved: Any = yaml.safe_load((folder / SEARCH).read_bytes())
+        except yaml.YAMLError as error:
+            raise ValueError(" ".join(str(error).split())) from error
+        base, first = check(Settings, upgrade(saved["settings"])), set(saved["given"])
+        record = Record(fixed, list(saved["ranges"]), base, [*map(dict, saved["trials"])])
+        space = read_space(record.ranges)
+        for point in record.points:  # So that the file can try only what the command allows.
+            for key, value in point.items():
+                space[key].to_internal_repr(value)
+    if not ranges and not space.keys() <= DEFAULT_RANGES.keys():
+        ranges = begin(fixed, ranges).ranges
+    varied = {key_of(word) for word in record.ranges}
+    changed = [f"whether {key} varies" for key in varied & {key_of(word) for word in fixed}]
+    if ranges and read_space(ranges) != space:
+        changed.append(f"its ranges, which are {' '.join(record.ranges)}")
+    if not changed:
+        request = _request(fixed, first_point(space))
+        asked = settings_for(request, base, first)
+        keys = first | named_keys(request)
+        changed = disagreements(base, asked, request, keys)
+        scoring = (key for key in keys if key == "steps" or key.startswith("eval."))
+        changed += filter(None, map(differences(base, asked).get, scoring))
+    if changed:
+        raise UsageError(
+            f"the search in {folder} cannot change {', '.join(changed)}, or its trials could not "
+            "be compared. Choose a new out="
+        )
+    record.base = base = continued(folder, base, asked, request, ())
+    today = begin(fixed, record.ranges).base
+    record.is_outdated = bool(fixed_differences(base, today)) or base.steps != today.steps
+    return record
+
+
+def _request(fixed: Sequence[str], point: Point) -> Request:
+    return read_request([*fixed, *words_of(point)], sweeping=True)
 
 
 def search(words: Sequence[str], first: Request, options: SearchSettings, console: Console) -> int:
     """Returns the exit code. `first` has what all trials have in common."""
-    launcher = Launcher(first.hydra, console)
+    launcher = Launcher(first.hydra)
+    timeout = first.options.load_buffer_timeout
     ranges = [word for word in words if is_range(word)]
     fixed = [alternatives(word)[0] for word in words if word not in ranges]
     ranges = [_without_unfit_memories(word, fixed) for word in ranges]
@@ -54,13 +177,11 @@ def search(words: Sequence[str], first: Request, options: SearchSettings, consol
                 check_places(record.request(point))
             kinds = [record.settings(point, record.base.seed) for point in corners(record.space)]
             if not launcher.on_cluster:
-                rehearse(kinds, not first.buffer_timeout, console)
+                rehearse(kinds, not timeout, console)
             folder = _new_folder(folder)
             stack.enter_context(run_folder.claim(folder))
         again = command("train", "-m", *words, *([] if out else [f"out={folder}"]))
-        template = Job(
-            folder, again, [f"load_buffer_timeout={first.buffer_timeout}"], launcher.environment
-        )
+        template = Job(folder, again, timeout, launcher.environment)
         console.say(f"A search of {options.trials:,} trials in {folder}, over:")
         for word in record.ranges:
             console.say(f"  {word}")

@@ -5,21 +5,19 @@ import os
 from collections.abc import Sequence
 from pathlib import Path
 
-from ....common.errors import RunError, UsageError
-from ...checkpoints import run_folder
-from ...logs.command_line import command
-from ...logs.console import Console
-from ...optional_packages import not_installed
-from ...plan import fill_in_time
-from ...settings.compose import load_config
-from ...settings.overrides import apply
-from ...settings.request import OUT_KEYS, Request, key_of
-from ...settings.schema import SearchSettings, check
-from ...signals import Stop
-from .grid import Member, expand, first_request
-from .job import Job
-from .launcher import Launcher
-from .preflight import prepare, rehearse
+from ...common.errors import RunError, UsageError
+from ..checkpoints import run_folder
+from ..logs.command_line import command
+from ..logs.console import Console
+from ..optional_packages import not_installed
+from ..plan import fill_in_time
+from ..settings.files import load_config
+from ..settings.overrides import OUT_KEYS, apply, key_of
+from ..settings.request import Request
+from ..settings.schema import SearchSettings, check
+from ..signals import Stop
+from .grid import Member, expand, first_request, prepare, rehearse
+from .launchers import Job, Launcher
 
 
 def sweep(words: Sequence[str]) -> int:
@@ -30,14 +28,14 @@ def sweep(words: Sequence[str]) -> int:
         first = first_request(words)
     if first.search:
         return _search(words, first, console)
-    options = [f"load_buffer_timeout={first.buffer_timeout}"]
-    launcher, members = Launcher(first.hydra, console), expand(words).values()
+    timeout = first.options.load_buffer_timeout
+    launcher, members = Launcher(first.hydra), expand(words).values()
     homes = {member.home for member in members}
     if None in homes and len(homes) > 1:
         raise UsageError("only some of the sweep's files have out: give it on the command line")
     if not launcher.on_cluster:  # Its nodes may have the GPU or the RAM that this machine lacks.
         to_do = (m for m in members if not (m.home and _is_finished(m.home / m.name, m)))
-        rehearse((member.settings for member in to_do), not first.buffer_timeout, console)
+        rehearse((member.settings for member in to_do), not timeout, console)
 
     folder = _common_folder([home for home in homes if home is not None])
     runs = {os.path.relpath((m.home or folder) / m.name, folder): m for m in members}
@@ -52,7 +50,7 @@ def sweep(words: Sequence[str]) -> int:
     if launcher.on_cluster:
         console.say("Waiting for the jobs. They go on if you stop this command.")
     with launcher.open(folder, stop := Stop()) as pool:
-        pool.submit([Job(folder / name, again, options, launcher.environment) for name in ready])
+        pool.submit([Job(folder / name, again, timeout, launcher.environment) for name in ready])
         while pool.wait():
             pass
 
@@ -74,7 +72,7 @@ def _search(words: Sequence[str], first: Request, console: Console) -> int:
     options = check(SearchSettings, config["search"], "search.")
     if not importlib.util.find_spec("optuna"):
         raise not_installed("optuna", "search")
-    from ..search.search import search
+    from .search import search
 
     return search(words, first, options, console)
 
@@ -91,4 +89,4 @@ def _is_finished(path: Path, member: Member) -> bool:
 
 
 def _unfinished(folder: Path, runs: dict[str, Member]) -> list[str]:
-    return [name for name, member in runs.items() if not _is_finished(folder / name, member)]
+    return [name for name, x in runs.items() if not _is_finished(folder / name, x)]

@@ -1,0 +1,321 @@
+"""Reading finished runs, grouping those that differ only by seed, and choosing their baselines.
+
+Nothing that the runs name is imported.
+"""
+
+import contextlib
+import functools
+import math
+import re
+from collections import Counter, defaultdict
+from collections.abc import Callable, Collection, Hashable, Iterable
+from dataclasses import dataclass, replace
+from pathlib import Path
+from typing import Any, TypeVar
+
+import numpy as np
+
+from ...common.errors import UsageError
+from ..checkpoints import run_folder
+from ..settings import catalog
+from ..settings.files import load_choices, read_yaml, take_checksum
+from ..settings.merge import tuned_file
+from ..settings.overrides import SOURCES
+from ..settings.schema import flatten
+
+Flat = dict[str, str]
+"""A run's settings by dotted key, as text."""
+PART_KEYS = ("choices.memory/", "memory.storage", "memory.sampler", "memory.retention")
+_AS_TYPED = {"True": "true", "False": "false", "None": "null"}
+T = TypeVar("T")
+
+_TASK = (
+    "env.id", "env.kwargs", "env.wrappers", "env.time_limit", "eval.time_limit", "domains.variants",
+)  # fmt: skip
+"""Returns mean different things where these differ."""
+_MEMORY_KIND = ("choices.memory", *PART_KEYS)
+_IRRELEVANT = ("seed", "launch_folder", "threads", "subprocesses", "render", "log", "checkpoint")
+"""Settings that do not tell one kind of run from another."""
+_RELEVANT_IN_EVAL = ("stop_at", "time_limit", "share_env")
+
+
+@dataclass(frozen=True)
+class FinishedRun:
+    name: str
+    seed: int
+    settings: dict[str, str]
+    """By dotted key, as text."""
+    steps: np.ndarray
+    """When it was evaluated."""
+    curves: dict[str, np.ndarray]
+    """The mean returns at `steps`, by domain. The name "" has the run as a whole."""
+    seconds: float
+    memory_bytes: int
+    stopped_at: int | None
+    """The step at which it stopped early. Its curves go on from there at their last score."""
+    success: float | None = None
+    """The last evaluation's success rate, if the environment reports one."""
+
+
+def find_runs(folder: Path) -> list[Path]:
+    marks = (run_folder.CONFIG, run_folder.LOG)
+    found = {path.parent for mark in marks for path in folder.glob(f"**/{mark}")}
+    return sorted(p for p in found if not any(x[0] == "." for x in p.relative_to(folder).parts))
+
+
+def read_results(folder: Path) -> tuple[list[FinishedRun], dict[str, str]]:
+    """The finished runs, and why each other one is left out."""
+    results: dict[object, FinishedRun] = {}
+    left_out = {}
+    for path in find_runs(folder):
+        name = path.relative_to(folder).as_posix()
+        try:
+            take_checksum(settings := read_yaml(path / run_folder.CONFIG))
+            if not run_folder.finished_steps(path):
+                left_out[name] = _why_unfinished(path, settings["steps"])
+                continue
+            summary = run_folder.read_summary(path)
+            if summary["eval_steps"][-1:] != [summary["steps"]]:
+                left_out[name] = "not evaluated at its end (eval.episodes=0)"
+                continue
+            result = _read(name, settings, summary)
+        except KeyError as error:
+            left_out[name] = f"unreadable: its settings or its summary have no {error.args[0]}"
+            continue
+        except (OSError, UsageError, ValueError, LookupError, TypeError) as error:
+            left_out[name] = f"unreadable: {' '.join(str(error).split())}"
+            continue
+        first = results.setdefault((result.seed, *sorted(result.settings.items())), result)
+        if first is not result:
+            left_out[name] = f"repeats the settings and seed of {first.name}"
+    return list(results.values()), left_out
+
+
+def _read(name: str, settings: dict[str, Any], summary: dict[str, Any]) -> FinishedRun:
+    relevant = {key: value for key, value in settings.items() if key not in _IRRELEVANT}
+    carried = _steps_not_taken(settings, summary)
+    engine = "torch" if settings["agent"]["engine"] == "torch" else "fused"  # As auto tries to be.
+    # What really ran: config.yaml may ask for an extension that has not begun.
+    relevant |= {
+        "steps": max([summary["steps"], *carried]),
+        "eval": {key: settings["eval"][key] for key in _RELEVANT_IN_EVAL},
+        "agent": {**settings["agent"], "engine": engine},
+    }
+    curves = {"": summary["eval_curve"], **summary["domain_curves"]}
+    return FinishedRun(
+        name,
+        int(settings["seed"]),
+        {key: str(value) for key, value in flatten(relevant)},
+        np.array(summary["eval_steps"] + carried, np.int64),
+        {
+            domain: np.array(curve + curve[-1:] * len(carried), float)
+            for domain, curve in curves.items()
+        },
+        sum(float(summary[f"{part}_seconds"]) for part in ("train", "eval", "checkpoint")),
+        int(summary["memory_bytes"]),
+        summary["steps"] if carried else None,
+        float(summary["eval_success"]) if "eval_success" in summary else None,
+    )
+
+
+def _steps_not_taken(settings: dict[str, Any], summary: dict[str, Any]) -> list[int]:
+    """When a run that stopped early would have been evaluated, had it gone on."""
+    step, end = summary["steps"], summary.get("planned_steps", 0)
+    every, copies = settings["eval"]["every"] or end, settings["num_envs"]
+    if step >= end:
+        return []
+    due = [*range((step // every + 1) * every, end, every), end]
+    return sorted({math.ceil(due_at / copies) * copies for due_at in due})
+
+
+def _why_unfinished(path: Path, steps: int) -> str:
+    if (reason := run_folder.read_failure(path)) is not None:
+        return f"failed: {reason}"
+    if (path / run_folder.SUMMARY).exists():
+        return f"unreadable: {run_folder.SUMMARY} is damaged"
+    if not (path / run_folder.LOG).exists():
+        return "not started"
+    return f"unfinished: saved at step {run_folder.saved_step(path):,} of {steps:,}"
+
+
+@dataclass(frozen=True, eq=False)
+class Group:
+    runs: list[FinishedRun]
+    words: dict[str, str]
+    """The settings that set it apart from the others of its task."""
+
+    @property
+    def settings(self) -> Flat:
+        return self.runs[0].settings
+
+
+@dataclass(frozen=True)
+class Panel:
+    """A baseline, which comes first, and the groups that are compared with it."""
+
+    title: str
+    groups: dict[str, Group]
+    """By label."""
+    lacks_baseline: bool = False
+    """Whether the user named a baseline that this task does not have."""
+
+
+def arrange(results: list[FinishedRun], baseline: str | None) -> list[Panel]:
+    kinds = _split(results, lambda result: tuple(sorted(result.settings.items())))
+    tasks = [*map(_groups, _split(kinds, lambda runs: _part(runs[0].settings, _TASK)))]
+    named = [_named(groups, baseline) if baseline else [] for groups in tasks]
+    if baseline and not any(named):
+        known = {f"{k}={v}" for groups in tasks for group in groups for k, v in group.words.items()}
+        raise UsageError(f"baseline={baseline} fits no group. Use: {', '.join(sorted(known))}")
+    among = ("choices.env", "choices.domains", *_TASK)
+    task_keys = distinguishing_keys([groups[0].settings for groups in tasks], among=among)
+    panels = []
+    for groups, chosen in zip(tasks, named, strict=True):
+        nearest = functools.partial(_nearest, bases=chosen or _default_baselines(groups))
+        for members in _split(groups, nearest):
+            base = nearest(members[0])
+            panel = _panel([base, *(g for g in members if g is not base)], task_keys)
+            panels.append(replace(panel, lacks_baseline=bool(baseline) and not chosen))
+    uses = Counter(panel.title for panel in panels)
+    panels = [
+        replace(p, title=f"{p.title}, against {next(iter(p.groups))}") if uses[p.title] > 1 else p
+        for p in panels
+    ]
+    return sorted(panels, key=lambda panel: _natural(panel.title))
+
+
+def _groups(task: list[list[FinishedRun]]) -> list[Group]:
+    settings = [runs[0].settings for runs in task]
+    keys = distinguishing_keys(settings, given=set().union(*map(departures, settings)))
+    groups = (Group(sorted(x, key=lambda run: run.seed), words(x[0].settings, keys)) for x in task)
+    return sorted(groups, key=lambda group: _natural(" ".join(group.words.values())))
+
+
+def _panel(groups: list[Group], task_keys: list[str]) -> Panel:
+    first = groups[0]
+    shared = {k: v for k, v in first.words.items() if all(g.words.get(k) == v for g in groups)}
+    about = {k: v for k, v in (words(first.settings, task_keys) | shared).items() if k != "env"}
+    labels = (
+        spell({key: value for key, value in group.words.items() if key not in shared})
+        or f"memory={group.settings['choices.memory']}"
+        for group in groups
+    )
+    title = f"{first.settings['choices.env']} {spell(about)}".strip()
+    return Panel(title, dict(zip(labels, groups, strict=True)))
+
+
+def _named(groups: list[Group], baseline: str) -> list[Group]:
+    """The groups that `baseline` describes. `vanilla` does not mean vanilla with a part swapped."""
+    found = [
+        g for g in groups if matches({"memory": g.settings["choices.memory"], **g.words}, baseline)
+    ]
+    return [group for group in found if len(group.words) == min(len(g.words) for g in found)]
+
+
+def _default_baselines(groups: list[Group]) -> list[Group]:
+    """The plainest group, or where memories are compared, all those with its kind of memory."""
+    plainest = min(groups, key=_distance_from_plain)
+    kind = _part(plainest.settings, _MEMORY_KIND)
+    alike = [group for group in groups if _part(group.settings, _MEMORY_KIND) == kind]
+    return [plainest] if len(alike) == len(groups) else alike
+
+
+def _distance_from_plain(group: Group) -> tuple[int, ...]:
+    chosen = {name: group.settings.get(f"choices.{name}") for name in catalog.GROUPS}
+    return (
+        chosen["memory/retention"] != "fifo",
+        chosen["memory/sampler"] not in ("uniform", "with-replacement"),
+        chosen["memory"] != "vanilla",
+        sum(key.startswith(("memory/", *PART_KEYS)) for key in group.words),
+        chosen["model"] != "none",
+        chosen["agent"] not in ("dqn", "ddpg"),
+        len(departures(group.settings)),
+    )
+
+
+def _nearest(group: Group, bases: list[Group]) -> Group:
+    return min(bases, key=lambda base: len(base.settings.items() ^ group.settings.items()))
+
+
+def _natural(text: str) -> list[tuple[float, str]]:
+    """A key by which 500 sorts before 1000."""
+    pieces = re.findall(r"(\d+\.?\d*)|(\D+)", text, re.ASCII)
+    return [(float(number or 0), word) for number, word in pieces]
+
+
+def _part(settings: Flat, prefixes: tuple[str, ...]) -> Hashable:
+    return frozenset(item for item in settings.items() if item[0].startswith(prefixes))
+
+
+def _split(items: Iterable[T], key: Callable[[T], Hashable]) -> list[list[T]]:
+    found = defaultdict(list)
+    for item in items:
+        found[key(item)].append(item)
+    return list(found.values())
+
+
+def departures(settings: Flat) -> set[str]:
+    """The keys in which a run is not as its choices alone would make it."""
+    choices = {group: settings.get(f"choices.{group}", "") for group in catalog.GROUPS}
+    files = {group: name for group, name in choices.items() if name in catalog.names(group)}
+    is_game = settings["env.id"].startswith("ALE/")
+    files["tuned"] = tuned_file(files.get("env", "any"), is_game, files.get("agent", "dqn"))
+    return {
+        key
+        for key, usual in flatten(load_choices(files))
+        if "${" not in str(usual)
+        and usual != "auto"
+        and settings.get(key) not in (None, str(usual), f"{usual}.0")
+    }
+
+
+def distinguishing_keys(
+    settings: list[Flat], given: Collection[str] = (), among: tuple[str, ...] = ("",)
+) -> list[str]:
+    """The choices and those of `given` that vary, and as few other keys as tell the runs apart."""
+    keys = dict.fromkeys(key for one in settings for key in one if key.startswith(among))
+    chosen: list[str] = []
+    for key in sorted(keys, key=lambda k: (not k.startswith("choices."), k not in given, "." in k)):
+        before, after, alone = (
+            len({tuple(one.get(k) for k in known) for one in settings})
+            for known in (chosen, [*chosen, key], [key])
+        )
+        if after > before or (alone > 1 and (key in given or key.startswith("choices."))):
+            chosen.append(key)
+    return chosen
+
+
+def words(settings: Flat, keys: list[str]) -> dict[str, str]:
+    """Those `keys` that the name of the memory does not imply, with their values."""
+    implied, found = _preset_parts(settings["choices.memory"]), {}
+    for key in keys:
+        if (value := settings.get(key)) is not None and value != implied.get(key):
+            if key in SOURCES:
+                with contextlib.suppress(ValueError):
+                    value = str(Path(value).relative_to(Path.cwd()))
+            found[key.removeprefix("choices.")] = _AS_TYPED.get(value, value.replace(", ", ","))
+    return found
+
+
+def spell(found: dict[str, str]) -> str:
+    return " ".join(f"{key}={value}" for key, value in found.items())
+
+
+def matches(found: dict[str, str], typed: str) -> bool:
+    """Whether each word of `typed` is among those `found`, with or without its key."""
+    own = {(key, _plain(value)) for full, value in found.items() for key in (full, "")}
+    wanted = (word.partition("=")[::2] if "=" in word else ("", word) for word in typed.split())
+    return all((key, _plain(value)) in own for key, value in wanted)
+
+
+def _plain(value: str) -> str | float:
+    with contextlib.suppress(ValueError):
+        return float(value)
+    return catalog.find("memory", value) or value.lower()
+
+
+def _preset_parts(memory: str) -> Flat:
+    if memory not in catalog.names("memory"):
+        return {}
+    preset = flatten(load_choices({"memory": memory}))
+    return {key: str(value) for key, value in preset if key.startswith(PART_KEYS)}

@@ -1,1 +1,0 @@
-"""Tuning with Optuna: `train.py -m search.trials=40`."""

@@ -1,1 +1,0 @@
-"""Many runs from one command: `train.py -m`."""

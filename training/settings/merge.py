@@ -1,0 +1,258 @@
+"""The one merge that gives a new run its settings. Each layer overrides those before it:
+
+1. `configs/train.yaml`, and the files of the environment, the agent and the memory;
+2. the preset in `configs/tuned`, and the files of the domains and the model;
+3. a saved run, or the user's file;
+4. the command line.
+
+The first two are the defaults. They depend on the choices and on the values in `env`, never on
+how those were typed.
+"""
+
+import inspect
+from collections.abc import Callable, Sequence
+from pathlib import Path
+from typing import Any, NamedTuple
+
+from ...agents import Agent
+from ...agents.networks.choices import COUNTABLE
+from ...common.errors import UsageError
+from . import catalog
+from .files import load_choices, load_config, preset_ids, read_domains, target_of
+from .imports import find_class, search_in
+from .overrides import PLACES, SOURCES, Change, apply, as_path, merged, resolve
+from .request import Request
+from .schema import PART_BASES, EnvSettings, Settings, check, check_settings, flatten
+
+Config = dict[str, Any]
+_BASES: dict[str, type] = {"agent": Agent} | {f"memory/{k}": x for k, x in PART_BASES.items()}
+_ABSENT: Any = object()
+
+
+class Environments(NamedTuple):
+    """What the merge asks about an environment. Its caller answers, so that it opens none."""
+
+    canonical_id: Callable[[str], str]
+    is_atari: Callable[[str], bool]
+    action_space: Callable[[EnvSettings], object]
+
+
+def merge(request: Request, envs: Environments) -> Settings:
+    """The settings of the new run that `request` asks for."""
+    if request.saved is None:
+        search_in(str(Path.cwd()))
+        config = _defaults(request.groups, request.changes, envs)
+        paths: Config = {**dict.fromkeys(SOURCES), "launch_folder": str(Path.cwd())}
+    else:
+        config = _with_saved_run(request.saved, request, envs)
+        paths = request.saved.model_dump(include={*SOURCES, "launch_folder"})
+    apply(config, request.changes)
+    paths |= {key: x for key, x in request.places.items() if key in paths}
+    # In a path, ${...} is no reference.
+    values = resolve({key: x for key, x in config.items() if key not in (*PLACES, *paths)})
+    return check_settings(values | paths)
+
+
+def amend(saved: Settings, request: Request, envs: Environments) -> Settings:
+    """The settings that `resume=` asks of a saved run. The caller decides what may change."""
+    config = saved.model_dump()
+    for group, name in request.groups.items():
+        if group == "env":
+            config["env"]["id"] = choose_env(name, envs)[1]
+        else:
+            known = catalog.is_users(name)
+            config["choices"][group] = name if known else catalog.choose(group, name)
+    apply(config, request.changes)
+    return check_settings(config)
+
+
+def choose_env(name: str, envs: Environments) -> tuple[str | None, str]:
+    """The short name of the environment that `env=name` means, if it has one, and its id."""
+    ids = preset_ids()
+    if preset := catalog.find("env", name):
+        return preset, ids[preset]
+    if "," in name:
+        catalog.choose("env", name)
+    env_id = envs.canonical_id(name)
+    return next((preset for preset in ids if ids[preset] == env_id), None), env_id
+
+
+def _defaults(groups: dict[str, str], changes: Sequence[Change], envs: Environments) -> Config:
+    """Layers 1 and 2. `changes` only say which environment and which classes they are for."""
+    if (name := groups.get("env") or _last(changes, "env.id")) is None:
+        presets = ", ".join(catalog.names("env"))
+        raise UsageError(f"name an environment, such as env=Pendulum. The presets are {presets}")
+    preset, env_id = choose_env(name, envs)
+    is_game = env_id.startswith("ALE/") or (preset is None and envs.is_atari(env_id))
+    files, classes = _choose_files(groups, changes)
+    files["env"] = preset or ("Atari" if is_game else "any")
+
+    def as_asked(section: Config) -> EnvSettings:
+        config = load_choices(files)
+        config["env"] = merged(config["env"], section)
+        apply(config, [change for change in changes if change.path[0] in ("env", "seed")])
+        return check(EnvSettings, resolve(config)["env"], "env.")
+
+    env = as_asked(section := {"id": env_id})
+    own_wrappers = env.wrappers != load_choices(files)["env"]["wrappers"]
+    if is_game and (own_wrappers or env.kwargs.get("obs_type") == "ram"):
+        files["env"] = "any"  # It has the frames that the id was registered with.
+        env = as_asked(section := section | _for_atari_wrappers(env.wrappers * own_wrappers))
+    if "agent" not in files:
+        files["agent"] = "dqn" if isinstance(envs.action_space(env), COUNTABLE) else "ddpg"
+    files["tuned"] = tuned_file(files["env"], is_game, files["agent"])
+
+    config = load_choices(files)
+    config["env"] = merged(config["env"], section)
+    config["choices"]["env"] = preset if preset and env.id == env_id else env.id
+    if catalog.is_users(domains := groups.get("domains", "")):
+        config = merged(config, read_domains(as_path(domains)))
+        config["choices"]["domains"] = domains
+    if own_wrappers:  # They may change the units that a preset expects.
+        config["agent"] |= {"normalize_obs": True, "normalize_reward": True, "scale_obs": False}
+    if env.stack > 1:
+        _share_frames(config, env, "memory/storage" in files.keys() | classes.keys())
+    for group, (path, cls) in classes.items():
+        _use_class(config, group, path, cls, groups.get(group) == files.get(group))
+    return config
+
+
+def tuned_file(env_file: str, is_game: bool, agent: str) -> str:
+    """The name in `configs/tuned`, which need not exist. A game without its own gets Atari's."""
+    own = f"{env_file}_{agent}"
+    return f"Atari_{agent}" if is_game and own not in catalog.names("tuned") else own
+
+
+def _choose_files(
+    groups: dict[str, str], changes: Sequence[Change]
+) -> tuple[dict[str, str], dict[str, tuple[str, type]]]:
+    """Each group's file, and the classes that are named, which get their parents' files."""
+    files, classes = {}, {}
+    for group in catalog.GROUPS[1:]:
+        name, path = groups.get(group), None
+        if name and group in (*_BASES, "domains") and catalog.is_users(name):
+            path = name
+        elif name:
+            files[group] = catalog.choose(group, name)
+            path = target_of(group, files[group]) if group == "agent" else None
+        if group in _BASES and (path := _last(changes, f"{group}._target_") or path):
+            classes[group] = path, (cls := find_class(group, path, _BASES[group]))
+            if parent := _parents_file(group, cls, files.get(group)):
+                files[group] = parent
+    return files, classes
+
+
+def _parents_file(group: str, cls: type, chosen: str | None) -> str | None:
+    """The file of the nearest class that `cls` is or extends. Of several, the `chosen` one."""
+    originals = [x for x in catalog.names(group) if "_target_" in load_config(f"{group}/{x}")]
+    for base in cls.__mro__:
+        plainest = sorted(originals, key=lambda name: name != base.__name__.lower())
+        for name in filter(None, (chosen, *plainest)):
+            if _is_class(target_of(group, name), base):
+                return name
+    return None
+
+
+def _is_class(path: str, cls: type) -> bool:
+    module, _, name = path.replace(":", ".").rpartition(".")
+    return name == cls.__name__ and f"{cls.__module__}.".startswith(f"{module}.")
+
+
+def _use_class(config: Config, group: str, path: str, cls: Any, by_name: bool) -> None:
+    """Put a class in its parent's place. It keeps the parent's values, except where it has none
+    of that name or declares a default of its own."""
+    holder, key = (config, group) if group == "agent" else (config["memory"], group.split("/")[1])
+    section = holder[key]
+    if not _is_class(section["_target_"], cls):
+        config["choices"][group] = path
+    elif not by_name and path != section["_target_"]:
+        path = section["_target_"]
+    options = _agent_options(cls, section) if group == "agent" else _part_options(cls, section)
+    holder[key] = {"_target_": path, **options}
+
+
+def _agent_options(cls: type[Agent[Any]], inherited: Config) -> Config:
+    fields = cls.Options.model_fields
+    options = {key: x for key, x in inherited.items() if key in fields or key == "engine"}
+    for base in cls.Options.__mro__:
+        if not base.__module__.startswith("relive."):
+            for key in options.keys() & inspect.get_annotations(base).keys():
+                if not fields[key].is_required():
+                    options[key] = fields[key].get_default(call_default_factory=True)
+    return options
+
+
+def _part_options(cls: type, inherited: Config) -> Config:
+    """A memory part's options are its constructor's parameters."""
+    parent = next((x for x in cls.__mro__ if _is_class(inherited["_target_"], x)), None)
+    own, usual = _defaults_of(cls), _defaults_of(parent) if parent else {}
+    passes_on = inspect.getfullargspec(cls).varkw is not None
+    options = {key: x for key, x in own.items() if isinstance(x, bool | int | float | str | None)}
+    for key in usual.keys() & inherited.keys():
+        is_passed_on = key not in own and passes_on and inherited[key] != usual[key]
+        if is_passed_on or own.get(key, _ABSENT) in (usual[key], inspect.Parameter.empty):
+            options[key] = inherited[key]
+    return options
+
+
+def _defaults_of(cls: type) -> Config:
+    return {name: option.default for name, option in inspect.signature(cls).parameters.items()}
+
+
+def _for_atari_wrappers(wrappers: list[str | Config]) -> Config:
+    """What Gymnasium's two Atari wrappers need from `env`, where the user lists them."""
+    section: Config = {}
+    for wrapper in wrappers:
+        options = {"_target_": wrapper} if isinstance(wrapper, str) else wrapper
+        name = str(options.get("_target_")).replace(":", ".").rpartition(".")[2]
+        if name == "AtariPreprocessing" and options.get("frame_skip") != 1:
+            section |= {key: load_config("env/Atari")[key] for key in ("kwargs", "time_limit")}
+        elif name == "FrameStackObservation":
+            section["frames"] = options.get("stack_size", 1)
+    return section
+
+
+def _share_frames(config: Config, env: EnvSettings, storage_is_chosen: bool) -> None:
+    """Hold each frame of a stack once. A flattened observation has no axis of frames."""
+    config["env"]["frames"] = 1 if env.flatten else "${env.stack}"
+    if config["choices"]["memory/storage"] == "full" and not storage_is_chosen:
+        config["memory"]["storage"] = load_config("memory/storage/shared")
+        config["choices"]["memory/storage"] = "shared"
+
+
+def _with_saved_run(saved: Settings, request: Request, envs: Environments) -> Config:
+    """Layers 1 to 3: a saved run's settings, with what the request changes in their defaults."""
+    old = {**saved.choices, "env": saved.env.id}
+    own_domains = catalog.is_users(old["domains"])  # The run has all that the file said.
+    old["domains"] = "none" if own_domains else old["domains"]
+    kept = {g: x for g, x in old.items() if not ("memory" in request.groups and g in catalog.PARTS)}
+    env = [Change(("env",), saved.env.model_dump(include={"kwargs", "stack", "flatten"}))]
+    before = _defaults(old, env, envs)
+    after = _defaults(kept | request.groups, env + request.changes, envs)
+    values = saved.model_dump()
+    by_reference = {f"${{{key}}}": value for key, value in flatten(values)}
+
+    def three_way(value: Any, old: Any, new: Any) -> Any:
+        """`new` where the saved `value` was the default, and otherwise `value`."""
+        if not all(isinstance(x, dict) for x in (value, old, new)):
+            default = by_reference.get(old, old) if isinstance(old, str) else old
+            return new if value == default else value
+        if old.get("_target_") != new.get("_target_"):  # Another class has other options.
+            value = {key: x for key, x in value.items() if key in new and key in old}
+            value["_target_"] = old.get("_target_")
+        elif "_target_" in old:
+            value = old | value
+        found = {k: three_way(*(x.get(k, _ABSENT) for x in (value, old, new))) for k in value | new}
+        return {key: x for key, x in found.items() if x is not _ABSENT}
+
+    values["env"]["id"] = before["env"]["id"]
+    config: Config = three_way(values, before, after) | {"choices": after["choices"]}
+    if own_domains and "domains" not in request.groups:
+        config["choices"]["domains"] = saved.choices["domains"]
+    return config
+
+
+def _last(changes: Sequence[Change], key: str) -> str | None:
+    """The value that the last change of this key gives it."""
+    values = [x.value for x in changes if x.key == key and x.kind != "delete"]
+    return str(values[-1]) if values else None
