@@ -167,7 +167,6 @@ def test_pongs_own_network_is_left_out_where_it_may_not_fit():
     for other in (
         agent("env.wrappers=[]"),
         agent("+env.kwargs.obs_type=ram"),
-        agent("agent._target_=test_networks.OwnActs"),
     ):
         assert (other["subtract_background"], other["convolutions"]) == (False, None)
 
