@@ -22,6 +22,7 @@ from ..settings.files import load_choices, read_yaml, take_checksum
 from ..settings.merge import tuned_file
 from ..settings.overrides import SOURCES
 from ..settings.schema import flatten
+from ..settings.upgrade import upgrade
 
 Flat = dict[str, str]
 """A run's settings by dotted key, as text."""
@@ -70,7 +71,8 @@ def read_results(folder: Path) -> tuple[list[FinishedRun], dict[str, str]]:
     for path in find_runs(folder):
         name = path.relative_to(folder).as_posix()
         try:
-            take_checksum(settings := read_yaml(path / run_folder.CONFIG))
+            # With every added key, which an old run has even if its agent's class lacks it.
+            take_checksum(settings := upgrade(read_yaml(path / run_folder.CONFIG)))
             if not run_folder.finished_steps(path):
                 left_out[name] = _why_unfinished(path, settings["steps"])
                 continue
