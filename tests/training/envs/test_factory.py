@@ -15,7 +15,6 @@ from relive.memory import Memory
 from relive.training import UsageError, load_policy, train
 from relive.training.envs.factory import make_env
 from relive.training.envs.wrappers import Stacked, with_tuples
-from helpers import compose
 
 
 def settings(env, *overrides):
