@@ -3,7 +3,9 @@
 from .agent import Agent, Inputs, Update
 from .ddpg import DDPG, DDPGOptions
 from .dqn import DQN, DQNOptions
+from .exploration import Noise
 from .factory import build_agent
+from .learner import Learner
 from .networks.policy import Policy
 from .options import AgentOptions
 from .rainbow import Rainbow, RainbowOptions
@@ -18,6 +20,8 @@ __all__ = [
     "DDPGOptions",
     "DQNOptions",
     "Inputs",
+    "Learner",
+    "Noise",
     "Policy",
     "Rainbow",
     "RainbowOptions",

@@ -4,22 +4,26 @@ import functools
 from collections.abc import Iterable
 from typing import Any, TypeVar
 
-import numpy as np
 import torch
+from gymnasium import Space
 from gymnasium.spaces import Box
 from torch import Tensor
 
 from .agent import Agent, Inputs, Metrics
+from .exploration import ActionNoise
 from .learner import Learner
 from .networks.encoder import Encoded
 from .networks.network import Network
-from .networks.policy import Policy
-from .options import AgentOptions, Count, Positive
+from .options import AgentOptions, Amount, Count, Positive, Rate, Whole
 
 
 class ActorCriticOptions(AgentOptions):
-    twin: bool
-    actor_delay: Count
+    lr_final: Amount | None = 1e-4
+    max_grad_norm: Positive | None = None
+    tau: Rate = 0.005
+    target_every: Whole = 0
+    twin: bool = False
+    actor_delay: Count = 1
     actor_lr: Positive | None = None
 
 
@@ -30,30 +34,25 @@ class ActorCritic(Agent[Opt]):
     """Inside, each action lies between -1 and 1."""
 
     action_type = Box
-    actor_pace = 1.0
+    explorer: ActionNoise
 
-    def build_learners(self, policy: Policy) -> None:
-        self.policy, self.scale, options = policy, policy.scale, self.options
-        self.actor_pace = (options.actor_lr or options.lr) / options.lr
+    def build(self, observation_space: Space[Any], action_space: Any) -> None:
+        options = self.options
+        self.policy = policy = self.make_policy(observation_space, action_space)
+        self.scale = policy.scale
+        self.actor_lr_ratio = (options.actor_lr or options.lr) / options.lr
         self.actor = Learner(policy.network, self.device)
         self.critics = [
             Learner(
-                Network(policy.encode, options.hidden, 1, self.scale.size, design=policy.design),
-                self.device,
+                Network(policy.encode, options.hidden, 1, self.scale.size, policy.spec), self.device
             )
             for _ in range(2 if options.twin else 1)
         ]
         named = zip(("actor", "critic", "twin"), (self.actor, *self.critics), strict=False)
         self.learners = dict(named)
 
-    def act_randomly(self, count: int) -> np.ndarray:
-        return self.scale.to_env(2 * self.rng.random((count, self.scale.size), np.float32) - 1)
-
-    def encode_actions(self, actions: np.ndarray) -> np.ndarray:
-        return self.scale.to_unit(actions)
-
     def is_actors_turn(self) -> bool:
-        """In the update that is about to be made."""
+        """Whether the next update trains the actor too (Fujimoto et al. 2018)."""
         delay = self.options.actor_delay
         return delay == 1 or (self.critics[0].steps + 1) % delay == 0
 
@@ -70,7 +69,7 @@ class ActorCritic(Agent[Opt]):
 
     def fit_actor(self, loss: Tensor) -> None:
         """One gradient step. The actor's own rate follows the same schedule, in proportion."""
-        self.actor.minimize(loss, self.lr_tensor * self.actor_pace, self.max_norm)
+        self.actor.minimize(loss, self.lr_tensor * self.actor_lr_ratio, self.max_norm)
 
     def critics_errors(self, batch: Inputs[Tensor], targets: Tensor) -> Tensor:
         return _largest(

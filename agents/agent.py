@@ -1,10 +1,10 @@
 """What every agent has, whatever its algorithm."""
 
+import copy
 import math
 import pkgutil
 from abc import ABC, abstractmethod
-from collections.abc import Callable, Iterable
-from operator import attrgetter
+from collections.abc import Iterable
 from typing import Any, ClassVar, Generic, NamedTuple, TypeVar
 
 import numpy as np
@@ -16,21 +16,25 @@ from ..common.checks import whole
 from ..common.nested import batch_length
 from ..common.state import State
 from ..memory import Batch
-from .engine import Engine, seeded, to_tensors
+from .attributes import Attributes
+from .engine import Engine, seeded
 from .exploration import Explorer, linear
 from .learner import Learner
+from .networks.arrays import A
 from .networks.encoder import Encoded, count_rows
-from .networks.network import Design, evaluating
+from .networks.network import evaluating
 from .networks.policy import Policy
+from .networks.spec import NetworkSpec
 from .networks.statistics import Rewards
 from .options import AgentOptions
+from .upgrade import upgrade_agent
 
-A = TypeVar("A", np.ndarray, Tensor)
 Opt = TypeVar("Opt", bound=AgentOptions)
 Metrics = dict[str, Tensor]
 
 MAX_REPLAYED_ROWS = 32
 """Acting on more observations at once is rare, and not worth a recording for each number."""
+_SPEC_OPTIONS = "normalize_obs", "subtract_background", "convolutions", "layer_norm"
 
 
 class Inputs(NamedTuple, Generic[A]):
@@ -51,142 +55,97 @@ class Update(NamedTuple):
 
 
 class Agent(ABC, Generic[Opt]):
-    """Acts and learns from batches. It never touches a memory or an environment."""
+    """Acts, and learns from batches. An agent never touches a memory or an environment."""
 
-    Options: ClassVar[type[AgentOptions]]
+    Options: ClassVar[type[AgentOptions]] = AgentOptions
     action_type: ClassVar[Any]
     """The kind of action space that it can handle, or a tuple of kinds."""
     engine = "torch"
     policy: Policy
-    explorer: Explorer
     learners: dict[str, Learner[Any]]
 
     def __init__(
         self,
         observation_space: Space[Any],
         action_space: Space[Any],
-        options: Opt,
-        seed: int | np.random.SeedSequence,
+        options: Opt | None = None,
+        seed: int | np.random.SeedSequence = 0,
         device: str = "cpu",
     ) -> None:
-        if not isinstance(action_space, self.action_type):
-            wanted = np.ravel(self.action_type)[0].__name__
-            raise ValueError(f"{type(self).__name__} needs {wanted} actions, not {action_space}")
-        self.options, self.device = options, torch.device(device)
-        self.max_norm = options.max_grad_norm or math.inf
+        self._check_class(action_space)
+        subclass = set(vars(self))
+        self.options: Opt = options or self.Options()  # type: ignore[assignment]
+        self.device, self.max_norm = torch.device(device), self.options.max_grad_norm or math.inf
         self.rng = np.random.default_rng(seed)
         """The source of every random number after the first weights, on either engine."""
-        self.step, self.lr = 0, options.lr
+        self.step, self.lr = 0, self.options.lr
         self.lr_tensor = torch.tensor(self.lr)
         """`lr` for `improve`, which cannot be replayed if it reads a Python value that changes."""
+        self.explorer: Explorer = Explorer()
         self.reward_statistics = Rewards()
         self.torch_engine = Engine(self.device)
-        """It runs the agent's torch code: by replays if `engine` is fused, or else as it is."""
+        """Runs the agent's torch code: by replays if `engine` is fused, or else as it is."""
         self._lr_view, self._updates_made, self._batch_size = self.lr_tensor.numpy(), 0, 1
+        self._is_shown_steps = False
+        self._errors_are_priorities: bool | None = None
         self._torch_seed = int(self.rng.integers(2**63))
+        later = {"_attributes", "policy", "learners", "engine"}
+        self._attributes = Attributes(vars(self).keys() - subclass | later)
         with seeded(self._torch_seed, self.device):
             self.build(observation_space, action_space)
-        self._apply_common_options()
+        self._check_policy()
+        for learner in self.learners.values():
+            learner.decay = self.options.weight_decay if learner.decay is None else learner.decay
+        self._attributes.built = self._attributes.capture(self)
+
+    # What an algorithm defines.
 
     @abstractmethod
     def build(self, observation_space: Space[Any], action_space: Any) -> None:
-        """Make `policy`, `explorer` and `learners`."""
+        """Make `policy` and `learners`, and an `explorer` if exploring has a state."""
 
     @abstractmethod
     def act(self, obs: Any) -> np.ndarray:
         """Exploring actions for a batch of observations, one for each environment."""
 
     @abstractmethod
-    def act_randomly(self, count: int) -> np.ndarray:
-        """Actions for the warm-up."""
-
-    def act_in_warmup(self, obs: Any) -> np.ndarray:
-        return self.act_randomly(batch_length(obs))
-
-    @abstractmethod
-    def encode_actions(self, actions: np.ndarray) -> np.ndarray: ...
-
     def improve(self, batch: Inputs[Tensor], *extras: Any) -> tuple[Tensor, Metrics]:
-        """One gradient step, in torch alone. It returns each transition's |δ|, and what to log."""
-        raise NotImplementedError(f"{type(self).__name__} must define improve")
-
-    def improve_extras(self, count: int) -> tuple[np.ndarray | bool, ...]:
-        """What else `improve` gets with `count` transitions: noise as arrays, branches as bools."""
-        return ()
-
-    @abstractmethod
-    def errors(self, batch: Inputs[Tensor]) -> Tensor:
-        """Each transition's |δ|, changing nothing."""
+        """One gradient step, in torch alone. Returns each transition's |δ|, and what to log."""
 
     @abstractmethod
     def expect(self, obs: Encoded) -> Tensor:
         """Q of the action that the policy would take."""
 
-    def design(self) -> Design:
-        """What the options ask of every network."""
-        options = self.options
-        body = pkgutil.resolve_name(options.network) if options.network else None
-        return Design(
-            options.layer_norm,
-            body,
-            convolutions=options.convolutions,
-            subtract_background=options.subtract_background,
-        )
+    # What an algorithm may redefine.
 
-    def make_policy(self, observation_space: Space[Any], action_space: Any, **more: Any) -> Policy:
-        options = self.options
-        more = {"design": self.design(), "stacks": options.convolve_stacks, **more}
-        return Policy(observation_space, action_space, options.hidden, options.scale_obs, **more)
+    def improve_extras(self, count: int) -> tuple[np.ndarray | bool, ...]:
+        """What else `improve` gets with `count` transitions: noise as arrays, branches as bools."""
+        return ()
 
-    def update(self, batch: Batch) -> Update:
-        inputs = self.inputs(batch)
-        self._updates_made, self._batch_size = self._updates_made + 1, len(batch.reward)
-        if not self.overrides_learn():
-            return self.learn(inputs)
-        with seeded(self._draw_seed(), self.device):
-            return self.learn(to_tensors(inputs, self.device))
+    def errors(self, batch: Inputs[Tensor]) -> Tensor | None:
+        """Each transition's |δ| as `improve` finds it, without the cost of a gradient step."""
+        return None
 
-    def learn(self, batch: Inputs[Any]) -> Update:
-        """`improve`, on the agent's engine. An override is given tensors, and runs on torch."""
-        self._lr_view[()] = self.lr
-        args = batch, *self.improve_extras(len(batch.reward))
-        errors, metrics = self.torch_engine.run(self.improve, args, self._draw_seed)
-        if "train/q" in metrics:
-            metrics["train/q"] *= self.reward_statistics.scale
-        return Update(errors, metrics)
+    def loss(self, errors: Tensor, weight: Tensor) -> Tensor:
+        """The weighted mean of δ²/2, which Huber's loss continues in a straight line past 1."""
+        if self.options.loss == "huber":
+            each = torch.nn.functional.huber_loss(errors, torch.zeros_like(errors), "none")
+        else:
+            each = errors.square() / 2
+        return (weight * each).mean()
 
-    def overrides_learn(self) -> bool:
-        return getattr(self.learn, "__func__", None) is not _LEARN
+    def act_randomly(self, count: int) -> np.ndarray:
+        """Actions for the warm-up."""
+        policy = self.policy
+        if policy.choices is not None:
+            return policy.choices.sample(count, self.rng)
+        unit = 2 * self.rng.random((count, policy.scale.size), np.float32) - 1
+        return policy.scale.to_env(unit)
 
-    def compute(self, method: Callable[..., Any], inputs: Encoded, *more: np.ndarray) -> Any:
-        """A torch method's result for encoded observations, as NumPy, on the agent's engine."""
-        engine = self.torch_engine
-        few = count_rows(inputs) <= MAX_REPLAYED_ROWS
-        return (engine.run if few else engine.run_on_torch)(
-            method, (inputs, *more), self._draw_seed
-        )
-
-    def value(self, obs: Any) -> np.ndarray:
-        """The discounted return, in raw rewards, that it expects from each of some observations."""
-        args = (self.policy.encode(obs),)
-        values: np.ndarray = self.torch_engine.run_on_torch(self._expect, args, self._draw_seed)
-        return np.asarray(values * self.reward_statistics.scale)
-
-    def td_errors(self, batch: Batch) -> np.ndarray:
-        engine = self.torch_engine
-        run = engine.run if len(batch.reward) in (1, self._batch_size) else engine.run_on_torch
-        errors: np.ndarray = run(self._measure, (self.inputs(batch),), self._draw_seed)
-        return errors
-
-    def update_statistics(self, obs: Any, rewards: Iterable[float], clip: float | None) -> None:
-        """Count a batch of observations, and rewards as they are learned, towards normalization."""
-        if self.options.normalize_obs:
-            self.policy.encode.observe(obs)
-        if self.options.normalize_reward:
-            self.reward_statistics.add(rewards, clip or math.inf)
-
-    def end_episode(self, stream: int) -> None:
-        self.explorer.reset(stream)
+    def encode_actions(self, actions: np.ndarray) -> np.ndarray:
+        """Discrete actions as (n, branches) indices, and continuous ones between -1 and 1."""
+        choices = self.policy.choices
+        return self.policy.scale.to_unit(actions) if choices is None else choices.to_index(actions)
 
     def advance(self, step: int) -> None:
         """The environments have now taken `step` steps in all, which every schedule counts."""
@@ -202,18 +161,81 @@ class Agent(ABC, Generic[Opt]):
         """The present value of everything that follows a schedule."""
         return {"lr": self.lr}
 
+    def spec(self) -> NetworkSpec:
+        """What the options ask of every network."""
+        options = self.options
+        return NetworkSpec(
+            convolve_stacks=options.convolve_stacks,
+            channels=options.channels,
+            body=pkgutil.resolve_name(options.network) if options.network else None,
+            **{key: getattr(options, key) for key in _SPEC_OPTIONS},
+        )
+
+    # What an algorithm uses.
+
+    def make_policy(self, observation_space: Space[Any], action_space: Any) -> Policy:
+        hidden, scale_obs = self.options.hidden, self.options.scale_obs
+        return Policy(observation_space, action_space, hidden, scale_obs, self.spec())
+
     @property
     def update_tau(self) -> float:
-        """How far the targets move after each update: not at all, if they move on a period."""
+        """The Polyak step after each update: 0 if the target networks move on a period."""
         return 0.0 if self.options.target_every else self.options.tau
 
-    def loss(self, errors: Tensor, weight: Tensor) -> Tensor:
-        """The weighted mean of δ²/2, which Huber's loss continues in a straight line past 1."""
-        if self.options.loss == "huber":
-            each = torch.nn.functional.huber_loss(errors, torch.zeros_like(errors), "none")
-        else:
-            each = errors.square() / 2
-        return (weight * each).mean()
+    # What a training loop calls, beside `act` and `advance`.
+
+    def act_in_warmup(self, obs: Any) -> np.ndarray:
+        """Random actions that the observations' masks allow."""
+        actions, encode = self.act_randomly(batch_length(obs)), self.policy.encode
+        if encode.choices is not None and encode.has_mask:
+            return encode.choices.replace_illegal(actions, encode.legal(obs), self.rng)
+        return actions
+
+    def update_statistics(
+        self, obs: Any, rewards: Iterable[float], clip: float | None = None
+    ) -> None:
+        """Count new steps towards normalization. In a loop that never does, batches count."""
+        self._is_shown_steps = True
+        self._count(obs, rewards, clip)
+
+    def end_episode(self, stream: int) -> None:
+        self.explorer.reset(stream)
+
+    def update(self, batch: Batch) -> Update:
+        """Normalize a batch, and `improve` on it."""
+        if not self._is_shown_steps:
+            self._count(batch.obs, batch.reward, None)
+        inputs, count = self.inputs(batch), len(batch.reward)
+        self._updates_made, self._batch_size = self._updates_made + 1, count
+        self._lr_view[()] = self.lr
+        args = inputs, *self.improve_extras(count)
+        errors, metrics = self.torch_engine.run(self.improve, args, self._draw_seed)
+        if np.size(errors) != count:
+            raise ValueError(
+                f"{type(self).__name__}.improve must return {count} errors for {count} "
+                f"transitions, not {np.shape(errors)}. A batch's actions have two axes"
+            )
+        if "train/q" in metrics:
+            metrics["train/q"] *= self.reward_statistics.scale
+        return Update(errors, metrics)
+
+    def td_errors(self, batch: Batch) -> np.ndarray:
+        """The errors that `update` would return, without learning from them."""
+        inputs, engine = self.inputs(batch), self.torch_engine
+        run = engine.run if len(batch.reward) in (1, self._batch_size) else engine.run_on_torch
+        if self._errors_are_priorities is None:  # A subclass's `improve` may return others.
+            quick = engine.run_on_torch(self._errors, (inputs,), self._draw_seed)
+            found = self._trial_errors(inputs, with_noise=False)
+            self._errors_are_priorities = quick is not None and np.allclose(quick, found, 1e-3)
+        if self._errors_are_priorities:
+            return np.asarray(run(self._errors, (inputs,), self._draw_seed))
+        return self._trial_errors(inputs, with_noise=True)
+
+    def value(self, obs: Any) -> np.ndarray:
+        """The discounted return, in raw rewards, that it expects from each of some observations."""
+        args = (self.policy.encode(obs),)
+        values: np.ndarray = self.torch_engine.run_on_torch(self._expect, args, self._draw_seed)
+        return np.asarray(values * self.reward_statistics.scale)
 
     def inputs(self, batch: Batch) -> Inputs[np.ndarray]:
         encode, scale = self.policy.encode, self.reward_statistics.scale
@@ -227,8 +249,16 @@ class Agent(ABC, Generic[Opt]):
             np.asarray(batch.weight, np.float32),
         )
 
+    def forward(self, inputs: Encoded, *noise: np.ndarray) -> Any:
+        """The policy's outputs, on the agent's engine."""
+        engine = self.torch_engine
+        run = engine.run if count_rows(inputs) <= MAX_REPLAYED_ROWS else engine.run_on_torch
+        return run(self.policy.outputs, (inputs, *noise), self._draw_seed)
+
     def is_finite(self) -> bool:
         return all(bool(learner.data.isfinite().all()) for learner in self.learners.values())
+
+    # Saving.
 
     def state(self) -> State:
         return {
@@ -236,62 +266,95 @@ class Agent(ABC, Generic[Opt]):
             "rng": self.rng.bit_generator.state,
             "explorer": self.explorer.state(),
             "updates_made": self._updates_made,
+            "is_shown_steps": self._is_shown_steps,
             "statistics": [self.policy.encode.state(), self.reward_statistics.state()],
+            "attributes": self._attributes.state(self),
             **{name: learner.state() for name, learner in self.learners.items()},
         }
 
     def restore(self, state: State) -> None:
+        state = upgrade_agent(state, self)
+        self.step = whole("step", state["step"], 0)
+        self.advance(self.step)  # First, since a subclass's may also draw, or reset layers.
+        self._restore(state)
+
+    @property
+    def unrestored(self) -> list[str]:
+        """The attributes of a subclass that `restore` could not give their saved values."""
+        return self._attributes.unrestored
+
+    def adopt(self, state: State) -> None:
+        """Start from what another agent has learned, with a fresh optimizer and schedules."""
+        state = upgrade_agent(state, self)
+        for name, learner in self.learners.items():
+            learned = {key: state[name][key] for key in ("online", "target", "buffers")}
+            learner.restore(learner.state() | learned)
+        self._restore_statistics(state)
+
+    def _restore(self, state: State) -> None:
         for name, learner in self.learners.items():
             learner.restore(state[name])
         self._restore_statistics(state)
         self.rng.bit_generator.state = state["rng"]
         self.explorer.restore(state["explorer"])
-        self._updates_made = whole("updates_made", state.get("updates_made", 0), 0)
-        self.step = whole("step", state["step"], 0)
-        self.advance(self.step)
-        # A subclass's `advance` may have reset layers, as it had already done at this step.
-        for name, learner in self.learners.items():
-            learner.restore(state[name])
-        self.rng.bit_generator.state = state["rng"]
-
-    def adopt(self, state: State) -> None:
-        """Start from what another agent has learned, with a fresh optimizer and schedules."""
-        for name, learner in self.learners.items():
-            learned = {k: x for k, x in state[name].items() if k in ("online", "target", "buffers")}
-            learner.restore(learner.state() | learned)
-        self._restore_statistics(state)
+        self._updates_made = whole("updates_made", state["updates_made"], 0)
+        self._is_shown_steps = bool(state["is_shown_steps"])
+        self._attributes.restore(self, state["attributes"])
 
     def _restore_statistics(self, state: State) -> None:
-        if "statistics" in state or self.options.normalize_obs or self.options.normalize_reward:
-            observations, rewards = state["statistics"]
-            self.policy.encode.restore(observations)
-            self.reward_statistics.restore(rewards)
+        observations, rewards = state["statistics"]
+        self.policy.encode.restore(observations)
+        self.reward_statistics.restore(rewards)
 
-    def _apply_common_options(self) -> None:
-        options, policy = self.options, self.policy
-        shaping = attrgetter("layer_norm", "body", "convolutions", "subtract_background")
-        wanted = shaping(Agent.design(self))
-        if any(wanted) and shaping(policy.design) != wanted:
+    # The rest.
+
+    def _check_class(self, action_space: Space[Any]) -> None:
+        name = type(self).__name__
+        if not isinstance(action_space, self.action_type):
+            wanted = np.ravel(self.action_type)[0].__name__
+            raise ValueError(f"{name} needs {wanted} actions, not {action_space}")
+        if hasattr(self, "learn"):
             raise ValueError(
-                f"{type(self).__name__} ignores layer_norm, network, convolutions and "
-                "subtract_background. Let it make its policy with make_policy, or switch them off"
+                f"{name} defines learn, which is not called any more. Rename it to improve(self, "
+                "batch, *extras), and return the errors and a dict of metrics, all as tensors"
             )
-        if options.normalize_obs:
-            policy.encode.normalize()
-        for learner in self.learners.values():
-            learner.decay = options.weight_decay if learner.decay is None else learner.decay
+
+    def _check_policy(self) -> None:
+        wanted, found = Agent.spec(self), self.policy.spec
+        for key in (*_SPEC_OPTIONS, "body"):
+            if getattr(wanted, key) and getattr(found, key) != getattr(wanted, key):
+                raise ValueError(
+                    f"{type(self).__name__} ignores agent.{key.replace('body', 'network')}. Let it "
+                    "make its policy with make_policy, or switch that off"
+                )
+
+    def _count(self, obs: Any, rewards: Iterable[float], clip: float | None) -> None:
+        if self.options.normalize_obs:
+            self.policy.encode.observe(obs)
+        if self.options.normalize_reward:
+            self.reward_statistics.add(rewards, clip or math.inf)
 
     def _draw_seed(self) -> int:
         """For torch's own draws, such as dropout's. It follows from the agent's saved state."""
         return hash((self._torch_seed, self.step, self._updates_made)) % 2**63
 
+    def _networks(self) -> list[torch.nn.Module]:
+        return [learner.online for learner in self.learners.values()]
+
     def _expect(self, obs: Encoded) -> Tensor:
-        with evaluating(*(learner.online for learner in self.learners.values())):
+        with evaluating(*self._networks()):
             return self.expect(obs)
 
-    def _measure(self, batch: Inputs[Tensor]) -> Tensor:
-        with evaluating(*(learner.online for learner in self.learners.values())):
+    def _errors(self, batch: Inputs[Tensor]) -> Tensor | None:
+        with evaluating(*self._networks()):
             return self.errors(batch)
 
-
-_LEARN = Agent.learn
+    def _trial_errors(self, inputs: Inputs[np.ndarray], with_noise: bool) -> np.ndarray:
+        """The errors from a gradient step that is then undone."""
+        before = copy.deepcopy(Agent.state(self))
+        before["attributes"] = self._attributes.capture(self)
+        extras = [x * with_noise for x in self.improve_extras(len(inputs.reward))]
+        with evaluating(*self._networks(), gradients=True):
+            found = self.torch_engine.run_on_torch(self.improve, (inputs, *extras), self._draw_seed)
+        self._restore(before)
+        return np.reshape(found[0], -1)

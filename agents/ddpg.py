@@ -9,29 +9,28 @@ from torch import Tensor
 
 from .actor_critic import ActorCritic, ActorCriticOptions, lowest
 from .agent import Inputs, Metrics
-from .exploration import Noise, linear
+from .exploration import ActionNoise, linear
 from .networks.encoder import Encoded
 from .options import Amount, Count, Rate
 
 
 class DDPGOptions(ActorCriticOptions):
-    noise: Literal["gaussian", "ou"]
-    ou_theta: Rate
-    sigma: Amount
-    sigma_final: Amount | None
-    sigma_steps: Count
-    smoothing: Amount
-    smoothing_clip: Amount
+    noise: Literal["gaussian", "ou"] = "ou"
+    ou_theta: Rate = 0.1
+    sigma: Amount = 0.5
+    sigma_final: Amount | None = 0.1
+    sigma_steps: Count = 30_000
+    smoothing: Amount = 0.0
+    smoothing_clip: Amount = 0.5
 
 
 class DDPG(ActorCritic[DDPGOptions]):
     Options = DDPGOptions
-    explorer: Noise
 
     def build(self, observation_space: Space[Any], action_space: Any) -> None:
-        options = self.options
-        self.build_learners(self.make_policy(observation_space, action_space))
-        self.explorer = Noise(options.ou_theta if options.noise == "ou" else 1.0, self.rng)
+        super().build(observation_space, action_space)
+        theta = self.options.ou_theta if self.options.noise == "ou" else 1.0
+        self.explorer = ActionNoise(self.policy, theta, self.rng)
 
     @property
     def sigma(self) -> float:
@@ -42,8 +41,7 @@ class DDPG(ActorCritic[DDPGOptions]):
         return {**super().schedules(), "sigma": self.sigma}
 
     def act(self, obs: Any) -> np.ndarray:
-        unit = np.tanh(self.policy.forward(self.policy.encode(obs)))
-        return self.scale.to_env(unit + self.sigma * self.explorer.draw(unit.shape))
+        return self.explorer.act(obs, self.sigma)
 
     def improve_extras(self, count: int) -> tuple[np.ndarray, bool]:
         return self.smoothing(count), self.is_actors_turn()

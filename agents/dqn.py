@@ -1,4 +1,4 @@
-"""Deep Q-learning (Mnih et al. 2015), with double Q (van Hasselt et al. 2016)."""
+"""Deep Q-learning (Mnih et al. 2015), with double Q-learning (van Hasselt et al. 2016)."""
 
 from typing import Annotated, Any, ClassVar
 
@@ -11,20 +11,20 @@ from torch import Tensor
 from .agent import Agent, Inputs, Metrics
 from .exploration import EpsilonGreedy, linear
 from .learner import Learner
-from .networks.choices import COUNTABLE, Choices
+from .networks.choices import COUNTABLE
 from .networks.encoder import Encoded
-from .networks.network import Design
+from .networks.spec import NetworkSpec
 from .options import AgentOptions, Count, Share
 
 
 class DQNOptions(AgentOptions):
-    double: bool
-    dueling: bool
-    epsilon: Share
-    epsilon_final: Share
-    epsilon_steps: Count
-    epsilon_hold: Count
-    dueling_streams: Annotated[Count, Field(le=2)] = 1
+    double: bool = True
+    dueling: bool = False
+    dueling_streams: Annotated[Count, Field(le=2)] = 2
+    epsilon: Share = 1.0
+    epsilon_final: Share = 0.05
+    epsilon_steps: Count = 20_000
+    epsilon_hold: Count = 1
 
 
 class DQN(Agent[DQNOptions]):
@@ -32,22 +32,48 @@ class DQN(Agent[DQNOptions]):
     action_type = COUNTABLE
     explorer: EpsilonGreedy
 
-    def __init__(self, observation_space: Space[Any], action_space: Any, *more: Any, **named: Any):
-        if isinstance(action_space, COUNTABLE):  # Here, since a subclass may replace `build`.
-            self.choices = Choices(action_space)
-        super().__init__(observation_space, action_space, *more, **named)
-
     def build(self, observation_space: Space[Any], action_space: Any) -> None:
-        options = self.options
-        self.first_action = self.choices.first
-        actions = range(self.first_action, self.first_action + self.choices.width)
-        self.explorer = EpsilonGreedy(actions, options.epsilon_hold, self.rng)
-        self.policy = self.make_policy(observation_space, action_space, dueling=options.dueling)
+        self.policy = self.make_policy(observation_space, action_space)
+        self.explorer = EpsilonGreedy(self.policy, self.options.epsilon_hold, self.rng)
+        self.choices = self.explorer.choices
         self.q = Learner(self.policy.network, self.device)
         self.learners = {"q": self.q}
 
-    def design(self) -> Design:
-        return super().design()._replace(streams=self.options.dueling_streams)
+    def act(self, obs: Any) -> np.ndarray:
+        """With probability ε a random action, and otherwise argmax_a Q(s, a)."""
+        return self.explorer.act(obs, self.epsilon)
+
+    def improve(self, batch: Inputs[Tensor], *extras: Any) -> tuple[Tensor, Metrics]:
+        """A gradient step on (Q(s, a) - y)²."""
+        values = self.values(batch)
+        errors = values - self.targets(batch)
+        loss = self.loss(errors, batch.weight)
+        self.q.minimize(loss, self.lr_tensor, self.max_norm)
+        if self.update_tau:
+            self.q.follow(self.update_tau)
+        return errors.abs(), {"loss/q": loss, "train/q": values.mean()}
+
+    def values(self, batch: Inputs[Tensor]) -> Tensor:
+        """Q(s, a), for the action that was taken."""
+        return self.choices.gather(self.q.online(batch.obs), batch.action)
+
+    @torch.no_grad()
+    def targets(self, batch: Inputs[Tensor]) -> Tensor:
+        """y = r + γ Q_target(s', a'), for the best next action a'. Past the end, γ is 0."""
+        next_q = self.q.target(batch.next_obs)
+        # Choosing and valuing with the same network would favour its own overestimates.
+        best = self.choices.argmax(self.q.online(batch.next_obs) if self.options.double else next_q)
+        return batch.reward + batch.discount * self.choices.gather(next_q, best)
+
+    def errors(self, batch: Inputs[Tensor]) -> Tensor:
+        return (self.values(batch) - self.targets(batch)).abs()
+
+    def expect(self, obs: Encoded) -> Tensor:
+        q = self.q.online(obs)
+        return self.choices.gather(q, self.choices.argmax(q))
+
+    def act_randomly(self, count: int) -> np.ndarray:
+        return self.explorer.act_randomly(count)
 
     @property
     def epsilon(self) -> float:
@@ -57,72 +83,6 @@ class DQN(Agent[DQNOptions]):
     def schedules(self) -> dict[str, float]:
         return {**super().schedules(), "epsilon": self.epsilon}
 
-    def act(self, obs: Any) -> np.ndarray:
-        return self.randomize(self.policy(obs), self.epsilon, obs)
-
-    def act_randomly(self, count: int) -> np.ndarray:
-        first = self.choices.to_env(np.zeros((count, self.choices.branches), np.int64))
-        return self.randomize(first, 1.0)
-
-    def act_in_warmup(self, obs: Any) -> np.ndarray:
-        if not self.policy.encode.has_mask:
-            return super().act_in_warmup(obs)
-        return self.randomize(self.choices.best(self.policy.encode.legal(obs)), 1.0, obs)
-
-    def randomize(self, actions: np.ndarray, epsilon: float, obs: Any = None) -> np.ndarray:
-        """`actions`, with a share `epsilon` of the picks replaced by legal random ones."""
-        choices, encode = self.choices, self.policy.encode
-        if choices.is_single and not encode.has_mask:
-            return self.explorer.explore(actions, epsilon)
-        picks = choices.to_index(actions).ravel() + self.first_action
-        legal = choices.all_legal(len(actions)) if obs is None else encode.legal(obs)
-        picks = self.explorer.explore(picks, epsilon, legal.reshape(len(picks), -1))
-        return choices.to_env(picks.reshape(len(actions), -1) - self.first_action)
-
-    def end_episode(self, stream: int) -> None:
-        for branch in range(self.choices.branches):
-            super().end_episode(stream * self.choices.branches + branch)
-
-    def encode_actions(self, actions: np.ndarray) -> np.ndarray:
-        """(n,) for a Discrete space, and otherwise (n, branches)."""
-        if self.choices.is_single:
-            picks = np.asarray(actions, np.int64)
-            return picks - self.first_action if self.first_action else picks
-        return self.choices.to_index(actions)
-
-    def improve(self, batch: Inputs[Tensor], *extras: Any) -> tuple[Tensor, Metrics]:
-        values = self.values(batch)
-        errors = values - self.targets(batch)
-        loss = self.loss(errors, batch.weight)
-        self.q.minimize(loss, self.lr_tensor, self.max_norm)
-        if self.update_tau:
-            self.q.follow(self.update_tau)
-        return errors.abs(), {"loss/q": loss, "train/q": values.mean()}
-
-    def errors(self, batch: Inputs[Tensor]) -> Tensor:
-        return (self.values(batch) - self.targets(batch)).abs()
-
-    def expect(self, obs: Encoded) -> Tensor:
-        q = self.q.online(obs)
-        return self.pick(q, self.best(q))
-
-    def values(self, batch: Inputs[Tensor]) -> Tensor:
-        """Q of the action that was taken."""
-        return self.pick(self.q.online(batch.obs), batch.action)
-
-    @torch.no_grad()
-    def targets(self, batch: Inputs[Tensor]) -> Tensor:
-        next_q = self.q.target(batch.next_obs)
-        # Choosing and valuing with the same network would favour its own overestimates.
-        chooser = self.q.online(batch.next_obs) if self.options.double else next_q
-        return batch.reward + batch.discount * self.pick(next_q, self.best(chooser))
-
-    def best(self, q: Tensor) -> Tensor:
-        """(n, branches): where each branch has its largest value."""
-        return q.view(len(q), self.choices.branches, -1).argmax(dim=2)
-
-    def pick(self, q: Tensor, action: Tensor) -> Tensor:
-        """(n,): the value of each row's action."""
-        if self.choices.branches == 1:
-            return q.gather(1, action.view(-1, 1)).view(-1)
-        return q.view(*action.shape, -1).gather(2, action[..., None]).mean(dim=(1, 2))
+    def spec(self) -> NetworkSpec:
+        options = self.options
+        return super().spec()._replace(dueling=options.dueling, streams=options.dueling_streams)

@@ -1,10 +1,18 @@
-"""Schedules, and the two ways to explore."""
+"""Behaviour policies: a policy with its exploration, and what it keeps for each environment.
 
-from typing import Any, Protocol
+They act and never learn. How much to explore follows a schedule, which is the agent's.
+"""
+
+from typing import Any
 
 import numpy as np
 
 from ..common.state import State
+from .networks.arrays import Array
+from .networks.noisy import noise_sizes
+from .networks.policy import Policy
+
+LOG_STD_RANGE = -10.0, 2.0
 
 
 def linear(start: float, end: float | None, step: int, horizon: int) -> float:
@@ -12,58 +20,72 @@ def linear(start: float, end: float | None, step: int, horizon: int) -> float:
     return start if end is None else start + (end - start) * min(1.0, step / horizon)
 
 
-class Explorer(Protocol):
+class Explorer:
+    """What acting carries from one step of an episode to the next. This base carries nothing."""
+
     def reset(self, stream: int) -> None:
         """Environment `stream` is starting a new episode."""
 
-    def state(self) -> State: ...
+    def state(self) -> State:
+        return {}
 
-    def restore(self, state: State) -> None: ...
+    def restore(self, state: State) -> None:
+        pass
 
 
-class EpsilonGreedy:
-    """Replaces a share ε of the actions with random ones.
+class EpsilonGreedy(Explorer):
+    """Replaces a share ε of the greedy actions with legal random ones, branch by branch.
 
     Each random action is held for `hold` steps on average (as in Dabney et al. 2021), which finds
-    what needs momentum. At 1 this is the usual ε-greedy.
+    what needs momentum. At 1 this is the usual ε-greedy. Noisy layers get new noise at each step.
     """
 
-    def __init__(self, actions: range, hold: int, rng: np.random.Generator) -> None:
-        self.actions, self.hold, self.rng = actions, hold, rng
+    def __init__(self, policy: Policy, hold: int, rng: np.random.Generator) -> None:
+        assert policy.choices is not None
+        self.policy, self.choices, self.hold, self.rng = policy, policy.choices, hold, rng
+        self.noise_size = sum(noise_sizes(policy.network).values())
         self.held: dict[int, int] = {}
-        """By environment, the action that its next step repeats."""
+        """The index that the next step repeats, by environment * branches + branch."""
 
-    def explore(
-        self, greedy: np.ndarray, epsilon: float, legal: np.ndarray | None = None
-    ) -> np.ndarray:
-        """`greedy`, with some of its actions replaced. `legal` has a row of truths for each."""
+    def act(self, obs: Any, epsilon: float) -> np.ndarray:
+        encode = self.policy.encode
+        noise = [self.rng.standard_normal(self.noise_size, np.float32)] if self.noise_size else []
+        greedy = self.choices.argmax(self.policy.forward(encode(obs), *noise))
+        return self._explore(greedy, epsilon, encode.legal(obs) if encode.mask_size else None)
+
+    def act_randomly(self, count: int) -> np.ndarray:
+        choices = self.choices
+        legal = choices.legal(np.ones((count, choices.sizes.sum()))) if choices.is_ragged else None
+        return self._explore(np.zeros((count, choices.branches), np.int64), 1.0, legal)
+
+    def _explore(self, greedy: np.ndarray, epsilon: float, legal: Array) -> np.ndarray:
         start = epsilon / (epsilon + (1 - epsilon) * self.hold)  # Longer bursts start less often.
-        for stream in range(len(greedy)):
-            action = self.held.pop(stream, None)
-            if action is not None and legal is not None:
-                action = action if legal[stream, action - self.actions.start] else None
-            if action is None and self.rng.random() < start:
-                allowed: Any = self.actions
-                if legal is not None:
-                    allowed = (np.flatnonzero(legal[stream]) + allowed.start).tolist()
-                action = allowed[int(self.rng.random() * len(allowed))]
-            if action is not None:
-                greedy[stream] = action
-                if self.rng.random() * self.hold >= 1:
-                    self.held[stream] = action
-        return greedy
+        picks, every = greedy.reshape(-1), range(self.choices.width)
+        legal = None if legal is None else legal.reshape(len(picks), -1)
+        for at in range(len(picks)):
+            allowed = every if legal is None else np.flatnonzero(legal[at]).tolist()
+            pick = self.held.pop(at, None)
+            if pick is None or pick not in allowed:
+                if self.rng.random() >= start:
+                    continue
+                pick = allowed[int(self.rng.random() * len(allowed))]
+            picks[at] = pick
+            if self.rng.random() * self.hold >= 1:
+                self.held[at] = pick
+        return self.choices.to_env(picks.reshape(greedy.shape))
 
     def reset(self, stream: int) -> None:
-        self.held.pop(stream, None)
+        for branch in range(self.choices.branches):
+            self.held.pop(stream * self.choices.branches + branch, None)
 
     def state(self) -> State:
         return {"held": sorted(self.held.items())}
 
     def restore(self, state: State) -> None:
-        self.held = {int(stream): int(action) for stream, action in state["held"]}
+        self.held = {int(at): int(pick) for at, pick in state["held"]}
 
 
-class Noise:
+class Noise(Explorer):
     """An Ornstein-Uhlenbeck process for each environment, with a standard deviation of 1.
 
     Each step it forgets a share `theta` of its value. At `theta` = 1 it is plain Gaussian noise;
@@ -90,3 +112,28 @@ class Noise:
 
     def restore(self, state: State) -> None:
         self.value = np.array(state["value"], np.float32)
+
+
+class ActionNoise(Noise):
+    """Continuous actions with noise: added to a deterministic actor's, or a Gaussian one's own."""
+
+    def __init__(self, policy: Policy, theta: float, rng: np.random.Generator) -> None:
+        super().__init__(theta, rng)
+        self.policy = policy
+
+    def act(self, obs: Any, sigma: float = 1.0) -> np.ndarray:
+        policy = self.policy
+        outputs = policy.forward(policy.encode(obs))
+        noise = sigma * self.draw((len(outputs), policy.scale.size))
+        if policy.spec.gaussian:
+            mean, log_std = gaussian(outputs)
+            unit: np.ndarray = np.tanh(mean + np.exp(log_std) * noise)
+        else:
+            unit = np.tanh(outputs) + noise
+        return policy.scale.to_env(unit)
+
+
+def gaussian(outputs: Array) -> tuple[Array, Array]:
+    """A Gaussian actor's means and log standard deviations, before tanh squashes the actions."""
+    size = outputs.shape[1] // 2
+    return outputs[:, :size], outputs[:, size:].clip(*LOG_STD_RANGE)

@@ -1,7 +1,6 @@
 """Making an agent, and choosing the engine that runs its torch code."""
 
 import copy
-import functools
 from collections.abc import Iterator
 from typing import Any
 
@@ -19,8 +18,8 @@ def build_agent(
     cls: type[Agent[Any]],
     observation_space: Space[Any],
     action_space: Space[Any],
-    options: AgentOptions,
-    seed: int | np.random.SeedSequence,
+    options: AgentOptions | None = None,
+    seed: int | np.random.SeedSequence = 0,
     engine: str = "auto",
     device: str = "cpu",
     batch_size: int = 4,
@@ -32,11 +31,9 @@ def build_agent(
     agent = cls(observation_space, action_space, options, seed, device)
     if engine == "torch":
         return agent, None
-    agent.policy.forward = functools.partial(agent.compute, agent.policy.outputs)
+    agent.policy.forward = agent.forward
     if agent.device.type != "cpu":
         obstacle: str | None = f"the device is {device}"
-    elif agent.overrides_learn():
-        obstacle = f"{cls.__name__} overrides learn, and only improve can be recorded"
     else:
         rng = agent.rng.bit_generator.state
         try:

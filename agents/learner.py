@@ -18,9 +18,10 @@ N = TypeVar("N", bound=torch.nn.Module)
 
 
 class Learner(Generic[N]):
-    """Its weights and Adam's moments are rows of one matrix, `data`, which the two modules view.
+    """An online network, its target network and its Adam optimizer.
 
-    So Adam and the target's update are a few operations on flat vectors.
+    Both networks' weights and Adam's moments are rows of one matrix, `data`, which the modules
+    view. So a gradient step and a Polyak update are a few operations on flat vectors.
     """
 
     def __init__(self, network: N, device: torch.device) -> None:
@@ -50,10 +51,10 @@ class Learner(Generic[N]):
         self._steps.fill_(count)
 
     def minimize(self, loss: Tensor, rate: float | Tensor, max_norm: float) -> None:
-        """One step of Adam (Kingma and Ba 2015), on a gradient no longer than `max_norm`."""
+        """One step of Adam (Kingma and Ba 2015), with gradient-norm clipping."""
         trained = [p for p in self.parameters if p.requires_grad]
-        slopes = torch.autograd.grad(loss, trained, materialize_grads=True)
-        found = dict(zip(trained, slopes, strict=True))
+        grads = torch.autograd.grad(loss, trained, materialize_grads=True)
+        found = dict(zip(trained, grads, strict=True))
         frozen = [(p, p.detach().clone()) for p in self.parameters if not p.requires_grad]
         found |= {p: torch.zeros_like(p) for p, _ in frozen}
         gradient = torch.cat([found[p].reshape(-1) for p in self.parameters])
@@ -62,22 +63,23 @@ class Learner(Generic[N]):
         steps = self._steps.add_(1).float()
         # The moments start at 0, and so are too small by these factors, 1 - beta**steps.
         first, second = (-torch.expm1(steps * math.log(beta or 1e-30)) for beta in (BETA1, BETA2))
-        epsilon, pace = EPSILON * second.sqrt(), rate * second.sqrt() / first
+        epsilon, step_size = EPSILON * second.sqrt(), rate * second.sqrt() / first
         weights, mean, square = self._weights, self._mean, self._square
         if self.decay:
             weights.mul_(1 - rate * self.decay)
         mean.lerp_(gradient, 1 - BETA1)
         square.lerp_(gradient.square_(), 1 - BETA2)
         spread = square.sqrt().add_(epsilon)
-        weights.addcdiv_(mean * pace, spread, value=-1)
+        weights.addcdiv_(mean * step_size, spread, value=-1)
         for parameter, value in frozen:
             parameter.detach().copy_(value)
 
     def follow(self, tau: float) -> None:
-        """Move the target a share `tau` of the way to the online network."""
+        """Polyak-average the target network. A `tau` of 1 copies the online network."""
         self._target_weights.lerp_(self._weights, tau)
         for online, target in self.buffers:
-            target.lerp_(online, tau) if target.is_floating_point() else target.copy_(online)
+            mean = target.lerp(online, tau) if target.is_floating_point() else online
+            target.copy_(torch.where(mean.isnan(), online, mean))  # A mask may hold infinities.
 
     def is_whole(self) -> bool:
         """Whether the module still views `data`. Assigning to a parameter's `.data` ends that."""
@@ -87,7 +89,7 @@ class Learner(Generic[N]):
     def state(self) -> State:
         state = {"steps": self.steps, **dict(zip(ROWS, self.data.cpu().numpy(), strict=True))}
         buffers = [[x.cpu().numpy() for x in pair] for pair in self.buffers]
-        return state | ({"buffers": buffers} if buffers else {})
+        return state | {"buffers": buffers}
 
     def restore(self, state: State) -> None:
         rows = torch.from_numpy(np.stack([state[name] for name in ROWS]))
@@ -95,6 +97,6 @@ class Learner(Generic[N]):
             raise ValueError(f"{rows.shape[1]} weights were saved, expected {self.data.shape[1]}")
         self.data.copy_(rows)
         self.steps = whole("steps", state["steps"], 0)
-        for pair, saved in zip(self.buffers, state.get("buffers", []), strict="buffers" in state):
+        for pair, saved in zip(self.buffers, state["buffers"] if self.buffers else [], strict=True):
             for buffer, value in zip(pair, saved, strict=True):
                 buffer.copy_(torch.tensor(value).view(buffer.shape))

@@ -25,6 +25,8 @@ Rate = Annotated[Share, Field(gt=0)]
 Convolution = Annotated[list[Count], Field(min_length=3, max_length=3)]
 """Its number of filters, their size and their stride."""
 Convolutions = Annotated[list[Convolution], Field(min_length=1, max_length=64)]
+Hidden = Annotated[list[Count], Field(max_length=64)]
+Channels = Literal["auto", "first", "last", "shorter"]
 
 
 class Checked(BaseModel):
@@ -34,26 +36,27 @@ class Checked(BaseModel):
 
 
 class AgentOptions(Checked):
-    """A default here is what older runs and code get. New runs take theirs from `configs/agent`."""
+    """The defaults are those of `configs/agent/dqn.yaml`, which says what each option means."""
 
-    hidden: Annotated[list[Count], Field(max_length=64)]
-    scale_obs: bool
-    gamma: Share
-    loss: Literal["huber", "mse"]
-    lr: Positive
-    lr_final: Amount | None
-    lr_steps: Count
-    max_grad_norm: Positive | None
-    tau: Rate
-    target_every: Whole
-    layer_norm: bool = False
+    hidden: Hidden = [64, 64]
+    layer_norm: bool = True
     network: str | None = None
-    weight_decay: Amount = 0.0
-    normalize_obs: bool = False
-    normalize_reward: bool = False
-    convolve_stacks: bool = False
     convolutions: Convolutions | None = None
+    channels: Channels = "auto"
+    normalize_obs: bool = True
     subtract_background: bool = False
+    normalize_reward: bool = True
+    scale_obs: bool = False
+    convolve_stacks: bool = True
+    gamma: Share = 0.99
+    loss: Literal["huber", "mse"] = "mse"
+    lr: Positive = 1e-3
+    lr_final: Amount | None = 5e-5
+    lr_steps: Count = 100_000
+    weight_decay: Amount = 0.0
+    max_grad_norm: Positive | None = 10.0
+    tau: Rate = 1.0
+    target_every: Whole = 250
 
     @model_validator(mode="after")
     def _check_background(self) -> Self:

@@ -4,7 +4,7 @@ The distribution is a set of quantiles (Dabney et al. 2018), which need no bound
 Double Q and dueling are DQN's own switches, and n-step returns and priorities are the memory's.
 """
 
-from typing import Annotated, Any
+from typing import Annotated, Any, Literal
 
 import numpy as np
 import torch
@@ -15,14 +15,17 @@ from torch import Tensor
 from .agent import Inputs, Metrics
 from .dqn import DQN, DQNOptions
 from .networks.encoder import Encoded
-from .networks.network import Design, Network, evaluating
-from .networks.noisy import noise_sizes, perturbed
+from .networks.network import Network
+from .networks.noisy import perturbed
+from .networks.spec import NetworkSpec
 from .options import Count
 
 
 class RainbowOptions(DQNOptions):
-    quantiles: Annotated[Count, Field(le=1000)]
-    noisy: bool
+    quantiles: Annotated[Count, Field(le=1000)] = 16
+    noisy: bool = True
+    dueling: bool = True
+    loss: Literal["huber", "mse"] = "huber"
 
 
 class Rainbow(DQN):
@@ -34,22 +37,12 @@ class Rainbow(DQN):
         count = self.options.quantiles
         self.levels = (torch.arange(count, device=self.device)[:, None] + 0.5) / count
         """The share of returns that should lie below each quantile."""
-        self.noise_size = sum(noise_sizes(self.q.online).values())
 
-    def design(self) -> Design:
-        return super().design()._replace(noisy=self.options.noisy, quantiles=self.options.quantiles)
-
-    def act(self, obs: Any) -> np.ndarray:
-        noise = self.rng.standard_normal(self.noise_size, np.float32)
-        q = self.compute(self.noisy_q, self.policy.encode(obs), noise)
-        return self.randomize(self.choices.best(q), self.epsilon, obs)
-
-    def noisy_q(self, obs: Encoded, noise: Tensor) -> Any:
-        with evaluating(self.q.online), perturbed(self.q.online, noise):
-            return self.q.online(obs)
+    def spec(self) -> NetworkSpec:
+        return super().spec()._replace(noisy=self.options.noisy, quantiles=self.options.quantiles)
 
     def improve_extras(self, count: int) -> tuple[np.ndarray]:
-        return (self.rng.standard_normal((2, self.noise_size), np.float32),)
+        return (self.rng.standard_normal((2, self.explorer.noise_size), np.float32),)
 
     def improve(self, batch: Inputs[Tensor], *extras: Any) -> tuple[Tensor, Metrics]:
         ours, theirs = extras[0]
@@ -74,12 +67,12 @@ class Rainbow(DQN):
     @torch.no_grad()
     def targets(self, batch: Inputs[Tensor]) -> Tensor:
         chooser = self.q.online if self.options.double else self.q.target
-        best = self.best(chooser(batch.next_obs))
+        best = self.choices.argmax(chooser(batch.next_obs))
         later = self.quantiles(self.q.target, batch.next_obs, best)
         return batch.reward[:, None] + batch.discount[:, None] * later
 
     def quantiles(self, network: Network, obs: Encoded, action: Tensor) -> Tensor:
         branches, count = self.choices.branches, self.options.quantiles
-        table = network.spread_out(obs).view(-1, self.choices.width, count)
+        table = network.quantiles(obs).view(-1, self.choices.width, count)
         picked = table.gather(1, action.view(-1, 1, 1).expand(-1, 1, count))
         return picked.view(-1, branches, count).mean(dim=1)

@@ -8,63 +8,52 @@ import torch
 from gymnasium import Space
 from torch import Tensor, nn
 
-from ..common.nested import batch_length
 from .actor_critic import ActorCritic, ActorCriticOptions, lowest
 from .agent import Inputs, Metrics
-from .exploration import Noise
+from .exploration import ActionNoise, gaussian
 from .learner import Learner
-from .networks.encoder import Encoded, count_rows
-from .networks.network import evaluating
-from .options import Number, Positive, Rate
-
-LOG_STD_RANGE = -10.0, 2.0
+from .networks.encoder import Encoded
+from .networks.spec import NetworkSpec
+from .options import Count, Number, Positive, Rate
 
 
 class SACOptions(ActorCriticOptions):
-    temperature: Positive
-    learn_temperature: bool
-    target_entropy: Number
-    ou_theta: Rate
+    twin: bool = True
     actor_maximizes: Literal["min", "mean"] = "min"
+    actor_delay: Count = 2
+    temperature: Positive = 1.0
+    learn_temperature: bool = True
+    target_entropy: Number = -1.0
+    ou_theta: Rate = 0.05
 
 
 class SAC(ActorCritic[SACOptions]):
-    """It maximizes reward plus the temperature times its policy's entropy."""
+    """SAC maximizes reward plus the temperature times its policy's entropy."""
 
     Options = SACOptions
-    explorer: Noise
 
     def build(self, observation_space: Space[Any], action_space: Any) -> None:
-        self.build_learners(self.make_policy(observation_space, action_space, gaussian=True))
+        super().build(observation_space, action_space)
+        self.explorer = ActionNoise(self.policy, self.options.ou_theta, self.rng)
         self.log_temperature = nn.Parameter(torch.tensor(math.log(self.options.temperature)))
-        self.thermostat = Learner(nn.ParameterList([self.log_temperature]), self.device)
-        self.thermostat.decay = 0.0
-        self.learners["temperature"] = self.thermostat
-        self.explorer = Noise(self.options.ou_theta, self.rng)
+        self.temperature_learner = Learner(nn.ParameterList([self.log_temperature]), self.device)
+        self.temperature_learner.decay = 0.0
+        self.learners["temperature"] = self.temperature_learner
+
+    def spec(self) -> NetworkSpec:
+        return super().spec()._replace(gaussian=True)
 
     def act(self, obs: Any) -> np.ndarray:
-        inputs = self.policy.encode(obs)
-        noise = self.explorer.draw((count_rows(inputs), self.scale.size))
-        return self.scale.to_env(self.compute(self.explore, inputs, noise))
+        return self.explorer.act(obs)
 
-    def act_in_warmup(self, obs: Any) -> np.ndarray:
+    def act_randomly(self, count: int) -> np.ndarray:
         """Wide noise that drifts, since the policy may narrow before it finds a distant reward."""
-        shape = batch_length(obs), self.scale.size
-        return self.scale.to_env(np.tanh(1.5 * self.explorer.draw(shape)))
-
-    def explore(self, obs: Encoded, noise: Tensor) -> Tensor:
-        with evaluating(self.actor.online):
-            mean, log_std = self.gaussian(obs)
-            return mean.addcmul(log_std.exp(), noise).tanh()
-
-    def gaussian(self, obs: Encoded) -> tuple[Tensor, Tensor]:
-        """The mean and log standard deviation of the actions, before tanh squashes them."""
-        mean, log_std = self.actor.online(obs).chunk(2, dim=1)
-        return mean, log_std.clamp(*LOG_STD_RANGE)
+        unit: np.ndarray = np.tanh(1.5 * self.explorer.draw((count, self.scale.size)))
+        return self.scale.to_env(unit)
 
     def sample(self, obs: Encoded, noise: Tensor) -> tuple[Tensor, Tensor]:
         """The actions that standard normal `noise` gives, and their log-probabilities."""
-        mean, log_std = self.gaussian(obs)
+        mean, log_std = gaussian(self.actor.online(obs))
         raw = mean.addcmul(log_std.exp(), noise)
         density = -0.5 * noise.square() - log_std - 0.5 * math.log(2 * math.pi)
         # log(1 - tanh²), written so that it stays finite where tanh rounds to 1.
@@ -86,16 +75,18 @@ class SAC(ActorCritic[SACOptions]):
 
         temperature = self.log_temperature.detach().exp()
         action, log_prob = self.sample(batch.obs, noise)
-        loss = (batch.weight * (temperature * log_prob - self.worth(batch.obs, action))).mean()
+        soft_value = self.actor_value(batch.obs, action) - temperature * log_prob
+        loss = -(batch.weight * soft_value).mean()
         self.fit_actor(loss)
         entropy = -(batch.weight * log_prob.detach()).sum() / batch.weight.sum()
         if self.options.learn_temperature:
             surplus = entropy - self.options.target_entropy * self.scale.size
-            self.thermostat.minimize(self.log_temperature * surplus, self.lr_tensor, math.inf)
+            dual = self.log_temperature * surplus
+            self.temperature_learner.minimize(dual, self.lr_tensor, math.inf)
         more = {"loss/actor": loss, "train/entropy": entropy, "train/temperature": temperature}
         return errors, metrics | more
 
-    def worth(self, obs: Encoded, action: Tensor) -> Tensor:
+    def actor_value(self, obs: Encoded, action: Tensor) -> Tensor:
         """What the actor climbs. The mean (Chen et al. 2021) is less wary of untried actions."""
         critics = [critic.online for critic in self.critics]
         if self.options.actor_maximizes == "min":
@@ -106,7 +97,8 @@ class SAC(ActorCritic[SACOptions]):
         return self.critics_errors(batch, self.targets(batch, torch.zeros_like(batch.action)))
 
     def expect(self, obs: Encoded) -> Tensor:
-        return lowest([critic.online for critic in self.critics], obs, self.gaussian(obs)[0].tanh())
+        mean, _ = gaussian(self.actor.online(obs))
+        return lowest([critic.online for critic in self.critics], obs, mean.tanh())
 
     @torch.no_grad()
     def targets(self, batch: Inputs[Tensor], noise: Tensor) -> Tensor:

@@ -247,6 +247,11 @@ def _start_or_resume(run: Run, plan: Plan, console: Console) -> bool:
         run.episodes.start()
         return False
     console.say(f"Resuming at step {run.progress.step:,}, from {found}.")
+    if names := ", ".join(run.agent.unrestored):
+        console.say(
+            f"The agent's {names} could not be restored, so the run will differ from one that "
+            "never stopped. Create objects in build, and keep long lists in arrays."
+        )
     if lost := run.episodes.replay():
         console.say(
             "The episode in progress could not be restored by replaying it, so it is closed as "

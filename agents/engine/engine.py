@@ -2,6 +2,7 @@
 
 import contextlib
 import operator
+import threading
 from collections.abc import Callable, Iterator
 from typing import Any
 
@@ -18,6 +19,8 @@ from .watching import watching
 
 _MAX_TAPES = 16
 """For each function. One is needed for each shape of its arrays and each value of its flags."""
+_GENERATOR = threading.RLock()
+"""All threads share torch's generator."""
 
 
 class _Replay:
@@ -131,17 +134,18 @@ class Engine:
 @contextlib.contextmanager
 def seeded(seed: int, device: torch.device) -> Iterator[None]:
     """Inside, torch's draws follow from `seed`. Afterwards its generators are as they were."""
-    if device.type == "cpu":
-        state = torch.default_generator.get_state()  # fork_rng takes several times as long.
-        torch.default_generator.manual_seed(seed)
-        try:
-            yield
-        finally:
-            torch.default_generator.set_state(state)
-    else:
-        with torch.random.fork_rng([device], device_type=device.type):
-            torch.manual_seed(seed)
-            yield
+    with _GENERATOR:
+        if device.type == "cpu":
+            state = torch.default_generator.get_state()  # fork_rng takes several times as long.
+            torch.default_generator.manual_seed(seed)
+            try:
+                yield
+            finally:
+                torch.default_generator.set_state(state)
+        else:
+            with torch.random.fork_rng([device], device_type=device.type):
+                torch.manual_seed(seed)
+                yield
 
 
 def to_tensors(tree: Any, device: Any) -> Any:

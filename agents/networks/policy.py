@@ -1,5 +1,6 @@
 """A network with what it needs to act: the part of an agent that outlives training."""
 
+import contextlib
 import copy
 from collections.abc import Callable, Sequence
 from typing import Any
@@ -11,15 +12,18 @@ from gymnasium.spaces import Box
 from pydantic import TypeAdapter
 from torch import Tensor, nn
 
-from ...common.checks import whole
 from ...common.nested import map_parts
 from ...common.spaces import build_space, describe_space, integer_range
 from ...common.state import State
 from ..engine import seeded, to_tensors
-from ..options import Convolutions
+from ..options import Hidden
+from ..upgrade import upgrade_policy
+from .arrays import HoldsArrays, namespace
 from .choices import COUNTABLE, Choices
 from .encoder import Encoded, Encoder
-from .network import PLAIN, Design, Network, evaluating
+from .network import Network, evaluating
+from .noisy import perturbed
+from .spec import PLAIN, NetworkSpec
 from .units import ActionScale, is_bounded
 
 _CPU = torch.device("cpu")
@@ -29,70 +33,69 @@ class OtherNetworkError(ValueError):
     """A saved policy cannot be rebuilt without the code that made its network."""
 
 
-class Policy:
-    """Of discrete actions the one with the largest output; for a Box, the outputs through tanh.
-
-    A `gaussian` policy has as many outputs again, for log standard deviations, which only
-    exploration uses. `stacks` takes a stack of colour frames for an image.
-    """
+class Policy(HoldsArrays):
+    """Of discrete actions the one with the largest output; for a Box, the outputs through tanh."""
 
     def __init__(
         self,
         observation_space: Space[Any],
         action_space: Space[Any],
         hidden: Sequence[int],
-        scale_obs: bool,
-        dueling: bool = False,
-        design: Design = PLAIN,
-        gaussian: bool = False,
-        stacks: bool = False,
+        scale_obs: bool = False,
+        spec: NetworkSpec = PLAIN,
     ) -> None:
         self.observation_space, self.action_space = observation_space, action_space
-        self.options = {"hidden": list(hidden), "scale_obs": scale_obs, "dueling": dueling}
-        self.options |= {"gaussian": gaussian, "stacks": stacks}
-        self.design, self.choices = design, None
+        self.hidden, self.scale_obs, self.spec, self.choices = list(hidden), scale_obs, spec, None
         if isinstance(action_space, COUNTABLE):
             self.choices = Choices(action_space)
             outputs = self.choices.branches * self.choices.width
         elif isinstance(action_space, Box) and is_bounded(action_space).all():
             self.scale = ActionScale(action_space)
-            outputs = self.scale.size * (1 + gaussian)
+            outputs = self.scale.size * (1 + spec.gaussian)
         else:
             raise ValueError(f"actions must be discrete or a bounded Box, not {action_space}")
-        self.encode = Encoder(observation_space, scale_obs, self.choices, stacks)
-        if design.subtract_background:
-            self.encode.subtract_background()
-        self.network = Network(self.encode, hidden, outputs, dueling=dueling, design=design)
-        self.forward: Callable[[Encoded], np.ndarray] = self._torch_forward
-        """From encoded observations to the network's outputs. An agent swaps in its engine."""
+        self.encode = Encoder(observation_space, scale_obs, self.choices, spec)
+        self.network = Network(self.encode, hidden, outputs, spec=spec)
+        self.forward: Callable[..., np.ndarray] = self._torch_forward
+        """`outputs`, from and to NumPy arrays. An agent swaps in its engine."""
 
     def __call__(self, obs: Any) -> np.ndarray:
         """The environment's actions for a batch of observations, with no exploration."""
         outputs = self.forward(self.encode(obs))
         if self.choices is not None:
             return self.choices.best(outputs)
-        return self.scale.to_env(np.tanh(outputs[:, : self.scale.size]))
+        unit: np.ndarray = namespace(outputs).tanh(outputs[:, : self.scale.size])
+        return self.scale.to_env(unit)
 
-    def outputs(self, inputs: Encoded) -> Tensor:
-        with evaluating(self.network):
-            outputs: Tensor = self.network(inputs)
-        return outputs
+    def outputs(self, inputs: Encoded, noise: Tensor | None = None) -> Any:
+        """The network's outputs for encoded observations. `noise` is for noisy layers."""
+        noisy = contextlib.nullcontext() if noise is None else perturbed(self.network, noise)
+        with evaluating(self.network), noisy:
+            return self.network(inputs)
 
     def frozen(self) -> "Policy":
         """A copy on the CPU, which further training leaves alone."""
+        self._probe()  # Weights that a layer has computed with gradients could not be copied.
         twin = copy.copy(self)
         twin.network, twin.encode = copy.deepcopy(self.network).cpu(), copy.deepcopy(self.encode)
         twin.forward = twin._torch_forward
         return twin
 
+    def with_tensors(self) -> Any:
+        """A policy from tensors to tensors, which torch can export."""
+        twin = super().with_tensors()
+        twin.forward = twin.network
+        return twin
+
     def state(self) -> State:
-        body = self.design.body
+        body = self.spec.body
         return {
             "observation_space": describe_space(self.observation_space),
             "action_space": describe_space(self.action_space),
-            **self.options,
-            "design": {**self.design._asdict(), "body": body and _name(body)},
-            "statistics": self.encode.state() if self.encode.is_normalized else None,
+            "hidden": self.hidden,
+            "scale_obs": self.scale_obs,
+            "spec": {**self.spec._asdict(), "body": body and _name(body)},
+            "statistics": self.encode.state() if self.spec.normalize_obs else None,
             "weights": {k: v.cpu().numpy() for k, v in self.network.state_dict().items()},
             "fingerprint": self._fingerprint(),
         }
@@ -102,39 +105,23 @@ class Policy:
         cls, state: State, network: Callable[[int, int], nn.Module] | None = None
     ) -> "Policy":
         """`network` is the class that `agent.network` named, since nothing is imported here."""
-        saved = {**PLAIN._asdict(), **state.get("design", {})}
+        saved = upgrade_policy(state)["spec"]
         if saved["body"] is not None and network is None:
             raise OtherNetworkError(f"its network is {saved['body']}: pass that class as network=")
         if saved["body"] is None and network is not None:
             raise OtherNetworkError("it was trained without agent.network: leave out network=")
-        streams, quantiles = (whole(key, saved[key]) for key in ("streams", "quantiles"))
-        design = Design(
-            bool(saved["layer_norm"]),
-            network,
-            streams,
-            bool(saved["noisy"]),
-            quantiles,
-            TypeAdapter(Convolutions | None).validate_python(saved["convolutions"]),
-            bool(saved["subtract_background"]),
-        )
+        spec = TypeAdapter(NetworkSpec).validate_python(saved | {"body": network})
+        hidden = TypeAdapter(Hidden).validate_python(state["hidden"])
+        spaces = build_space(state["observation_space"]), build_space(state["action_space"])
         # On the meta device, no RAM is taken on the word of the sizes alone.
         with seeded(0, _CPU), torch.device("meta" if network is None else "cpu"):
-            policy = cls(
-                build_space(state["observation_space"]),
-                build_space(state["action_space"]),
-                [whole("a layer's size", size) for size in state["hidden"][:64]],
-                bool(state["scale_obs"]),
-                bool(state["dueling"]),
-                design,
-                bool(state.get("gaussian")),
-                bool(state.get("stacks")),
-            )
+            policy = cls(*spaces, hidden, bool(state["scale_obs"]), spec)
         policy.restore(state)
         return policy
 
     def restore(self, state: State) -> None:
         """Take a saved policy's weights and statistics, if this code then acts as that one did."""
-        expected = self.network.state_dict()
+        state, expected = upgrade_policy(state, self.network), self.network.state_dict()
         shapes = [
             {k: (*x.shape,) or (1,) for k, x in w.items()} for w in (expected, state["weights"])
         ]
@@ -145,33 +132,35 @@ class Policy:
             for key, like in expected.items()
         }
         self.network.load_state_dict(weights, assign=True)
-        if state.get("statistics") is not None:
-            self.encode.normalize()
+        if state["statistics"] is not None:
             self.encode.restore(state["statistics"])
-        if "fingerprint" in state:
-            ours, theirs = self._fingerprint(), state["fingerprint"]
-            tolerance = 1e-4 * np.abs(np.nan_to_num(theirs)).max()
+        if (theirs := state["fingerprint"]) is not None:
+            ours, tolerance = self._fingerprint(), 1e-4 * np.abs(np.nan_to_num(theirs)).max()
             if ours.shape != theirs.shape or not np.allclose(ours, theirs, 0, tolerance, True):
                 raise OtherNetworkError(
                     "its network was made by other code, which computes other outputs"
                 )
 
-    def _fingerprint(self) -> np.ndarray:
-        """The network's outputs for a few fixed observations, and any subclass's actions."""
-        policy = copy.copy(self) if self.device == _CPU else self.frozen()
-        policy.forward, obs = policy._torch_forward, sample_observations(self.observation_space, 4)
-        with seeded(0, _CPU):
-            outputs = policy.forward(policy.encode(obs))
-            if type(self).__call__ is Policy.__call__:
-                return outputs
-            return np.append(outputs, policy(obs))
-
     @property
     def device(self) -> torch.device:
         return next(self.network.parameters()).device
 
-    def _torch_forward(self, inputs: Encoded) -> np.ndarray:
-        return self.outputs(to_tensors(inputs, self.device)).cpu().numpy()
+    def _fingerprint(self) -> np.ndarray:
+        """The network's outputs for a few fixed observations, and any subclass's actions."""
+        policy = copy.copy(self) if self.device == _CPU else self.frozen()
+        policy.forward = policy._torch_forward
+        if type(self).__call__ is Policy.__call__:
+            return policy._probe()
+        with seeded(0, _CPU):
+            actions = policy(sample_observations(self.observation_space, 4))
+        return np.append(policy._probe(), actions)
+
+    def _probe(self) -> np.ndarray:
+        with seeded(0, self.device):
+            return self._torch_forward(self.encode(sample_observations(self.observation_space, 4)))
+
+    def _torch_forward(self, *inputs: Encoded) -> np.ndarray:
+        return np.asarray(self.outputs(*to_tensors(inputs, self.device)).cpu())
 
 
 def sample_observations(space: Space[Any], count: int) -> Any:

@@ -12,13 +12,14 @@ import numpy as np
 from ...common.checks import whole
 from ...common.compiled import kernel
 from ...common.state import State
+from .arrays import Array, HoldsArrays, array_kernel, astype, namespace
 
 LIMIT = 10.0
 """Normalized readings are clipped to plus or minus this."""
 MEAN, GAIN, _SQUARES, _SIZES, _GLITCHES = range(5)
 
 
-class Readings:
+class RunningStats(HoldsArrays):
     """Each column's mean and spread. One that has never changed is normalized to 0."""
 
     def __init__(self, columns: int) -> None:
@@ -28,8 +29,8 @@ class Readings:
         _add(self.table, self.count, rows)
         self.count += len(rows)
 
-    def normalize(self, rows: np.ndarray) -> np.ndarray:
-        return _normalize(self.table, rows)
+    def normalize(self, rows: Array) -> Array:
+        return astype(_standardize(rows, self.table[MEAN], self.table[GAIN]), "float32")
 
     def state(self) -> State:
         return {"count": self.count, "table": self.table}
@@ -39,7 +40,7 @@ class Readings:
         self.count = whole("count", state["count"], 0)
 
 
-class Background:
+class Background(HoldsArrays):
     """Each pixel's mean. What moves is a tiny part of most scenes, and stands out against it."""
 
     def __init__(self, shape: tuple[int, ...]) -> None:
@@ -51,9 +52,10 @@ class Background:
         self.count += len(images)
         self.mean[:] = (self.sums + self.count // 2) // max(1, self.count)
 
-    def subtract(self, images: np.ndarray) -> np.ndarray:
+    def subtract(self, images: Array) -> Array:
         """Each pixel's distance from its mean, which is a byte again."""
-        return np.asarray(np.maximum(images, self.mean) - np.minimum(images, self.mean))
+        xp = namespace(images)
+        return xp.maximum(images, self.mean) - xp.minimum(images, self.mean)
 
     def state(self) -> State:
         return {"count": self.count, "sums": self.sums}
@@ -116,13 +118,6 @@ def _add(table: np.ndarray, count: int, rows: np.ndarray) -> None:
             table[GAIN, j] = 1 / max(spread, 2**-23 * abs(table[MEAN, j]), 1e-30)
 
 
-@kernel
-def _normalize(table: np.ndarray, rows: np.ndarray) -> np.ndarray:
-    if rows.shape[1] != table.shape[1]:
-        raise ValueError("these values do not have their space's shape")
-    normal = np.empty(rows.shape, np.float32)
-    for i in range(len(rows)):
-        for j in range(table.shape[1]):
-            x = (rows[i, j] - table[MEAN, j]) * table[GAIN, j]
-            normal[i, j] = -LIMIT if x < -LIMIT else LIMIT if x > LIMIT else x
-    return normal
+@array_kernel
+def _standardize(x: Array, mean: Array, gain: Array) -> Array:
+    return ((x - mean) * gain).clip(-LIMIT, LIMIT)

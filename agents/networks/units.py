@@ -5,50 +5,36 @@ import math
 import numpy as np
 from gymnasium.spaces import Box
 
-from ...common.compiled import kernel
+from .arrays import A, Array, HoldsArrays, array_kernel, astype, rows
 
 
-class ActionScale:
+class ActionScale(HoldsArrays):
     """Between a bounded Box and the flat -1..1 in which actors and their noise work."""
 
     def __init__(self, space: Box) -> None:
         self.shape, self.size = space.shape, math.prod(space.shape)
         self._centre, self._radius = centre_and_radius(space)
-        self._bounds = np.array([space.low, space.high], np.float64).reshape(2, -1)
-        self._dtype = np.dtype(space.dtype)
+        self._low, self._high = np.array([space.low, space.high], np.float64).reshape(2, -1)
+        self._dtype, self._is_float = space.low.dtype.name, space.low.dtype.kind == "f"
 
     def to_unit(self, actions: np.ndarray) -> np.ndarray:
-        flat = np.ascontiguousarray(actions.reshape(len(actions), -1), np.float32)
-        return to_unit(flat, self._centre, self._radius)
+        return np.asarray(to_unit(rows(actions, self.size), self._centre, self._radius))
 
-    def to_env(self, unit: np.ndarray) -> np.ndarray:
+    def to_env(self, unit: A) -> A:
         """Actions that the space contains, even where `unit` is out of range."""
-        actions = _from_unit(unit, self._bounds)
-        if self._dtype.kind != "f":
-            actions = np.rint(actions)
-        actions = actions.astype(self._dtype)
-        return actions if len(self.shape) == 1 else actions.reshape(-1, *self.shape)
+        actions = _from_unit(unit, self._low, self._high).reshape(-1, *self.shape)
+        found: A = astype(actions if self._is_float else actions.round(), self._dtype)
+        return found
 
 
-@kernel
-def to_unit(rows: np.ndarray, centre: np.ndarray, radius: np.ndarray) -> np.ndarray:
-    if rows.shape[1] != len(centre):
-        raise ValueError("these values do not have their space's shape")
-    unit = np.empty(rows.shape, np.float32)
-    for i in range(len(rows)):
-        for j in range(len(centre)):
-            unit[i, j] = (rows[i, j] - centre[j]) / radius[j]
-    return unit
+@array_kernel
+def to_unit(x: Array, centre: Array, radius: Array) -> Array:
+    return (x - centre) / radius
 
 
-@kernel
-def _from_unit(unit: np.ndarray, bounds: np.ndarray) -> np.ndarray:
-    values = np.empty((len(unit), bounds.shape[1]))
-    for i in range(len(unit)):
-        for j in range(bounds.shape[1]):
-            low, high = bounds[0, j], bounds[1, j]
-            values[i, j] = min(max(low + (unit[i, j] + 1.0) / 2 * (high - low), low), high)
-    return values
+@array_kernel
+def _from_unit(unit: Array, low: Array, high: Array) -> Array:
+    return (low + (unit + 1.0) / 2 * (high - low)).clip(low, high)
 
 
 def is_bounded(space: Box) -> np.ndarray:

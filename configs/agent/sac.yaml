@@ -4,6 +4,7 @@ hidden: [64, 64]
 layer_norm: true # LayerNorm in each hidden layer
 network: null # module:Class, made as Class(inputs, outputs), in place of those layers
 convolutions: null # for images, a [filters, size, stride] for each; null: by the image's size
+channels: auto # an image's axis of channels: first, last, shorter (of those two), or auto
 normalize_obs: true # by running statistics, so that units do not matter
 subtract_background: false # with normalize_obs: take each pixel's distance from its mean
 normalize_reward: true

@@ -6,28 +6,19 @@ from toy_envs import ACTIONS, OBSERVATIONS
 from relive.agents import DDPG, DQN, SAC, Rainbow, build_agent
 from relive.common.nested import map_parts
 from relive.memory import Batch
-from relive.training.settings.files import load_choices
 
 ENGINES = ["torch", "fused"]
 AGENTS = [DQN, Rainbow, DDPG, SAC]
 TD3 = {"twin": True, "smoothing": 0.2, "smoothing_clip": 0.3, "actor_delay": 2}
-PLAIN = {"normalize_obs": False, "normalize_reward": False, "layer_norm": False, "lr_final": None}
-
-
-def options_for(cls, **changes):
-    name = next(base for base in cls.__mro__ if base in AGENTS).__name__.lower()
-    config = load_choices({"agent": name})["agent"] | {"hidden": [16, 16]} | PLAIN | changes
-    return cls.Options(**{
-        name: 100 if config[name] == "${schedule_steps}" else config[name]
-        for name in cls.Options.model_fields
-    })  # fmt: skip
+RAW = {"normalize_obs": False, "normalize_reward": False, "layer_norm": False}
+"""For results that are worked by hand."""
 
 
 def build(cls, engine, obs=OBSERVATIONS["vector"], action=None, seed=0, **changes):
     """The agent, and why it is not on the fused engine."""
     if action is None:
         action = ACTIONS["discrete" if issubclass(cls, DQN) else "lopsided"]
-    return build_agent(cls, obs, action, options_for(cls, **changes), seed, engine)
+    return build_agent(cls, obs, action, cls.Options(**changes), seed, engine)
 
 
 def make(cls, engine="fused", *args, **changes):

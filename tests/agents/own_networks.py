@@ -1,7 +1,9 @@
 """Networks and agents of the kind that users write."""
 
 import numpy as np
+import torch
 from torch import nn
+from torch.nn.utils import parametrizations
 
 from relive.agents import DDPG, DQN, SAC
 
@@ -88,3 +90,19 @@ class Fading(DQN):
 class Unsaveable(DQN):
     def state(self):
         return super().state() | {"rate": self.lr_tensor}
+
+
+class Causal(nn.Linear):
+    def __init__(self, inputs, outputs):
+        super().__init__(inputs, outputs)
+        self.register_buffer("mask", torch.tensor([0, -torch.inf]))
+
+    def forward(self, x):
+        return super().forward(x) * self.mask.softmax(0)[0]
+
+
+def normed(wrap):
+    return lambda inputs, outputs: nn.Sequential(wrap(nn.Linear(inputs, outputs)))
+
+
+spectral, parametrized = normed(nn.utils.spectral_norm), normed(parametrizations.weight_norm)

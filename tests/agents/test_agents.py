@@ -4,11 +4,13 @@ import numpy as np
 import pytest
 import torch
 from gymnasium.spaces import Box, Discrete
-from making import AGENTS, ENGINES, TD3, make, numbers, random_batch, train
-from toy_envs import ACTIONS
+from making import AGENTS, ENGINES, RAW, TD3, make, numbers, random_batch, train
+from toy_envs import ACTIONS, OBSERVATIONS
 
-from relive.agents import DDPG, DQN, SAC
-from relive.agents.exploration import EpsilonGreedy, Noise
+from relive.agents import DDPG, DQN, SAC, Rainbow
+from relive.agents.exploration import Noise
+from relive.memory import Memory
+from relive.training.settings.files import load_choices
 
 
 @pytest.mark.parametrize("decay", [0, 0.3])
@@ -28,7 +30,7 @@ def test_the_optimizer_is_torchs_adamw_with_clipping(decay):
 
 @pytest.mark.parametrize("double", [False, True])
 def test_dqn_errors_follow_the_formula(double):
-    agent = make(DQN, "torch", double=double)
+    agent = make(DQN, "torch", double=double, **RAW)
     agent.q.data[1] *= -1
     batch, each = random_batch(agent, 0), np.arange(16)
     q, online, target = (
@@ -45,7 +47,7 @@ def test_dqn_errors_follow_the_formula(double):
 
 
 def test_td3_takes_the_lower_critic_and_delays_the_actor():
-    agent = make(DDPG, "torch", **TD3)
+    agent = make(DDPG, "torch", **TD3, **RAW)
     for critic, value in zip(agent.critics, (5.0, 3.0), strict=True):
         critic.data[:2] = 0
         critic.data[1, -1] = value
@@ -59,7 +61,7 @@ def test_td3_takes_the_lower_critic_and_delays_the_actor():
 
 @pytest.mark.parametrize("engine", ENGINES)
 def test_td3_values_the_target_action_with_clipped_noise(engine):
-    agent = make(DDPG, engine, action=Box(-1, 1, (1,)), **TD3, hidden=[])
+    agent = make(DDPG, engine, action=Box(-1, 1, (1,)), **TD3, **RAW, hidden=[])
     agent.actor.data[:2] = 0
     for critic in agent.critics:
         critic.data[:2] = 0
@@ -126,8 +128,9 @@ def test_noise_has_unit_spread_and_the_stated_memory(theta):
 
 @pytest.mark.parametrize("hold", [1, 10])
 def test_random_actions_are_held_and_keep_their_share(hold):
-    explorer = EpsilonGreedy(range(1, 1000), hold, np.random.default_rng(0))
-    actions = np.array([explorer.explore(np.zeros(50, int), 0.3) for _ in range(2000)])
+    agent = make(DQN, action=Discrete(1000), hidden=[], epsilon=0.3, epsilon_hold=hold)
+    agent.q.data[0] = 0
+    actions = np.array([agent.act(np.zeros((30, 3), np.float32)) for _ in range(4000)])
     bursts = ((actions[1:] != actions[:-1]) & (actions[1:] > 0)).sum()
     assert (actions > 0).mean() == pytest.approx(0.3, abs=0.02)
     assert (actions > 0).sum() / bursts == pytest.approx(hold, rel=0.05)
@@ -144,3 +147,75 @@ def test_epsilon_follows_its_schedule():
 def test_an_agent_refuses_the_other_kind_of_action():
     with pytest.raises(ValueError, match="DQN needs Discrete actions"):
         DQN(Discrete(2), Box(-1, 1), make(DQN, "torch").options, 0)
+
+
+@pytest.mark.parametrize("cls", AGENTS)
+def test_the_default_options_are_those_of_the_agents_file(cls):
+    config = load_choices({"agent": cls.__name__.lower()})["agent"] | {"lr_steps": 100_000}
+    assert cls.Options(**{key: config[key] for key in cls.Options.model_fields}) == cls.Options()
+
+
+@pytest.mark.parametrize(
+    ("cls", "changes"), [(DQN, {}), (Rainbow, {}), (DDPG, {}), (DDPG, TD3), (SAC, {})]
+)
+def test_each_agent_learns_with_its_defaults_to_act_for_a_later_reward(cls, changes):
+    """The first step must repeat a reading's sign, and only the second is paid for that."""
+    space = Discrete(2) if issubclass(cls, DQN) else Box(0, 1, ())
+    agent, rng = make(cls, "fused", Box(0, 900, (2,)), space, **changes), np.random.default_rng(0)
+    memory = Memory(4000, agent.policy.observation_space, space, seed=0)
+    for step in range(1500):
+        first = np.float32([rng.choice([500, 502]), 0])
+        action = agent.act_randomly(1)[0]
+        second = np.float32([501 - abs(action - (first[0] > 501)), 1])
+        memory.add(first, action, 0, second, False, False)
+        memory.add(second, agent.act_randomly(1)[0], 30 * (second[0] - 501), second, True, False)
+        agent.advance(step)
+        agent.update(memory.sample(64))
+    assert agent.policy(np.float32([[500, 0], [502, 0]])) == pytest.approx([0, 1], abs=0.3)
+
+
+def test_an_agent_that_overrides_learn_is_refused_with_the_way_out():
+    with pytest.raises(ValueError, match="Rename it to improve"):
+        make(type("Old", (DQN,), {"learn": lambda self, batch: None}))
+
+
+def test_errors_that_were_broadcast_to_a_matrix_are_refused():
+    class Flat(DQN):
+        def values(self, batch):
+            return self.q.online(batch.obs)[torch.arange(16), batch.action]
+
+    with pytest.raises(ValueError, match="must return 16 errors"):
+        train(Flat(OBSERVATIONS["vector"], Discrete(3)), [1])
+
+
+@pytest.mark.parametrize("engine", ENGINES)
+def test_a_buffer_of_infinities_reaches_the_target_network(engine):
+    agent = make(DQN, engine, network="own_networks:Causal", target_every=0, tau=0.1)
+    train(agent, range(3))
+    assert agent.q.target.body.mask.tolist() == [0, -np.inf] and agent.is_finite()
+
+
+@pytest.mark.parametrize("cls", AGENTS)
+def test_priorities_are_always_those_that_improve_returns(cls):
+    class Rooted(cls):
+        def improve(self, batch, *extras):
+            errors, metrics = super().improve(batch, *extras)
+            return errors.sqrt() + 7, metrics
+
+    asked, left_alone = (train(make(Rooted), [1]) for _ in range(2))
+    batch = random_batch(asked, 5)
+    for agent in (asked, left_alone):
+        agent.update_statistics(batch.obs, batch.reward)
+    measured = asked.td_errors(batch)
+    np.testing.assert_allclose(measured, asked.update(batch).td_errors, 1e-5)
+    left_alone.update(batch)
+    np.testing.assert_array_equal(numbers(asked), numbers(left_alone))
+
+
+@pytest.mark.parametrize("cls", AGENTS)
+def test_a_subclass_chooses_the_actions_of_the_warm_up(cls):
+    class Still(cls):
+        def act_randomly(self, count):
+            return np.ones(count)
+
+    assert make(Still, "torch").act_in_warmup(np.zeros((2, 3))).tolist() == [1, 1]

@@ -175,4 +175,4 @@ class Centred(nn.Linear):
     ],
 )
 def test_networks(body, reason):
-    check(type("Own", (DQN,), {"design": lambda x: DQN.design(x)._replace(body=body)}), reason)
+    check(type("Own", (DQN,), {"spec": lambda x: DQN.spec(x)._replace(body=body)}), reason)

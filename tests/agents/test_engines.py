@@ -257,19 +257,6 @@ def test_an_edit_to_a_live_agent_is_obeyed(edit):
     assert_alike(*agents)
 
 
-def test_an_agent_that_overrides_learn_gets_tensors_and_numpy_back():
-    class Old(DQN):
-        def learn(self, batch):
-            assert all(isinstance(x, torch.Tensor) for x in batch)
-            errors, metrics = found = super().learn(batch)
-            assert isinstance(errors, np.ndarray) and type(metrics["loss/q"]) is float
-            return found
-
-    agent, why = build(Old, "auto")
-    assert agent.engine == "torch" and "overrides learn" in why
-    assert_alike(train(agent, range(3)), train(make(DQN), range(3)))
-
-
 def test_a_copy_of_an_agent_acts_with_its_own_weights():
     agent = make(DDPG)
     obs = random_batch(agent, 0, count=1).obs

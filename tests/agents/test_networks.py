@@ -1,6 +1,7 @@
 """Networks that people change. What is evaluated and loaded is the one that trained."""
 
 import json
+import threading
 from pathlib import Path
 
 import numpy as np
@@ -8,11 +9,12 @@ import own_networks
 import pytest
 import torch
 from helpers import SMALL, assert_resumes, summary
-from making import AGENTS, ENGINES, assert_alike, make, train
+from making import AGENTS, ENGINES, RAW, assert_alike, make, train
 
 from relive import training
-from relive.agents import DQN
+from relive.agents import DQN, Policy
 from relive.agents.engine import engine as fused
+from relive.agents.engine import seeded
 from relive.agents.networks.network import Network
 from relive.training import load_policy
 
@@ -21,7 +23,7 @@ OBS = np.float32([0.6, -0.8, 2])
 
 @pytest.mark.parametrize("streams", [1, 2])
 def test_dueling_adds_centred_advantages_to_a_value(streams):
-    network = make(DQN, dueling=True, dueling_streams=streams, hidden=[5, 6]).q.online
+    network = make(DQN, dueling=True, dueling_streams=streams, hidden=[5, 6], **RAW).q.online
     (first, second, last), x = network.layers, torch.ones(1, 3)
     shared = first(x).relu()
     outputs = last(second(shared).relu())[0]
@@ -150,3 +152,23 @@ def test_a_run_records_each_branch_of_its_update_once(relive, monkeypatch):
     )
     relive.train(f"env=Pendulum agent=td3 {SMALL} steps=55")
     assert recorded == ["outputs", "improve", "improve"]
+
+
+def test_loading_a_policy_in_another_thread_does_not_change_what_training_draws():
+    state, drawn = make(DQN, "torch", network="own_networks:Tanh").policy.state(), []
+    loader = threading.Thread(target=lambda: Policy.from_state(state, Waiting))
+    inside, drew = threading.Event(), threading.Event()
+
+    class Waiting(own_networks.Tanh):
+        def __init__(self, *sizes):
+            super().__init__(*sizes)
+            inside.set()
+            drew.wait(5)
+
+    for interrupt in (lambda: None, lambda: loader.start() or inside.wait(0.2)):
+        with seeded(1, torch.device("cpu")):
+            interrupt()
+            drawn.append(torch.rand(3))
+    drew.set()
+    loader.join()
+    assert torch.equal(*drawn)

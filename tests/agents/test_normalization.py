@@ -8,14 +8,12 @@ from hypothesis import strategies as st
 from making import AGENTS, assert_alike, make, random_batch
 
 from relive.agents import DQN, Policy
-from relive.agents.networks.statistics import Readings, Rewards
-
-ON = {"normalize_obs": True, "normalize_reward": True}
+from relive.agents.networks.statistics import Rewards, RunningStats
 
 
 def normalized(column):
     rows = np.float32(column)[:, None]
-    (readings := Readings(1)).add(rows)
+    (readings := RunningStats(1)).add(rows)
     return readings.normalize(rows)[:, 0]
 
 
@@ -49,7 +47,7 @@ def test_a_reading_that_wakes_up_is_followed():
 
 
 def test_a_wild_reading_is_clipped_and_nan_stays():
-    (readings := Readings(1)).add(np.float32([[0], [1]]))
+    (readings := RunningStats(1)).add(np.float32([[0], [1]]))
     found = readings.normalize(np.float32([[1e9], [-1e9], [np.nan]]))
     np.testing.assert_equal(found[:, 0], [10, -10, np.nan])
 
@@ -66,7 +64,7 @@ def test_the_rewards_scale_is_that_of_a_typical_one(rewards, clip, scale):
 @pytest.mark.parametrize("cls", AGENTS)
 def test_learning_is_the_same_in_other_units_and_values_are_raw(cls):
     """Huber's bend and the gradient's limit have a hidden unit."""
-    plain, other = (make(cls, **ON, loss="huber", max_grad_norm=0.1) for _ in range(2))
+    plain, other = (make(cls, loss="huber", max_grad_norm=0.1) for _ in range(2))
     for seed in range(5):
         batch = random_batch(plain, seed)
         obs, next_obs = (x * np.float32([1e-3, 1, 1e4]) + 2e-3 for x in (batch.obs, batch.next_obs))
@@ -83,19 +81,19 @@ def test_learning_is_the_same_in_other_units_and_values_are_raw(cls):
 
 @pytest.mark.parametrize("dtype", [np.uint8, np.float32])
 def test_a_dim_image_is_brightened_and_bytes_stay_bytes(dtype):
-    agent = make(DQN, obs=Box(0, 255, (9, 9, 2), dtype), **ON)
+    agent = make(DQN, obs=Box(0, 255, (9, 9, 2), dtype))
     images = np.random.default_rng(0).integers(4, size=(20, 9, 9, 2)).astype(dtype)
     agent.update_statistics(images, [], None)
     encoded = agent.policy.encode(images)
     assert encoded.dtype == dtype and encoded.shape == (20, 2, 9, 9)
     assert np.corrcoef(encoded.ravel(), images.transpose(0, 3, 1, 2).ravel())[0, 1] > 0.99
-    assert 0.3 < encoded.std() / agent.policy.encode.peak < 1.2
+    assert 0.3 < encoded.std() / agent.policy.encode.images[0].peak < 1.2
     np.testing.assert_equal(Policy.from_state(agent.policy.state()).encode(images), encoded)
 
 
 @pytest.mark.parametrize("shape", [(2, 9, 9), (9, 9, 2)])
 def test_only_what_moves_is_left_when_the_background_is_subtracted(shape):
-    changes = {"obs": Box(0, 255, shape, np.uint8), **ON, "subtract_background": True}
+    changes = {"obs": Box(0, 255, shape, np.uint8), "subtract_background": True}
     agent, resumed = make(DQN, **changes), make(DQN, **changes)
     scene = np.random.default_rng(0).integers(256, size=shape, dtype=np.uint8)
     scene[0, 0, 0] = 100
@@ -113,8 +111,8 @@ def test_only_what_moves_is_left_when_the_background_is_subtracted(shape):
     ("changes", "words"),
     [
         ({"obs": Box(0, 255, (2, 9, 9), np.uint8), "normalize_obs": False}, "needs normalize_obs"),
-        ({"obs": Box(0, 1, (2, 9, 9)), **ON}, "images of bytes"),
-        (ON, "no image"),
+        ({"obs": Box(0, 1, (2, 9, 9))}, "images of bytes"),
+        ({}, "no image"),
     ],
 )
 def test_a_background_that_cannot_be_subtracted_is_refused(changes, words):
@@ -123,7 +121,7 @@ def test_a_background_that_cannot_be_subtracted_is_refused(changes, words):
 
 
 def test_a_goal_that_never_moves_is_in_the_units_of_what_is_achieved():
-    agent = make(DQN, obs=Dict(achieved_goal=Box(0, 9, (1,)), desired_goal=Box(0, 9, (1,))), **ON)
+    agent = make(DQN, obs=Dict(achieved_goal=Box(0, 9, (1,)), desired_goal=Box(0, 9, (1,))))
     places = np.float32([[1], [2], [3]])
     agent.update_statistics({"achieved_goal": places, "desired_goal": 0 * places + 9}, [], None)
     achieved, desired = agent.policy.encode({"achieved_goal": places, "desired_goal": places}).T

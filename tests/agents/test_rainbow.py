@@ -4,12 +4,12 @@ import numpy as np
 import pytest
 import torch
 from gymnasium.spaces import Discrete
-from making import ENGINES, assert_alike, bandit_batch, make, random_batch
+from making import ENGINES, RAW, assert_alike, bandit_batch, make, random_batch, train
 
 from relive.agents import DQN, Rainbow
 from relive.agents.networks.noisy import NoisyLinear, perturbed
 
-BARE = {"noisy": False, "dueling": False, "action": Discrete(2)}
+BARE = {"noisy": False, "dueling": False, "action": Discrete(2), **RAW}
 
 
 @pytest.mark.parametrize("engine", ENGINES)
@@ -41,7 +41,7 @@ def test_it_learns_the_quantiles_of_a_bandit():
         action = rng.integers(2, size=64)
         agent.advance(step)
         agent.update(bandit_batch(action, np.where(action, rng.uniform(0, 80, 64), 30)))
-    found = agent.q.online.spread_out(torch.zeros(1, 3)).detach().view(2, 4)
+    found = agent.q.online.quantiles(torch.zeros(1, 3)).detach().view(2, 4)
     np.testing.assert_allclose(found, [[30] * 4, [10, 30, 50, 70]], atol=1.5)
     assert agent.policy(np.zeros((1, 3), np.float32)) == [1]
 
@@ -62,3 +62,22 @@ def test_noise_explores_and_is_learned_but_the_policy_has_none():
     before = agent.q.online.layers[0].weight_sigma.clone()
     agent.update(random_batch(agent, 0))
     assert (agent.q.online.layers[0].weight_sigma != before).any()
+
+
+@pytest.mark.parametrize("name", ["spectral", "parametrized"])
+def test_a_layer_that_computes_its_weights_is_trained_and_noisy(name):
+    agent = make(Rainbow, "auto", network=f"own_networks:{name}", epsilon=0, epsilon_final=0)
+    before = [x.clone() for x in agent.q.online.parameters()]
+    train(agent, range(3))
+    assert len(before) > 3 and not any(map(torch.equal, before, agent.q.online.parameters()))
+    obs = np.ones((1, 3), np.float32)
+    assert len({agent.act(obs).item() for _ in range(60)}) > 1
+    assert agent.policy.frozen()(obs) == agent.policy(obs)
+
+
+def test_such_a_layer_that_was_saved_without_noise_keeps_its_weights():
+    changes = {"network": "own_networks:parametrized"}
+    old, new = train(make(Rainbow, noisy=False, **changes), [1]), make(Rainbow, seed=1, **changes)
+    new.restore({key: x for key, x in old.state().items() if key != "attributes"})
+    obs = np.ones((1, 3), np.float32)
+    np.testing.assert_allclose(new.policy.forward(obs), old.policy.forward(obs), 1e-6)

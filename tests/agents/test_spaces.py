@@ -4,12 +4,14 @@ import numpy as np
 import pytest
 import torch
 from gymnasium.spaces import Box, Dict, Discrete, MultiBinary, MultiDiscrete
-from making import bandit_batch, make, random_batch, samples
+from helpers import SMALL
+from making import RAW, bandit_batch, make, random_batch, samples
 from toy_envs import OBSERVATIONS
 
 from relive.agents import DQN, Policy, Rainbow
 from relive.agents.networks.choices import Choices
 from relive.agents.networks.encoder import Encoder
+from relive.agents.networks.spec import NetworkSpec
 
 SPACES = [
     Discrete(4, start=-2), MultiDiscrete([2, 3], start=[5, -1]), MultiDiscrete([[9, 2], [7, 4]]),
@@ -53,7 +55,7 @@ def test_only_legal_actions_are_taken_and_all_of_them(cls, space):
 )
 def test_targets_take_the_best_legal_action_or_any_if_none_is(cls, changes, double):
     space = Dict(observation=Box(0, 1, (1,)), legal_actions=MultiBinary(3))
-    agent = make(cls, obs=space, hidden=[], double=double, dueling=False, **changes)
+    agent = make(cls, obs=space, hidden=[], double=double, dueling=False, **changes, **RAW)
     agent.q.data[:2] = torch.tensor([0, 0, 0, -4, -2, 0])
     later = {"observation": np.zeros((4, 1)), "legal_actions": np.tri(4, 3, -1, dtype=np.int8)}
     now = later | {"legal_actions": np.ones((4, 3), np.int8)}
@@ -91,5 +93,30 @@ def test_a_stack_of_colour_frames_is_an_image(shape, axes):
     space = Box(0, 255, shape, np.uint8, seed=0)
     obs = samples(space, 2)
     expected = obs.transpose(axes).reshape(2, 12, 9, 10)
-    np.testing.assert_array_equal(Encoder(space, False, stacks=True)(obs), expected, strict=True)
+    np.testing.assert_array_equal(
+        Encoder(space, False, spec=NetworkSpec(convolve_stacks=True))(obs), expected, strict=True
+    )
     assert Encoder(space, False)(obs).shape == (2, 1080)
+
+
+@pytest.mark.parametrize(
+    ("shape", "channels", "read_as"),
+    [
+        ((10, 10, 10), "auto", "last"), ((8, 8, 12), "auto", "last"), ((12, 8, 8), "auto", "first"),
+        ((9, 11, 3), "auto", "last"), ((3, 9, 11), "auto", "first"),
+        ((10, 10, 10), "first", "first"),
+        ((8, 9, 12), "last", "last"), ((10, 10, 10), "shorter", "first"),
+    ],
+)  # fmt: skip
+def test_an_images_channels_are_found_or_named(shape, channels, read_as):
+    obs = samples(space := Box(0, 255, shape, np.uint8, seed=0), 2)
+    policy = Policy.from_state(make(DQN, "torch", space, channels=channels).policy.state())
+    expected = obs.transpose(0, 3, 1, 2) if read_as == "last" else obs
+    np.testing.assert_array_equal(policy.encode(obs), expected)
+
+
+def test_a_run_says_how_it_reads_an_image(relive):
+    output = relive.train(
+        f"env=toy_envs:Spaces +env.kwargs.obs=rgb +env.kwargs.action=discrete {SMALL} steps=1"
+    )
+    assert "obs: 40×38 pixels, 3 channels last" in output

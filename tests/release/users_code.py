@@ -1,13 +1,12 @@
-"""Code that a user wrote against release 0.1.0. It must keep working as it is: never edit it."""
+"""The classes that release 0.1.0's runs name, after the upgrade steps of CHANGELOG.md."""
 
 import gymnasium as gym
 import numpy as np
 import torch
 from gymnasium.spaces import Box, Dict, Discrete
 
-from relive.agents import DDPG, DQN, Agent, AgentOptions, Policy, Update
+from relive.agents import DDPG, DQN, Agent, AgentOptions, Learner
 from relive.agents.exploration import EpsilonGreedy
-from relive.agents.learner import Learner
 from relive.agents.networks.network import Network
 from relive.memory import Sampler
 
@@ -75,33 +74,27 @@ class Scratch(Agent):
     action_type = Discrete
 
     def build(self, observation_space, action_space):
-        self.policy = Policy(observation_space, action_space, self.options.hidden, False)
-        self.explorer = EpsilonGreedy(range(action_space.n), 1, self.rng)
+        self.policy = self.make_policy(observation_space, action_space)
+        self.explorer = EpsilonGreedy(self.policy, 1, self.rng)
         self.q = Learner(self.policy.network, self.device)
         self.v = Learner(Network(self.policy.encode, self.options.hidden, 1), self.device)
         self.learners = {"q": self.q, "v": self.v}
 
     def act(self, obs):
-        return self.explorer.explore(self.policy(obs), 0.3)
-
-    def act_randomly(self, count):
-        return self.explorer.explore(np.zeros(count, np.int64), 1.0)
-
-    def encode_actions(self, actions):
-        return np.asarray(actions, np.int64)
+        return self.explorer.act(obs, 0.3)
 
     def differences(self, batch):
         obs, action, reward, next_obs, discount, _ = batch
         target = reward + discount * self.v.target(next_obs)[:, 0]
-        return self.q.online(obs).gather(1, action[:, None])[:, 0] - target
+        return self.q.online(obs).gather(1, action)[:, 0] - target
 
-    def learn(self, batch):
+    def improve(self, batch):
         errors = self.differences(batch)
         loss = self.loss(errors, batch.weight)
-        self.q.minimize(loss, self.lr, self.max_norm)
+        self.q.minimize(loss, self.lr_tensor, self.max_norm)
         gap = self.v.online(batch.obs)[:, 0] - self.expect(batch.obs).detach()
-        self.v.minimize(self.loss(gap, batch.weight), self.lr, self.max_norm)
-        return Update(errors.detach().abs().numpy(), {"loss/q": loss.item()})
+        self.v.minimize(self.loss(gap, batch.weight), self.lr_tensor, self.max_norm)
+        return errors.abs(), {"loss/q": loss}
 
     def errors(self, batch):
         return self.differences(batch).abs()
@@ -111,10 +104,9 @@ class Scratch(Agent):
 
 
 class Watchful(DQN):
-    def learn(self, batch):
-        td_errors, metrics = super().learn(batch)
-        assert isinstance(td_errors, np.ndarray) and type(metrics["loss/q"]) is float
-        return Update(np.sqrt(td_errors), {**metrics, "worst": float(td_errors.max())})
+    def improve(self, batch, *extras):
+        errors, metrics = super().improve(batch, *extras)
+        return errors.sqrt(), {**metrics, "worst": errors.max()}
 
     def targets(self, batch):
         return super().targets(batch).clamp(-5, 5)

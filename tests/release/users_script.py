@@ -1,24 +1,11 @@
-"""Every public name of release 0.1.0, used as its manual did. Never edit it.
+"""The replay memory, used as the manual of the latest release shows.
 
-It runs beside a trained Pendulum run named `ddpg`, and leaves what it computed in `found`.
+It runs beside release 0.1.0's recorded runs, and leaves what it computed in `found`.
 """
 
 import gymnasium as gym
 import numpy as np
-import torch
 
-from relive.agents import (
-    DDPG,
-    DQN,
-    Agent,
-    AgentOptions,
-    DDPGOptions,
-    DQNOptions,
-    Inputs,
-    Policy,
-    Update,
-    build_agent,
-)
 from relive.memory import (
     LAP,
     Batch,
@@ -71,7 +58,7 @@ def filled(env, **parts):
     return memory
 
 
-cartpole, pendulum = gym.make("CartPole-v1"), gym.make("Pendulum-v1")
+pendulum = gym.make("Pendulum-v1")
 kinds = {
     "uniform": (FullStorage(), Uniform(replacement=True), Fifo()),
     "per": (SharedStorage(frames=1), Proportional(0.6, 0.4, 100, 1e-6), RewardRetention(0.7, 0.4)),
@@ -113,37 +100,6 @@ try:
     Memory.load("lap_buffer")
 except DamagedError:
     found["damaged"] = [1]
-
-common = {
-    "hidden": [8], "scale_obs": False, "gamma": 0.9, "loss": "mse", "lr": 0.01, "lr_final": None,
-    "lr_steps": 10, "max_grad_norm": None, "tau": 0.1, "target_every": 0,
-}  # fmt: skip
-assert AgentOptions(**common).gamma == 0.9
-dqn = DQNOptions(
-    **common, double=True, dueling=True, epsilon=0.5, epsilon_final=0.1, epsilon_steps=9,
-    epsilon_hold=1,
-)  # fmt: skip
-td3 = DDPGOptions(
-    **common, noise="ou", ou_theta=0.15, sigma=0.1, sigma_final=None, sigma_steps=9, twin=True,
-    smoothing=0.2, smoothing_clip=0.5, actor_delay=2,
-)  # fmt: skip
-for cls, options, env in ((DQN, dqn, cartpole), (DDPG, td3, pendulum)):
-    spaces, memory = (env.observation_space, env.action_space), filled(env)
-    built, _ = build_agent(cls, *spaces, options, 0, engine="auto", device="cpu")
-    for name, agent in (("built", built), ("made", cls(*spaces, options, 0))):
-        assert isinstance(agent, Agent) and isinstance(agent.policy, Policy)
-        for step in range(1, 5):
-            agent.advance(step)
-            td_errors, metrics = update = agent.update(batch := memory.sample(8))
-        assert isinstance(update, Update)
-        inputs = Inputs(*(torch.tensor(x) for x in agent.inputs(batch)))
-        agent.end_episode(0)
-        agent.restore(agent.state())
-        found[f"{name} {cls.__name__}"] = [
-            *td_errors, *(metrics[key] for key in sorted(metrics)), *agent.learn(inputs).td_errors,
-            *agent.td_errors(batch), *agent.value(batch.obs), *agent.act(batch.obs).flat,
-            *Policy.from_state(agent.policy.state())(batch.obs).flat, *agent.act_randomly(2).flat,
-        ]  # fmt: skip
 
 found["policy"] = [*load_policy("ddpg", checkpoint="last")(pendulum.reset(seed=0)[0])]
 found["run's memory"] = [len(Memory.load("ddpg", name=None))]

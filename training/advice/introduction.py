@@ -7,6 +7,7 @@ from pathlib import Path
 
 from ...agents import Policy
 from ...agents.networks.policy import OtherNetworkError
+from ...common.nested import part_name
 from ...memory import CompressedStorage, Fifo
 from ..checkpoints.trained_policy import NEEDS_WRAPPERS
 from ..envs.factory import time_limit
@@ -39,6 +40,11 @@ def introduce(run: Run, folder: Path, console: Console) -> None:
     if options.network:
         layers = f"network {options.network} (in place of agent.hidden and agent.layer_norm)"
     console.say(f"agent        {choices['agent']}, {layers}")
+    for image in run.agent.policy.encode.images:
+        channels, height, width = image.shape
+        where = f"channels {'last' if image.channels_last else 'first'} (agent.channels)"
+        name = part_name("obs", image.route)
+        console.say(f"image        {name}: {height}×{width} pixels, {channels} {where}")
     console.say(f"memory       {choices['memory']} ({parts}): {ram}")
     console.say(f"engine       {run.agent.engine} on {settings.device}{reason}")
     console.say(f"folder       {folder}")
@@ -103,7 +109,7 @@ def _agent_notes(run: Run) -> Iterator[str]:
 def _can_be_rebuilt(policy: Policy) -> bool:
     """Whether the saved policy acts as the live one does."""
     try:
-        Policy.from_state(policy.state(), policy.design.body)
+        Policy.from_state(policy.state(), policy.spec.body)
     except OtherNetworkError:
         return False
     return True

@@ -18,11 +18,11 @@ _RARE = 1 / 500
 def outlying_readings(encoder: Encoder, obs: Any) -> Iterator[tuple[str, str]]:
     """Those whose values nearly all lie close together, and otherwise only far away."""
     for vector in encoder.vectors:
-        if vector.readings is None:
+        if vector.stats is None:
             continue
         part = part_at(obs, vector.route)
         values = part.reshape(len(part), -1).astype(np.float64)
-        middle, gain = np.median(values, axis=0), vector.readings.table[GAIN]
+        middle, gain = np.median(values, axis=0), vector.stats.table[GAIN]
         gaps = abs(values - middle)
         near, far = gaps * gain < _TINY, gaps * gain > 1
         usual = np.where(near, gaps, 0).max(axis=0)

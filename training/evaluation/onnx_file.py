@@ -92,7 +92,7 @@ def _examples(trained: TrainedPolicy, takes_mask: bool) -> tuple[Any, np.ndarray
     form, rng = trained.form, np.random.default_rng(0)
     space = copy.deepcopy(form.raw_space)
     space.seed(0)
-    usual = {part.route: part.readings for part in trained.policy.encode.vectors}
+    usual = {part.route: part.stats for part in trained.policy.encode.vectors}
     routes = (route for route, _ in list_parts(form.space))  # The raw parts come first.
 
     def draw(part: Any) -> np.ndarray:

@@ -3,10 +3,10 @@
 from typing import Any
 
 import torch
-from gymnasium.spaces import Dict, Discrete, MultiDiscrete
+from gymnasium.spaces import Dict
 from torch import Tensor, nn
 
-from ...agents.networks.standalone import Constants, OneHot, Standalone, rows
+from ...agents.networks.encoder import Vector
 from ...common.nested import list_parts
 from ..checkpoints.trained_policy import TrainedPolicy
 from ..envs.masks import KEY
@@ -14,24 +14,20 @@ from ..envs.masks import KEY
 OUTPUT, _WHOLE = "action", "observation"
 
 
-class Graph(Constants):
-    """It mirrors `TrainedPolicy.batch`. The last input is the mask, if that is given apart."""
+class Graph(nn.Module):
+    """`TrainedPolicy.batch` on tensors. The last input is the mask, if that is given apart."""
 
     def __init__(self, trained: TrainedPolicy) -> None:
         super().__init__()
-        form = trained.form
-        self.policy, self.form = Standalone(trained.policy), form
+        self.form = form = trained.form
+        self.policy = trained.policy.with_tensors()
+        self.network = self.policy.network
         self.routes, spaces = zip(*list_parts(form.raw_space), strict=True)
         self.takes_mask = bool(form.mask_size) and not form.reads_own_mask
-        self.normalizes = trained.normalization is not None
-        if trained.normalization is not None:
-            self.keep(
-                **dict(zip(("mean", "std", "low", "high"), trained.normalization, strict=True))
-            )
-        self.columns = nn.ModuleList(
-            OneHot(space) if isinstance(space, Discrete | MultiDiscrete) else nn.Identity()
-            for space in (spaces if form.flattens else ())
-        )
+        numbers = trained.normalization
+        self.normalization = None if numbers is None else [*torch.tensor(numbers)]
+        vectors = [Vector((), space, False, False) for space in spaces if form.flattens]
+        self.one_hots = [None if x.offsets is None else x.with_tensors() for x in vectors]
 
     def input_names(self) -> list[str]:
         """A Dict's keys, joined by slashes where it is nested. Anything else is `observation`."""
@@ -41,17 +37,17 @@ class Graph(Constants):
         return names + [KEY] * self.takes_mask
 
     def forward(self, *inputs: Tensor) -> Any:
-        parts = list(inputs[: len(self.routes)])
+        parts = [x.float() if x.dtype == torch.uint8 else x for x in inputs[: len(self.routes)]]
         mask = inputs[-1] if self.takes_mask else None
-        if self.normalizes:
-            normal = (parts[0].double() - self.mean) / self.std
-            parts = [torch.minimum(torch.maximum(normal, self.low), self.high)]
+        if self.normalization is not None:
+            mean, std, low, high = self.normalization
+            parts = [((parts[0].double() - mean) / std).clip(low, high)]
         if self.form.reads_own_mask:
             mask = self._own_mask(parts)
         seen: Any = {}
         if self.form.flattens:
-            pairs = zip(self.columns, parts, strict=True)
-            seen = torch.cat([rows(column(part)).float() for column, part in pairs], dim=1)
+            pairs = zip(self.one_hots, parts, strict=True)
+            seen = torch.cat([one_hot(x) if one_hot else _rows(x) for one_hot, x in pairs], dim=1)
         elif self.routes == ((),):
             seen = parts[0]
         else:
@@ -64,5 +60,9 @@ class Graph(Constants):
 
     def _own_mask(self, parts: list[Tensor]) -> Tensor:
         own = [x for route, x in zip(self.routes, parts, strict=True) if route[0] == KEY]
-        is_stack = sum(rows(x).shape[1] for x in own) > self.form.mask_size
-        return torch.cat([rows(x[:, -1] if is_stack else x).float() for x in own], dim=1)
+        is_stack = sum(_rows(x).shape[1] for x in own) > self.form.mask_size
+        return torch.cat([_rows(x[:, -1] if is_stack else x) for x in own], dim=1)
+
+
+def _rows(x: Tensor) -> Tensor:
+    return x.reshape(x.shape[0], -1).float()

@@ -47,6 +47,7 @@ ADDED = [
     Added("memory.hindsight", None),
     Added("memory.retention.correct_bias", False, beside="_target_=relive.memory.RewardRetention"),
     Added("checkpoint.minutes", 0),
+    Added("agent.channels", "shorter"),
 ]
 
 

@@ -11,7 +11,6 @@ from gymnasium.spaces import Box, Dict, Discrete, MultiBinary, MultiDiscrete, Tu
 from helpers import IDLE
 from toy_envs import ACTIONS, OBSERVATIONS, Spaces
 
-from relive.agents.networks import standalone
 from relive.common.nested import list_parts
 from relive.training import load_policy
 from relive.training.envs.observation_format import as_batch
@@ -112,6 +111,7 @@ def test_onnx_runtime_acts_as_the_policy_does(relive, case):
 
 def test_a_model_that_differs_is_not_written(relive, monkeypatch):
     trained(relive, "vector", "lopsided", 0, "agent.hidden=[]")
-    monkeypatch.setattr(standalone._Vector, "forward", lambda _, x: x)
+    forward = Graph.forward
+    monkeypatch.setattr(Graph, "forward", lambda graph, *x: forward(graph, -x[0]))
     assert "does not act as" in relive.evaluate("run=run export=policy.onnx", code=1)
     assert not Path("policy.onnx").exists()

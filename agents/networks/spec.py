@@ -1,0 +1,30 @@
+"""The description of a policy's encoder and network, which a policy file holds."""
+
+from collections.abc import Callable
+from typing import Any, NamedTuple
+
+from ..options import Channels, Convolutions, Count
+
+
+class NetworkSpec(NamedTuple):
+    """How they differ from a plain perceptron that reads raw observations."""
+
+    normalize_obs: bool = False
+    subtract_background: bool = False
+    convolve_stacks: bool = False
+    channels: Channels = "auto"
+    convolutions: Convolutions | None = None
+    layer_norm: bool = False
+    body: Callable[[int, int], Any] | None = None
+    """Makes a module, from its numbers of inputs and outputs, to use in the perceptron's place."""
+    dueling: bool = False
+    streams: Count = 1
+    """With 2, a dueling network's value has a last hidden layer of its own."""
+    noisy: bool = False
+    quantiles: Count = 1
+    """How many quantiles each output is the mean of."""
+    gaussian: bool = False
+    """Whether an actor has as many outputs again, for log standard deviations."""
+
+
+PLAIN = NetworkSpec()
