@@ -1,6 +1,7 @@
 """The examples of "Change the algorithm" run as printed, on the fused engine."""
 
 import re
+import runpy
 from pathlib import Path
 
 import pytest
@@ -26,3 +27,7 @@ def test_an_example_trains_resumes_and_evaluates(relive, command):
 def test_the_new_agent_learns(relive):
     relive.train(f"{COMMANDS[-1]} steps=12000 eval.every=2000 eval.stop_at=150 out=run")
     assert summary("run")["eval_return"] >= 150
+
+
+def test_the_plain_loop_learns():
+    assert runpy.run_path(ROOT / "examples" / "plain_dqn.py")["returns"].mean() > 100

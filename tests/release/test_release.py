@@ -113,3 +113,10 @@ def test_a_script_computes_what_it_did(version):
 def test_the_public_names_are_where_they_were(module, names):
     found = importlib.import_module(f"relive.{module}")
     assert all(callable(getattr(found, name)) for name in names.split())
+
+
+@pytest.mark.parametrize("name", ["poured", "kept"])
+def test_a_run_that_used_load_buffer_needs_that_data_no_more(relive, name):
+    test_a_run_evaluates_to_the_same_score(relive, "0.2.0-load_buffer", name)
+    assert "Resuming at step 70" in relive.train(f"resume={name}")
+    assert_ends_as_it_would_have(name)
