@@ -6,6 +6,7 @@ checkpoint: last # last, best, or the step of a kept checkpoint
 episodes: 100
 max_steps: null # cuts episodes that have no time limit; by default the run's eval.max_steps
 time_limit: null # cuts every episode; by default the run's eval.time_limit
+max_failures: null # failed episodes that are replaced by others; by default the run's env.max_failures
 seed: 0 # chooses the episodes; none of them was seen in training
 render: false # show the policy in a window
 video: false # write the first episode to evaluation.mp4

@@ -19,7 +19,7 @@ from ..common.errors import RunError, UsageError
 from .checkpoints import run_folder
 from .checkpoints.policy_file import load_policy
 from .checkpoints.trained_policy import TrainedPolicy
-from .envs.adapter import own_global_generators
+from .envs.carryover import own_global_generators
 from .envs.python_envs import Source, module_folder, name_of, supplying
 from .evaluation.validation import Callback
 from .logs.console import Console
@@ -132,7 +132,6 @@ def _preserving_the_process() -> Iterator[None]:
     with (
         _ONE_AT_A_TIME,
         own_global_generators(),
-        torch.random.fork_rng(devices=[]),
         torch.enable_grad(),
     ):
         count = torch.get_num_threads()

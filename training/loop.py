@@ -40,15 +40,24 @@ def collect(run: Run) -> None:
 
     steps, ended = episodes.step(actions)
 
-    agent.update_statistics(obs, [step.reward for step in steps], run.settings.reward_clip)
+    rewards = [step.reward for step in steps if step is not None]
+    agent.update_statistics(obs, rewards, run.settings.reward_clip)
     for stream, step in enumerate(steps):
-        error = _first_td_error(run, step) if run.prioritizes_new_steps else None
-        run.memory.add(*step, stream, error, episodes.extras[stream])
+        if step is not None:
+            error = _first_td_error(run, step) if run.prioritizes_new_steps else None
+            run.memory.add(*step, stream, error, episodes.extras[stream])
     for stream, episode in ended.items():
-        agent.end_episode(stream)
-        run.board.add_episode(
-            run.progress.step + episodes.count, episodes.describe(stream, episode)
-        )
+        if steps[stream] is None:  # The environment failed.
+            truncate(run, stream)
+        else:
+            agent.end_episode(stream)
+            run.board.add_episode(episodes.taken, episodes.describe(stream, episode))
+
+
+def truncate(run: Run, stream: int) -> None:
+    """Close an abandoned episode at its last stored step, so that the agent bootstraps there."""
+    run.memory.end_episode(stream)
+    run.agent.end_episode(stream)
 
 
 def advance(run: Run, step: int) -> None:

@@ -18,6 +18,7 @@ class Monitor:
     def log(self, done: bool) -> None:
         """Write whichever of the curves and the diagnostics are due."""
         run, progress, options = self.run, self.run.progress, self.run.settings.log
+        self.pass_on_warnings()
         with progress.timing("train"):
             if progress.is_due(progress.logged_at, options.every, done):
                 progress.logged_at = progress.step
@@ -26,6 +27,15 @@ class Monitor:
             if every and progress.is_due(progress.diagnosed_at, every, done):
                 progress.diagnosed_at = progress.step
                 run.diagnostics.log(run.memories.named, run.board, progress.step)
+
+    def pass_on_warnings(self) -> None:
+        """Print what the memories and the environments have had to say, each line once."""
+        run, say = self.run, self.console.say_once
+        while run.memories.notes:
+            say(note := run.memories.notes.pop(0), note)
+        for warnings in run.episodes.warnings, run.failures.warnings:
+            while warnings:
+                say(warning := warnings.pop(0), f"Warning: {warning}")
 
     def show(self, more: str = "") -> None:
         self.console.show(self.run.progress.step, f"return {self._recent_return}{more}")
@@ -47,10 +57,8 @@ class Monitor:
         sampler = next(iter(run.memories.own.values())).sampler
         if (beta := getattr(sampler, "current_beta", None)) is not None:
             run.board.add({"schedule/beta": beta})
-        while run.memories.notes:
-            self.console.say_once(note := run.memories.notes.pop(0), note)
-        while run.episodes.notes:
-            self.console.say_once(note := run.episodes.notes.pop(0), f"Warning: {note}")
+        if run.failures.limit or run.failures.count:
+            run.board.add({"train/failures": run.failures.count - len(run.failures.seeds)})
         means = run.board.flush(progress.step)
         if run.board.table.is_full:
             note = f"Note: info has too many keys. Only {MAX_COLUMNS} columns are logged."

@@ -21,7 +21,8 @@ LITERAL = ("run", "checkpoint", "baseline", "export", "memory")
 """The keys whose values are taken as typed."""
 _USES = {
     "score a policy": {
-        "checkpoint", "episodes", "max_steps", "time_limit", "seed", "render", "video", "env",
+        "checkpoint", "episodes", "max_steps", "time_limit", "max_failures", "seed", "render",
+        "video", "env",
     },
     "compare runs": {"baseline", "target"},
     "read a buffer": {"buffer", "export", "memory", "checkpoint"},

@@ -12,6 +12,7 @@ from ..agents.networks.choices import COUNTABLE
 from ..agents.networks.units import is_bounded
 from ..common.errors import UsageError, blaming
 from ..common.state import State, split_state
+from .envs.failures import Failures
 from .envs.setup import open_environments
 from .logs.board import Board
 from .logs.progress import Progress
@@ -33,7 +34,8 @@ class Run:
         if settings.load_buffer_share and settings.load_buffer is None:
             raise UsageError("load_buffer_share needs data: add load_buffer=")
         with contextlib.ExitStack() as stack:
-            self.episodes, self.eval_envs = open_environments(settings, stack)
+            self.failures = Failures(settings.env.max_failures)
+            self.episodes, self.eval_envs = open_environments(settings, self.failures, stack)
             env = next(iter(self.eval_envs.values()))
             self.form, self.normalizers = env.form, env.normalizers
             self.recipe = self.normalizers.trace()
@@ -62,9 +64,8 @@ class Run:
 
     def stateful(self) -> dict[str, Any]:
         """What a checkpoint holds besides the agent and the memories."""
-        parts = {
-            name: getattr(self, name) for name in ("progress", "episodes", "board", "diagnostics")
-        }
+        names = "progress", "episodes", "failures", "eval_envs", "board", "diagnostics"
+        parts = {name: getattr(self, name) for name in names}
         return parts | ({"model": self.memories.dyna} if self.memories.dyna is not None else {})
 
     def policy_inputs(self) -> State:

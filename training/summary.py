@@ -22,6 +22,7 @@ def conclude(run: Run, folder: Path, reason: str, console: Console) -> None:
         "planned_steps": settings.steps,
         "stopped_by": reason,
         "updates": progress.updates,
+        "env_failures": run.failures.count,
         **{f"{activity}_seconds": seconds for activity, seconds in progress.seconds.items()},
         "engine": run.agent.engine,
         "eval_return": mean,
@@ -45,6 +46,8 @@ def conclude(run: Run, folder: Path, reason: str, console: Console) -> None:
             console.say(f"  success   {success:.0%}")
         for name, curve in progress.domain_curves.items():
             console.say(f"  {name:<9} {curve[-1]:.4g}")
+    if run.failures.count:
+        console.say(f"  failures  {run.failures.count:,}, each of which ended an episode")
     if not progress.updates:
         console.say(
             "Note: the agent has learned nothing, because the run ended before its first update. "

@@ -21,10 +21,11 @@ from .checkpoints.checkpoint import (
 )
 from .checkpoints.load_agent import load_agent
 from .checkpoints.load_buffer import load_buffer
+from .envs.carryover import own_global_generators
 from .evaluation.rollouts import PAUSE_SECONDS
 from .evaluation.validation import Callback, Validation
 from .logs.console import Console
-from .loop import diverged, train_until
+from .loop import diverged, train_until, truncate
 from .monitor import Monitor
 from .plan import Plan
 from .run import Run
@@ -59,7 +60,8 @@ def carry_out(
         stack.enter_context(stop.listening())
         stack.callback(_close, run)  # While it listens, since a frozen environment may not close.
         folder = _open_folder(run, plan, typed, console, stack)
-        introduce(run, folder, console)
+        with own_global_generators():  # The first episode has begun, and this builds a network.
+            introduce(run, folder, console)
         trainer = Trainer(run, folder, console, stop, callback)
         if resumed or run.progress.preloaded or run.settings.load_agent:
             trainer.save()  # From here on the run needs no other folder.
@@ -111,21 +113,19 @@ class Trainer:
         cutting = options.share_env and progress.is_due(progress.evaluated_at, options.every)
         outdated = cutting and self.saved_at == progress.step  # Its memory may lack the cut.
         if cutting:
-            run.memory.end_episode(0)
-            run.agent.end_episode(0)
+            truncate(run, 0)
         self._save_if_due(done)
         self._check_agent()
         try:
             with progress.timing("eval"):
                 played = self.validation.play(self.stop)
             if cutting:
-                run.episodes.cut()
-        except RunError:
-            raise
-        except (Exception, SystemExit):
+                run.episodes.cut([0])
+        except BaseException:
             self.save()
             raise
         self.validation.record(played)
+        self.monitor.pass_on_warnings()
         if self.saved_at == progress.step and not outdated:
             with progress.timing("checkpoint"):
                 amend_checkpoint(run, self.folder)
@@ -179,10 +179,8 @@ class Trainer:
         try:
             with run.progress.timing("train"):
                 train_until(run, pause, self.stop, deadline)
-        except RunError:
-            raise
-        except (Exception, SystemExit):
-            if run.episodes.unplayed is not None:  # The environment raised: all else is sound.
+        except BaseException:
+            if run.episodes.unplayed is not None:  # The environment failed: all else is sound.
                 self.save()
             raise
         if run.progress.step < pause:  # A slow environment, far from its next log.
@@ -252,14 +250,8 @@ def _start_or_resume(run: Run, plan: Plan, console: Console) -> bool:
             f"The agent's {names} could not be restored, so the run will differ from one that "
             "never stopped. Create objects in build, and keep long lists in arrays."
         )
-    if lost := run.episodes.replay():
-        console.say(
-            "The episode in progress could not be restored by replaying it, so it is closed as "
-            "truncated and a new one begins. The run will differ from one that never stopped."
-        )
-    for stream in lost:
-        run.memory.end_episode(stream)
-        run.agent.end_episode(stream)
+    for stream in run.episodes.replay():
+        truncate(run, stream)
     return True
 
 

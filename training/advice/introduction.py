@@ -129,13 +129,10 @@ def _env_notes(run: Run) -> Iterator[str]:
             f"the statistics of normalizing wrappers stop moving after {SETTLED} steps, so that "
             "the replay buffer stays true."
         )
-    if run.recipe is not None:
-        yield (
-            "the saved policy does the work of NormalizeObservation itself, with this run's "
-            "statistics. Give it observations from the environment without that wrapper."
-        )
-    elif normalizers.of_observations:
-        yield f"{NEEDS_WRAPPERS}. From Python, use load_policy(run).for_env(env)."
+    if normalizers.of_observations:
+        yield "from Python, use the saved policy as load_policy(run).for_env(env)."
+    if normalizers.of_observations and run.recipe is None:
+        yield f"{NEEDS_WRAPPERS}, so that environment needs them too."
     if normalizers.of_rewards:
         yield "returns and scores are in the environment's own reward, before NormalizeReward."
     yield from _unused_frames(run)

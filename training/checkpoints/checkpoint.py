@@ -65,8 +65,8 @@ def amend_checkpoint(run: Run, folder: Path) -> None:
 def load_checkpoint(run: Run, checkpoint: Path) -> Path:
     """Give `run` the checkpoint's state, apart from its environments'. Returns `checkpoint`."""
     with reading(checkpoint):
-        state = read_arrays(load_state(checkpoint, "checkpoint"))
-        if changed := fixed_differences(check(Settings, upgrade(state["settings"])), run.settings):
+        state = _upgrade(read_arrays(load_state(checkpoint, "checkpoint")))
+        if changed := fixed_differences(check(Settings, state["settings"]), run.settings):
             raise RefusedError(
                 f"config.yaml has been edited since {checkpoint} was saved: {', '.join(changed)}. "
                 "Undo that, or start a new run with load_buffer="
@@ -88,6 +88,21 @@ def clear_leftovers(folder: Path, step: int, say: Callable[[str], object]) -> No
     for path in list_checkpoints(folder):
         if step_of(path) > step:
             say(f"Moved {path.name} to {set_aside(path)}, which you may delete.")
+
+
+def _upgrade(state: State) -> State:
+    """The state of a checkpoint that an earlier release wrote, with everything added since."""
+    added: State = {
+        "progress": {"eval_success": None},
+        "episodes": {"taken": state["progress"]["step"], "generators": None},
+        "failures": {"count": 0, "seeds": []},
+        "eval_envs": {},
+        "board": {"episodes": 0},
+    }
+    state = state | {name: part | state.get(name, {}) for name, part in added.items()}
+    episodes = state["episodes"]["episodes"]
+    episodes[:] = [{"first_statistics": None, "statistics": None} | saved for saved in episodes]
+    return state | {"settings": upgrade(state["settings"])}
 
 
 def _present(run: Run, folder: Path) -> Path:

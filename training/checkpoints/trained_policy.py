@@ -46,6 +46,8 @@ class PolicyFile:
             self.normalization: np.ndarray | None = state.get("wrapper_normalization")
             """What it does in the place of a `NormalizeObservation`."""
             normalized = any("return" not in saved for saved in self.statistics or ())
+            self.is_ambiguous = normalized
+            """Whether it has yet to be told if its observations are normalized."""
             self.needs_wrappers = normalized and self.normalization is None
 
 
@@ -78,16 +80,38 @@ class TrainedPolicy(PolicyFile):
         return self._act(rows, masks)
 
     def for_env(self, env: gym.Env[Any, Any]) -> Self:
-        """A policy for `env`, which has the run's normalizing wrappers.
+        """A policy for the observations of `env`, with or without the run's normalizing wrappers.
 
-        They are given the run's statistics and frozen, and that policy leaves normalizing to them.
+        Any that it has are given the run's statistics and frozen, and then do the normalizing.
         """
-        if not (normalizers := Normalizers(env)).fit(self.statistics):
+        normalizers = Normalizers(env)
+        if not normalizers.of_observations:
+            return self.for_raw_observations()
+        if not normalizers.fit(self.statistics):
             raise ValueError("this environment's normalizing wrappers are not those of the run")
         normalizers.freeze(self.statistics or [])
         twin = copy.copy(self)
-        twin.normalization, twin.needs_wrappers = None, False
+        twin.normalization, twin.needs_wrappers, twin.is_ambiguous = None, False, False
         return twin
+
+    def for_raw_observations(self) -> Self:
+        """A policy that does the work of the run's `NormalizeObservation` itself."""
+        if self.needs_wrappers:
+            raise ValueError(f"{NEEDS_WRAPPERS}. Use policy.for_env(env) with those wrappers")
+        twin = copy.copy(self)
+        twin.is_ambiguous = False
+        return twin
+
+    def choose(self, obs: Any, masks: Any) -> np.ndarray:
+        """Actions for a prepared batch. A policy that was trained without masks obeys `masks`."""
+        policy = self.policy
+        if masks is None or self.form.mask_size:
+            return policy(obs)
+        if (choices := policy.choices) is None:
+            raise ValueError(f"a mask needs discrete actions, not {self.action_space}")
+        size = mask_size(self.action_space)
+        legal = choices.legal(np.array([check_mask(mask, size) for mask in masks]))
+        return choices.best(np.where(legal, policy.forward(policy.encode(obs)), -np.inf))
 
     def prepare(self, observations: Any, masks: Any = None) -> Any:
         """A batch in the form in which the run stored it, which `policy` takes."""
@@ -96,20 +120,16 @@ class TrainedPolicy(PolicyFile):
         return as_batch([self._stored(raw, mask) for raw, mask in zip(rows, given, strict=True)])
 
     def _act(self, rows: Sequence[Any], masks: Any) -> np.ndarray:
-        form, policy = self.form, self.policy
-        if self.needs_wrappers:
-            warnings.warn(f"{NEEDS_WRAPPERS}. Use policy.for_env(env)", stacklevel=3)
-        if masks is None and form.mask_size and not form.reads_own_mask:
+        if self.is_ambiguous:
+            raise ValueError(
+                "this policy was trained behind NormalizeObservation, and cannot tell whether an "
+                "observation has been normalized. Use policy.for_env(env) with the environment "
+                "that the observations come from, or policy.for_raw_observations()"
+            )
+        if masks is None and self.form.mask_size and not self.form.reads_own_mask:
             message = "this policy was trained with action masks, and without one may break them"
             warnings.warn(message, stacklevel=3)
-        obs = self.prepare(rows, masks)
-        if masks is None or form.mask_size:
-            return policy(obs)
-        if (choices := policy.choices) is None:
-            raise ValueError(f"a mask needs discrete actions, not {self.action_space}")
-        size = mask_size(self.action_space)
-        legal = choices.legal(np.array([check_mask(mask, size) for mask in masks]))
-        return choices.best(np.where(legal, policy.forward(policy.encode(obs)), -np.inf))
+        return self.choose(self.prepare(rows, masks), masks)
 
     def _stored(self, raw: Any, mask: Any) -> Any:
         try:

@@ -1,35 +1,26 @@
 """One environment, made predictable: checked observations, plain numbers, seeded episodes."""
 
 import contextlib
-import random
-from collections.abc import Iterator, Sequence
-from typing import Any, NamedTuple
+from collections.abc import Sequence
+from typing import TYPE_CHECKING, Any, NamedTuple
 
 import gymnasium as gym
 import numpy as np
 from gymnasium.spaces import Discrete
 
-from ...common.errors import RunError, blaming
+from ...common.errors import RunError, UsageError, blaming
 from ...memory.fields import FLOAT32_MAX
+from .carryover import Carryover, own_global_generators, seed_global_generators
 from .early_warnings import EarlyWarnings
+from .factory import is_users, make_env
 from .info import Info, read_info, read_numbers
-from .masks import MASKABLE, has_own_mask, mask_size, offered_mask
+from .masks import MASKABLE, MaskError, check_mask, has_own_mask, mask_in, mask_method, mask_size
 from .normalizers import Normalizers, RewardTap, Statistics
 from .observation_format import Form
 from .old_gym import check_reset, check_step
 
-
-class Extra(NamedTuple):
-    """What only some steps have to say."""
-
-    own_reward: float
-    """From before any `NormalizeReward`."""
-    info: Info | None
-    """Of an episode's last step."""
-    statistics: Statistics | None
-    notes: list[str]
-    kept: Info
-    """The numbers of the step's info that were asked for."""
+if TYPE_CHECKING:
+    from ..settings.schema import EnvSettings
 
 
 class Outcome(NamedTuple):
@@ -37,40 +28,59 @@ class Outcome(NamedTuple):
     reward: float
     terminated: bool
     truncated: bool
-    extra: Extra | None
+    own_reward: float
+    """The reward before any `NormalizeReward`."""
+    reward_scale: float
+    """What `NormalizeReward` has divided by."""
+    statistics: Statistics | None
+    info: Info | None
+    """The numbers and text in the info of an episode's last step."""
+    kept: Info | None
+    """The numbers of this step's info that were asked for."""
+    warnings: Sequence[str]
 
 
 class Adapter:
-    def __init__(self, env: gym.Env[Any, Any], flatten: bool, is_users: bool) -> None:
-        self.env, self._seeds_itself = env, is_users
+    """Opens the environment that `settings` describe. Every `reset` and `step` goes through one."""
+
+    def __init__(self, settings: "EnvSettings", render_mode: str | None = None) -> None:
+        with contextlib.ExitStack() as on_failure:
+            self.env = env = make_env(settings, render_mode)
+            on_failure.callback(env.close)
+            space: Any = getattr(env, "observation_space", None)
+            with blaming("the environment's observation space"):
+                self.form = Form(space, settings.flatten)
+            actions = getattr(env, "action_space", None)
+            if settings.action_mask is True and not isinstance(actions, MASKABLE):
+                raise UsageError(f"env.action_mask=true needs discrete actions, not {actions}")
+            on_failure.pop_all()
         self.info: Any = None
-        """Of the last step or reset, as the environment gave it."""
-        with blaming("the environment's observation space"):
-            self.form = Form(getattr(env, "observation_space", None), flatten)  # type: ignore[arg-type]
-        self.normalizers = found = Normalizers(env)
-        self._tap = RewardTap(found.of_rewards[-1]) if found.of_rewards else None
-        self._discrete = isinstance(getattr(env, "action_space", None), Discrete)
-        self.takes_masks = isinstance(getattr(env, "action_space", None), MASKABLE)
-        self._warnings = EarlyWarnings(self.form.raw_space, self.form.flattens)
-        self._asks_for_mask, self._always_extra = False, True
+        """The info of the last step or reset, as the environment gave it."""
+        self.mask: Any = None
+        """The action mask that came with it, unless the observation has its own."""
+        self.hands_over_masks = False
+        """Whether the caller obeys `mask`. If not, one that `form` has no room for is refused."""
+        self.carryover, self.normalizers = Carryover(env), Normalizers(env)
+        rewards = self.normalizers.of_rewards
+        self._tap = RewardTap(rewards[-1]) if rewards else None
+        self._is_users, self._discrete = is_users(settings.id), isinstance(actions, Discrete)
+        self._obeys_masks = bool(settings.action_mask) and isinstance(actions, MASKABLE)
+        self._asks_for_mask = self._obeys_masks and not has_own_mask(space)
+        self._warnings = EarlyWarnings(space, self.form.flattens)
 
-    def offers_masks(self) -> bool:
+    def offers_masks(self, seed: int) -> bool:
         """Whether it follows one of the three conventions. Finding out may take a reset."""
-        if not self.takes_masks:
-            return False
-        if has_own_mask(self.form.raw_space):
-            return True
+        if not self._asks_for_mask:
+            return self._obeys_masks
         with own_global_generators(), self.normalizers.frozen(self.normalizers.state()):
-            self._seeded_reset(0)
-            return offered_mask(self.env, self.info) is not None
+            self._seeded_reset(seed)
+            return self._offered_mask() is not None
 
-    def use_masks(self, offered: bool) -> None:
-        """From now on, if they are `offered`, each observation comes with its mask."""
-        self._warnings.expects_no_mask = not offered
-        if offered and not self.form.mask_size:
+    def use_masks(self) -> None:
+        """From now on each observation comes with its mask."""
+        if not self.form.mask_size:
             size = mask_size(self.env.action_space)
             self.form = Form(self.form.raw_space, self.form.flattens, size)
-            self._asks_for_mask = not self.form.reads_own_mask
 
     def reset(self, seed: int, statistics: Statistics | None = None) -> Any:
         self.normalizers.restore(statistics)
@@ -78,32 +88,21 @@ class Adapter:
 
     def step(self, action: Any, kept: Sequence[str] = ()) -> Outcome:
         # A copy, because some environments clip or scale the action in place.
-        result = check_step(self.env.step(int(action) if self._discrete else np.array(action)))
-        raw, reward, terminated, truncated, self.info = result
-        try:
-            reward = float(reward if isinstance(reward, float | int) else np.asarray(reward).item())
-        except (TypeError, ValueError) as error:
-            raise RunError(f"the environment's reward {reward!r:.80} is not one number") from error
-        if not abs(reward) <= FLOAT32_MAX:
-            raise RunError(f"the environment's reward is {reward}")
-        obs, terminated, truncated = self._checked(raw), bool(terminated), bool(truncated)
-        ended = terminated or truncated
-        extra = (
-            self._extra(raw, reward, ended, kept) if ended or kept or self._always_extra else None
-        )
-        return Outcome(obs, reward, terminated, truncated, extra)
-
-    def replay(
-        self, seed: int, statistics: Statistics | None, actions: np.ndarray
-    ) -> tuple[Any, float] | None:
-        """The observation and return after these actions, or None if the episode ended early."""
-        obs, total = self.reset(seed, statistics), 0.0
-        for action in actions:
-            obs, reward, terminated, truncated, extra = self.step(action)
-            if terminated or truncated:
-                return None
-            total += reward if extra is None else extra.own_reward
-        return obs, total
+        result = self.env.step(int(action) if self._discrete else np.array(action))
+        raw, reward, terminated, truncated, self.info = check_step(result)
+        own_reward = reward = _checked_reward(reward)
+        obs, scale, statistics = self._checked(raw), 1.0, None
+        if self.normalizers:
+            self.normalizers.settle()
+            scale, statistics = self.normalizers.reward_scale(), self.normalizers.state()
+        if self._tap is not None:
+            own_reward = _checked_reward(self._tap.take())
+        return Outcome(
+            obs, reward, bool(terminated), bool(truncated), own_reward, scale, statistics,
+            info=read_info(self.info) if terminated or truncated else None,
+            kept=read_numbers(self.info, kept) if kept else None,
+            warnings=self._warnings.add(raw) if self._warnings.steps_left else (),
+        )  # fmt: skip
 
     def close(self) -> None:
         if self._tap is not None:
@@ -111,43 +110,42 @@ class Adapter:
         self.env.close()
 
     def _seeded_reset(self, seed: int) -> Any:
-        # Home-made environments often draw from the global generators.
-        random.seed(seed)
-        np.random.seed(seed)  # noqa: NPY002
-        if self._seeds_itself:  # Many forget to pass the seed on, or take none.
+        seed_global_generators(seed)
+        if self._is_users:  # Many forget to pass the seed on to Gymnasium, or take none.
             gym.Env.reset(self.env.unwrapped, seed=seed)
         raw, self.info = check_reset(self.env.reset(seed=seed))
+        self.carryover.is_fresh = False
+        self._mask_method = mask_method(self.env) if self._asks_for_mask else None
         if self._tap is not None:
             self._tap.take()
         return raw
 
+    def _offered_mask(self) -> Any:
+        mask = mask_in(self.info)
+        return self._mask_method() if mask is None and self._mask_method else mask
+
     def _checked(self, raw: Any) -> Any:
-        mask = offered_mask(self.env, self.info) if self._asks_for_mask else None
+        self.mask = self._offered_mask() if self._asks_for_mask else None
         try:
-            return self.form(raw, mask)
+            if self.mask is not None and not self.form.mask_size:
+                if not self.hands_over_masks:
+                    raise UsageError(
+                        "the environment now gives an action mask, but its first reset gave none, "
+                        "so this run has no room for masks. Start a run with env.action_mask=true "
+                        "to obey them, or with env.action_mask=false to ignore them"
+                    )
+                self.mask = check_mask(self.mask, mask_size(self.env.action_space))
+            return self.form(raw, self.mask)
         except ValueError as error:
-            way_out = ". env.action_mask=false ignores masks" * ("action mask" in str(error))
+            way_out = ". env.action_mask=false ignores masks" * isinstance(error, MaskError)
             raise RunError(f"from the environment, {error}{way_out}") from error
 
-    def _extra(self, raw: Any, reward: float, ended: bool, kept: Sequence[str]) -> Extra:
-        notes = self._warnings.add(raw, self.info) if self._warnings.steps_left else []
-        self._always_extra = bool(self._warnings.steps_left or self.normalizers)
-        self.normalizers.settle()
-        return Extra(
-            reward if self._tap is None else self._tap.take(),
-            read_info(self.info) if ended else None,
-            self.normalizers.state(),
-            notes,
-            read_numbers(self.info, kept),
-        )
 
-
-@contextlib.contextmanager
-def own_global_generators() -> Iterator[None]:
-    """Leave the global generators as they were, since a training episode may be using them."""
-    saved = random.getstate(), np.random.get_state()  # noqa: NPY002
+def _checked_reward(reward: Any) -> float:
     try:
-        yield
-    finally:
-        random.setstate(saved[0])
-        np.random.set_state(saved[1])  # noqa: NPY002
+        number = float(reward if isinstance(reward, float | int) else np.asarray(reward).item())
+    except (TypeError, ValueError) as error:
+        raise RunError(f"the environment's reward {reward!r:.80} is not one number") from error
+    if not abs(number) <= FLOAT32_MAX:
+        raise RunError(f"the environment's reward is {number}")
+    return number

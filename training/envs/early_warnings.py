@@ -1,6 +1,5 @@
 """Faults that only an environment's first steps can show, and that do not stop a run."""
 
-from collections.abc import Mapping
 from typing import Any
 
 import numpy as np
@@ -8,7 +7,6 @@ from gymnasium import Space
 from gymnasium.spaces import Box
 
 from ...common.nested import Route, list_parts, part_at, part_name
-from .masks import KEY
 from .observation_format import Observer
 
 _CHECKED_AT = (50, 500)
@@ -19,7 +17,6 @@ _FEW_LEVELS = 16
 class EarlyWarnings:
     def __init__(self, raw_space: Space[Any], flattens: bool) -> None:
         self.steps_left = _CHECKED_AT[-1]
-        self.expects_no_mask = False
         self._check = Observer(raw_space) if flattens else None
         self._readings = {
             route: _Reading(part.shape)
@@ -27,7 +24,7 @@ class EarlyWarnings:
             if isinstance(part, Box) and part.low.itemsize >= 4
         }
 
-    def add(self, raw: Any, info: Any) -> list[str]:
+    def add(self, raw: Any) -> list[str]:
         """Look at one more step, and return what to tell the user."""
         self.steps_left -= 1
         notes = []
@@ -35,9 +32,6 @@ class EarlyWarnings:
             reading.add(np.asarray(part_at(raw, route)))
             if _CHECKED_AT[-1] - self.steps_left in _CHECKED_AT:
                 notes += reading.notes(route)
-        if self.expects_no_mask and isinstance(info, Mapping) and info.get(KEY) is not None:
-            self.expects_no_mask = False
-            notes.append(f"step gives info[{KEY!r}], which is ignored until reset gives one too.")
         try:
             if self._check is not None:
                 self._check(raw)

@@ -1,6 +1,6 @@
 """Action masks: where an environment offers them, and the one form in which they are stored."""
 
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from typing import Any
 
 import gymnasium as gym
@@ -14,8 +14,12 @@ KEY, METHOD = "action_mask", "action_masks"
 MASKABLE = Discrete | MultiDiscrete | MultiBinary
 
 
+class MaskError(ValueError):
+    """An action mask has the wrong size or values."""
+
+
 def mask_size(actions: gym.Space[Any]) -> int:
-    """A mask has a truth for each value of each of the action's dimensions in turn."""
+    """A mask has a flag for each value of each of the action's dimensions in turn."""
     low, high = integer_range(actions)
     return int((high - low + 1).sum())
 
@@ -24,23 +28,23 @@ def has_own_mask(observations: gym.Space[Any]) -> bool:
     return isinstance(observations, Dict) and KEY in observations.spaces
 
 
-def offered_mask(env: gym.Env[Any, Any], info: Any) -> Any:
-    """The mask in `info`, or else from the environment's method. None if there is neither."""
-    if isinstance(info, Mapping) and info.get(KEY) is not None:
-        return info[KEY]
-    if env.has_wrapper_attr(METHOD) and callable(method := env.get_wrapper_attr(METHOD)):
-        return method()
-    return None
+def mask_in(info: Any) -> Any:
+    return info.get(KEY) if isinstance(info, Mapping) else None
+
+
+def mask_method(env: gym.Env[Any, Any]) -> Callable[[], Any] | None:
+    method = env.get_wrapper_attr(METHOD) if env.has_wrapper_attr(METHOD) else None
+    return method if callable(method) else None
 
 
 def check_mask(mask: Any, size: int) -> np.ndarray:
-    """(size,). It may come as one array, or as one for each dimension. None allows everything."""
+    """A mask of shape (size,), from one array or one for each dimension. None allows all."""
     if mask is None:
         return np.ones(size, np.int8)
     in_pieces = isinstance(mask, tuple | list) and any(map(np.ndim, mask))
     values = np.concatenate([*map(np.ravel, mask)]) if in_pieces else np.ravel(mask)
     if len(values) != size or values.dtype.kind not in "biuf" or (values != (values != 0)).any():
-        raise ValueError(
+        raise MaskError(
             f"the action mask must be {size} zeros and ones, one for each value of the action, "
             f"not {mask!r:.80}"
         )

@@ -19,17 +19,17 @@ from gymnasium.wrappers import (
 )
 
 from ...common.state import State
-from .wrappers import Labelled, Stacked, layers
+from .wrappers import Labelled, Stacked, is_built_in, layers
 
 Statistics = list[State]
-"""Of each normalizing wrapper, outermost first."""
+"""The running mean, variance and count of each normalizing wrapper, outermost first."""
 SETTLED = 500
 """The count at which statistics stop moving. Drift would falsify what the replay buffer holds."""
 _FAR = 1e4
 
 
 class Normalizers:
-    """Those among the wrappers of `env`. Without any it is false, and its state is None."""
+    """The normalizing wrappers of `env`. Without any, this is false and its state is None."""
 
     def __init__(self, env: gym.Env[Any, Any]) -> None:
         self._chain = layers(env)
@@ -48,6 +48,10 @@ class Normalizers:
             | ({"return": w.discounted_reward} if isinstance(w, NormalizeReward) else {})
             for w, x in zip(self._all, map(_moments, self._all), strict=True)
         ] or None
+
+    def reward_scale(self) -> float:
+        """What `NormalizeReward` now divides by. Its first rewards are far too large."""
+        return math.prod(math.sqrt(x.return_rms.var.item() + x.epsilon) for x in self.of_rewards)
 
     def fit(self, statistics: Statistics | None) -> bool:
         """Whether these are the statistics of such wrappers."""
@@ -76,7 +80,7 @@ class Normalizers:
 
     @contextlib.contextmanager
     def frozen(self, statistics: Statistics | None) -> Iterator[None]:
-        """Use these for a while. None, from a run that saved none, leaves the wrappers alone."""
+        """Use `statistics` for a while. None, from a run that saved none, changes nothing."""
         before, updating = self.state(), [x.update_running_mean for x in self._all]
         if statistics is None:
             yield
@@ -90,7 +94,7 @@ class Normalizers:
                 wrapper.update_running_mean = flag
 
     def trace(self) -> "Recipe | None":
-        """How to do their work outside the environment, unless a later wrapper makes that hard."""
+        """How to normalize observations without the wrappers, unless a later one prevents it."""
         if len(self.of_observations) != 1:
             return None
         (normalizer,) = self.of_observations
@@ -118,13 +122,8 @@ class Recipe:
         return np.array([mean[cells], std[cells], *self.table[1:]], np.float64)
 
 
-def reward_unit(statistics: Statistics | None) -> float:
-    """What `NormalizeReward` has divided by. Its first rewards are far too large."""
-    return math.prod(math.sqrt(x["var"].item() + 1e-8) for x in statistics or () if "return" in x)
-
-
 def normalize(raw: Any, numbers: np.ndarray) -> Any:
-    """One of another shape is left as it is, for the check that follows to refuse."""
+    """An observation of another shape is left as it is, for the next check to refuse."""
     mean, std, low, high = numbers
     if np.squeeze(raw).shape != np.squeeze(mean).shape:
         return raw
@@ -173,7 +172,9 @@ def _through(wrapper: Any, table: np.ndarray) -> np.ndarray | None:
     if isinstance(wrapper, TransformObservation):
         return _reshaped_and_clipped(wrapper, table)
     alters = isinstance(wrapper, gym.ObservationWrapper) or space != wrapper.env.observation_space
-    return None if alters else table
+    # Code that changes observations has to change the first one too.
+    may_alter = not is_built_in(wrapper) and type(wrapper).reset is not gym.Wrapper.reset
+    return None if alters or may_alter else table
 
 
 def _reshaped_and_clipped(wrapper: Any, table: np.ndarray) -> np.ndarray | None:

@@ -1,55 +1,90 @@
 """Opening a run's environments, and agreeing on what they observe."""
 
 import contextlib
+import itertools
+from typing import Any
 
 from gymnasium import Env
 
 from ...common.errors import UsageError
+from ...common.state import State
 from ..settings.schema import Settings
 from .adapter import Adapter
-from .domains import DomainEpisodes
 from .episodes import Episodes
+from .failures import Failures, attempt
 from .python_envs import FROM_PYTHON, SUPPLY
-from .workers import LocalWorkers, open_adapter
+from .workers import LocalWorkers
 
-Opened = tuple[Episodes, dict[str, Adapter]]
+_ONE_INSTANCE = "If there can be only one, add eval.share_env=true"
 
 
-def open_environments(settings: Settings, stack: contextlib.ExitStack) -> Opened:
-    """Those that train, and one of each domain to evaluate in and to read the spaces from."""
+class EvalEnvs(dict[str, Adapter]):
+    """An instance of each domain, by its name, to evaluate in and to read the spaces from."""
+
+    def __init__(self, is_separate: bool) -> None:
+        self._is_separate = is_separate
+        self._states: dict[str, Any] = {}
+
+    def remember(self) -> None:
+        """Keep their `state()` after a whole evaluation, since an interrupted one is repeated."""
+        if self._is_separate:
+            self._states = {name: env.carryover.state() for name, env in self.items()}
+
+    def state(self) -> State:
+        return self._states
+
+    def restore(self, state: State) -> None:
+        self._states = state
+        for name in state if self._is_separate else ():
+            self[name].carryover.restore(state[name])
+
+
+def open_environments(
+    settings: Settings, failures: Failures, stack: contextlib.ExitStack
+) -> tuple[Episodes, EvalEnvs]:
     _check_supply(settings)
-    kind = DomainEpisodes if settings.domains.variants else Episodes
     variants, options = settings.environments(), settings.eval
+    envs = EvalEnvs(is_separate=bool(options.episodes) and not options.share_env)
     if options.share_env or not (options.episodes or settings.subprocesses):
-        episodes = stack.enter_context(contextlib.closing(kind(settings)))
-        assert isinstance(episodes.workers, LocalWorkers)
-        own = dict(zip(variants, episodes.workers.switches[0].adapters, strict=True))
-        return _prepare(episodes, own, _check_alike(settings, own))
+        episodes = stack.enter_context(contextlib.closing(Episodes(settings, failures)))
+        envs.update(zip(variants, _local_adapters(episodes), strict=True))
+        masked = _agree(settings, envs, failures)
+    else:
+        with contextlib.ExitStack() as briefly:
+            keeper = stack if options.episodes else briefly
+            for name, variant in variants.items():
+                envs[name] = keeper.enter_context(contextlib.closing(Adapter(variant)))
+            masked = _agree(settings, envs, failures)
+        episodes = stack.enter_context(contextlib.closing(_second_instance(settings, failures)))
+        training = {id(adapter.env.unwrapped) for adapter in _local_adapters(episodes)}
+        if any(id(adapter.env.unwrapped) in training for adapter in envs.values()):
+            raise UsageError(
+                f"evaluation would move the instance that is training. {_ONE_INSTANCE}"
+            )
+    episodes.masked = masked
+    episodes.first_statistics = next(iter(envs.values())).normalizers.state()
+    for env in envs.values() if masked else ():
+        env.use_masks()
+    return episodes, envs
 
-    with contextlib.ExitStack() as briefly:
-        keeper = stack if options.episodes else briefly
-        own = {
-            name: keeper.enter_context(contextlib.closing(open_adapter(variant)))
-            for name, variant in variants.items()
-        }
-        masked = _check_alike(settings, own)
-    advice = "If there can be only one, add eval.share_env=true"
+
+def _second_instance(settings: Settings, failures: Failures) -> Episodes:
     try:
-        episodes = stack.enter_context(contextlib.closing(kind(settings)))
+        return Episodes(settings, failures)
     except Exception as error:
         if isinstance(error, UsageError) or settings.render:
             raise
         problem = f"a second instance of {settings.env.id} could not be opened: {error!r}"
-        raise UsageError(f"{problem}. {advice}") from error
-    if isinstance(episodes.workers, LocalWorkers):
-        training = {id(x.env.unwrapped) for x in episodes.workers.switches[0].adapters}
-        if any(id(adapter.env.unwrapped) in training for adapter in own.values()):
-            raise UsageError(f"evaluation would move the instance that is training. {advice}")
-    return _prepare(episodes, own, masked)
+        raise UsageError(f"{problem}. {_ONE_INSTANCE}") from error
 
 
-def _check_alike(settings: Settings, envs: dict[str, Adapter]) -> bool | None:
-    """Whether masks are offered, if the settings ask. Domains that differ are refused."""
+def _local_adapters(episodes: Episodes) -> list[Adapter]:
+    workers = episodes.workers
+    return workers.workers[0].adapters if isinstance(workers, LocalWorkers) else []
+
+
+def _agree(settings: Settings, envs: EvalEnvs, failures: Failures) -> bool:
+    """Refuse domains that differ, and return whether observations come with action masks."""
     (first_name, first), *others = envs.items()
     for name, env in others:
         for kind in ("observation_space", "action_space"):
@@ -64,16 +99,15 @@ def _check_alike(settings: Settings, envs: dict[str, Adapter]) -> bool | None:
                 f"domains share their statistics, so {first_name} and {name} need the same "
                 "normalizing wrappers"
             )
-    return any(env.offers_masks() for env in envs.values()) if settings.env.action_mask else None
+    always = settings.env.action_mask is True
+    return always or any(_offers_masks(env, failures) for env in envs.values())
 
 
-def _prepare(episodes: Episodes, envs: dict[str, Adapter], masked: bool | None) -> Opened:
-    episodes.first_statistics = next(iter(envs.values())).normalizers.state()
-    if masked is not None and next(iter(envs.values())).takes_masks:
-        episodes.workers.call("use_masks", [(i, (masked,)) for i in range(episodes.count)])
-        for env in envs.values():
-            env.use_masks(masked)
-    return episodes, envs
+def _offers_masks(env: Adapter, failures: Failures) -> bool:
+    seeds = itertools.count()
+    while isinstance(found := attempt(env.offers_masks, next(seeds)), Exception):
+        failures.tolerate(found)
+    return found
 
 
 def _check_supply(settings: Settings) -> None:

@@ -7,111 +7,160 @@ import signal
 import subprocess
 import time
 import traceback
-from collections.abc import Sequence
+from collections.abc import Callable, Mapping, Sequence
 from multiprocessing.connection import Connection
 from types import SimpleNamespace
-from typing import Any
+from typing import Any, NamedTuple, Protocol, TypeVar
 
+import numpy as np
 from threadpoolctl import threadpool_limits
 
 from ...common.errors import RunError, UsageError
 from ..signals import STOP_SIGNALS, interruptible
-from .adapter import Adapter
-from .factory import is_users, make_env
+from .adapter import Adapter, Outcome
+from .failures import attempt
 from .normalizers import Statistics
 
-Call = tuple[int, tuple[Any, ...]]
-"""Which environment, and the arguments."""
+T = TypeVar("T")
+Calls = Mapping[int, tuple[Any, ...]]
+"""The arguments for some of the workers, by their index."""
 _CLOSING_SECONDS = 2
 """How long a process gets to close its environment, once the trainer has done with it."""
 
 
-def open_adapter(settings: Any, render_mode: str | None = None) -> Adapter:
-    with contextlib.ExitStack() as on_failure:
-        env = on_failure.enter_context(contextlib.closing(make_env(settings, render_mode)))
-        adapter = Adapter(env, settings.flatten, is_users(settings.id))
-        on_failure.pop_all()
-    return adapter
+class Start(NamedTuple):
+    """Everything that determines how an episode begins."""
+
+    domain: int
+    seed: int
+    masked: bool
+    statistics: Statistics | None
+    env_states: list[Any] | None
+    """Each domain's `Carryover.state`, for an environment that is not in that state already."""
 
 
-class DomainSwitch:
-    """An environment for each domain, of which the one that was last reset is stepped."""
+class Begun(NamedTuple):
+    obs: Any
+    env_states: list[Any]
+    """Each domain's `Carryover.state` before the reset."""
+    attributes: dict[str, str]
+    """`Carryover.attributes` after the reset."""
+
+
+class Worker:
+    """One copy of the environment in each domain. The one that was last reset is stepped."""
 
     def __init__(self, variants: Sequence[Any], render_mode: str | None) -> None:
         with contextlib.ExitStack() as on_failure:
-            opened = (contextlib.closing(open_adapter(x, render_mode)) for x in variants)
+            opened = (contextlib.closing(Adapter(x, render_mode)) for x in variants)
             self.adapters = [on_failure.enter_context(adapter) for adapter in opened]
             on_failure.pop_all()
+        self._env, self._is_new = self.adapters[0], True
 
-    def use_masks(self, offered: bool) -> None:
+    def reset(self, start: Start) -> Begun:
+        if self._is_new and start.env_states is not None:
+            for adapter, state in zip(self.adapters, start.env_states, strict=True):
+                adapter.carryover.restore(state)
+        self._env, self._is_new = self.adapters[start.domain], False
+        if start.masked:
+            self._env.use_masks()
+        states = [adapter.carryover.state() for adapter in self.adapters]
+        obs = self._env.reset(start.seed, start.statistics)
+        return Begun(obs, states, self._env.carryover.attributes())
+
+    def step(self, action: Any, kept: Sequence[str]) -> Outcome:
+        return self._env.step(action, kept)
+
+    def replay(self, start: Start, actions: np.ndarray) -> tuple[Begun, Any, float] | None:
+        """The reset, and the observation and return after `actions`. None if the episode ends."""
+        self._is_new = True
+        begun = self.reset(start)
+        obs, total = begun.obs, 0.0
+        for action in actions:
+            outcome = self._env.step(action)
+            if outcome.terminated or outcome.truncated:
+                return None
+            obs, total = outcome.next_obs, total + outcome.own_reward
+        return begun, obs, total
+
+    def close(self) -> None:
         for adapter in self.adapters:
-            adapter.use_masks(offered)
+            adapter.close()
 
-    def reset(self, domain: int, seed: int, statistics: Statistics | None) -> Any:
-        self.step = self.adapters[domain].step
-        return self.adapters[domain].reset(seed, statistics)
 
-    def replay(self, domain: int, seed: int, statistics: Statistics | None, actions: Any) -> Any:
-        self.step = self.adapters[domain].step
-        return self.adapters[domain].replay(seed, statistics, actions)
+class Workers(Protocol):
+    def call(self, method: Callable[..., T], calls: Calls) -> dict[int, T | Exception]:
+        """Call a method of `Worker` on some workers. One that fails returns its exception."""
+
+    def close(self) -> None: ...
 
 
 class LocalWorkers:
     def __init__(self, variants: Sequence[Any], render_modes: Sequence[str | None]) -> None:
-        self.switches: list[DomainSwitch] = []
+        self.workers: list[Worker] = []
         try:
-            self.switches.extend(DomainSwitch(variants, mode) for mode in render_modes)
+            self.workers.extend(Worker(variants, mode) for mode in render_modes)
         except BaseException:
             self.close()
             raise
 
     @interruptible
-    def call(self, method: str, calls: Sequence[Call]) -> list[Any]:
-        return [getattr(self.switches[stream], method)(*args) for stream, args in calls]
+    def call(self, method: Callable[..., T], calls: Calls) -> dict[int, T | Exception]:
+        return {i: attempt(method, self.workers[i], *args) for i, args in calls.items()}
 
     def close(self) -> None:
-        for switch in self.switches:
-            for adapter in switch.adapters:
-                adapter.close()
+        for worker in self.workers:
+            worker.close()
 
 
 class ProcessWorkers:
-    """Not Gymnasium's vector environments: they step all copies or none, and a resume needs one."""
+    """A process for each worker. One that has died is started again at its next call.
+
+    Gymnasium's vector environments will not do: they step all copies or none.
+    """
 
     def __init__(self, variants: Sequence[Any], render_modes: Sequence[str | None]) -> None:
-        context = multiprocessing.get_context("spawn")  # A fork would inherit the run's lock.
-        self.pipes: list[Connection] = []
-        self.processes: list[Any] = []
-        plain = [SimpleNamespace(**env.model_dump()) for env in variants]  # These need no torch.
-        for mode in render_modes:
-            ours, theirs = context.Pipe()
-            self.pipes.append(ours)
-            self.processes.append(context.Process(target=_serve, args=(theirs, plain, mode)))
-            self.processes[-1].start()
-            theirs.close()
+        self._variants = [SimpleNamespace(**env.model_dump()) for env in variants]  # No torch.
+        self._render_modes = render_modes
+        self._running: dict[int, tuple[Connection, Any]] = {}
 
     @interruptible
-    def call(self, method: str, calls: Sequence[Call]) -> list[Any]:
-        try:
-            for stream, args in calls:
-                self.pipes[stream].send((method, args))
-            results = [self.pipes[stream].recv() for stream, _ in calls]
-        except (EOFError, OSError) as error:
-            raise RuntimeError("an environment's process has died") from error
-        for result in results:
-            if isinstance(result, Exception):
-                raise result
-        return results
+    def call(self, method: Callable[..., T], calls: Calls) -> dict[int, T | Exception]:
+        for i, args in calls.items():
+            pipe = self._running[i][0] if i in self._running else self._start(i)
+            with contextlib.suppress(OSError):  # Receiving finds that the process has died.
+                pipe.send((method, args))
+        return {i: self._receive(i) for i in calls}
 
     def close(self) -> None:
-        for pipe in self.pipes:
+        self._stop(*self._running)
+
+    def _start(self, i: int) -> Connection:
+        context = multiprocessing.get_context("spawn")  # A fork would inherit the run's lock.
+        ours, theirs = context.Pipe()
+        with theirs:
+            args = theirs, self._variants, self._render_modes[i]
+            (process := context.Process(target=_serve, args=args)).start()
+        self._running[i] = ours, process
+        return ours
+
+    def _receive(self, i: int) -> Any:
+        try:
+            return self._running[i][0].recv()
+        except (EOFError, OSError):
+            self._stop(i)
+            return RunError("the environment's process has died")
+
+    def _stop(self, *indices: int) -> None:
+        stopping = [self._running.pop(i) for i in indices]
+        for pipe, _ in stopping:
             pipe.close()
         deadline = time.monotonic() + _CLOSING_SECONDS
         try:
-            for process in self.processes:
+            for _, process in stopping:
                 process.join(max(0, deadline - time.monotonic()))
         finally:
-            for process in self.processes:
+            for _, process in stopping:
                 with contextlib.suppress(ProcessLookupError):  # It has no group until it starts.
                     os.killpg(process.pid, signal.SIGKILL)
                 process.kill()
@@ -123,20 +172,21 @@ def _serve(pipe: Connection, variants: Sequence[Any], render_mode: str | None) -
         signal.signal(number, signal.SIG_IGN)
     _end_with_the_trainer()
     threadpool_limits(1)
-    workers = None
+    worker = None
     with contextlib.suppress(EOFError, ConnectionError):
         while True:
             method, args = pipe.recv()
             try:
-                workers = workers or LocalWorkers(variants, [render_mode])
-                (result,) = workers.call(method, [(0, args)])
+                worker = worker or Worker(variants, render_mode)
+                result = method(worker, *args)
             except (RunError, UsageError) as error:
                 result = error
-            except Exception:
-                result = RuntimeError(f"the environment raised:\n{traceback.format_exc()}")
+            except Exception as error:  # Its own class may not survive pickling.
+                result = RuntimeError(f"the environment raised {error!r}")
+                result.add_note(traceback.format_exc())
             pipe.send(result)
-    if workers is not None:
-        workers.close()
+    if worker is not None:
+        worker.close()
 
 
 def _end_with_the_trainer() -> None:

@@ -118,7 +118,7 @@ def _examples(trained: TrainedPolicy, takes_mask: bool) -> tuple[Any, np.ndarray
 
 def _agrees(trained: TrainedPolicy, obs: Any, masks: Any, actions: np.ndarray) -> bool:
     policy, space = trained.policy, trained.action_space
-    expected = trained.batch(obs, masks)
+    expected = trained.for_raw_observations().batch(obs, masks)
     if actions.shape != expected.shape:
         return False
     if isinstance(space, Box):

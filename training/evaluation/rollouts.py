@@ -7,9 +7,11 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from ...agents import Agent, Policy
-from ..envs.adapter import Adapter, own_global_generators
+from ...agents import Agent
+from ..envs.adapter import Adapter
+from ..envs.carryover import own_global_generators
 from ..envs.factory import time_limit
+from ..envs.failures import Failures, attempt
 from ..envs.info import SUCCESS, read_info
 from ..envs.normalizers import Statistics
 from ..envs.observation_format import as_batch
@@ -21,13 +23,14 @@ PAUSE_SECONDS = 1.0
 class Played(NamedTuple):
     first_obs: Any
     rewards: list[float]
-    """As the agent would get them."""
+    reward_scale: float
+    """What `NormalizeReward` has divided `rewards` by."""
     total: float
-    """In the environment's own reward."""
+    """The return, in the environment's own reward."""
     last_obs: Any
     terminated: bool
     cut: bool
-    """Whether it was stopped by `Limits`."""
+    """Whether the episode was stopped by `Limits`."""
     success: float | str | None
     """The `is_success` of its last info."""
 
@@ -59,10 +62,13 @@ class EvaluationProgress:
         self.total, self.episode, self.steps = total, 0, 0
         self._show, self._next = show, time.monotonic() + PAUSE_SECONDS
 
-    def episodes(self, count: int) -> Iterator[int]:
-        for index in range(count):
+    def episodes(self, played: Iterator[Played], count: int) -> list[Played]:
+        """The first `count` of `played`."""
+        found = []
+        for _ in range(count):
             self.episode, self.steps = self.episode + 1, 0
-            yield index
+            found.append(next(played))
+        return found
 
     def step(self) -> None:
         self.steps += 1
@@ -72,29 +78,55 @@ class EvaluationProgress:
 
 
 def play(
-    policy: Policy,
+    policy: Callable[[Any], np.ndarray],
     env: Adapter,
     statistics: Statistics | None,
     seeds: Iterable[int],
     limits: Limits,
-    watch: Callable[[], object] = lambda: None,
+    failures: Failures,
+    watch: Callable[[], object],
 ) -> Iterator[Played]:
-    """An episode for each seed. Wrappers are frozen at `statistics`. `watch` precedes each step."""
-    limit = limits.steps_in(env)
+    """An episode for each seed. One in which the environment fails has no return, and is skipped.
+
+    Normalizing wrappers are frozen at `statistics`. `watch` is called before each step.
+    """
     for seed in seeds:
-        rewards: list[float] = []
-        own_rewards: list[float] = []
-        terminated = truncated = False
+        if seed in failures.seeds:
+            continue
         with own_global_generators(), env.normalizers.frozen(statistics):
-            first = obs = env.reset(seed)
-            while not (terminated or truncated) and len(rewards) < limit:
-                watch()
-                obs, reward, terminated, truncated, extra = env.step(policy(as_batch([obs]))[0])
-                rewards.append(reward)
-                own_rewards.append(reward if extra is None else extra.own_reward)
-        success = read_info(env.info).get(SUCCESS)
-        cut = not (terminated or truncated)
-        yield Played(first, rewards, math.fsum(own_rewards), obs, terminated, cut, success)
+            played = _play_episode(policy, env, seed, limits.steps_in(env), watch)
+        if isinstance(played, Exception):
+            failures.tolerate(played)
+            failures.seeds.append(seed)
+        else:
+            yield played
+
+
+def _play_episode(
+    policy: Callable[[Any], np.ndarray],
+    env: Adapter,
+    seed: int,
+    limit: float,
+    watch: Callable[[], object],
+) -> Played | Exception:
+    first = obs = attempt(env.reset, seed)
+    if isinstance(first, Exception):
+        return first
+    rewards: list[float] = []
+    own_rewards: list[float] = []
+    ended = False
+    while not ended and len(rewards) < limit:
+        watch()
+        last = attempt(env.step, policy(as_batch([obs]))[0])
+        if isinstance(last, Exception):
+            return last
+        obs, scale, terminated = last.next_obs, last.reward_scale, last.terminated
+        ended = terminated or last.truncated
+        rewards.append(last.reward)
+        own_rewards.append(last.own_reward)
+    success = read_info(env.info).get(SUCCESS)
+    total = math.fsum(own_rewards)
+    return Played(first, rewards, scale, total, obs, terminated, not ended, success)
 
 
 def success_rate(played: Sequence[Played]) -> float | None:
@@ -103,14 +135,13 @@ def success_rate(played: Sequence[Played]) -> float | None:
     return sum(success > 0 for success in reported) / len(played) if reported else None
 
 
-def check_q(
-    agent: Agent[Any], played: Sequence[Played], unit: float, clip: float | None
-) -> dict[str, float]:
+def check_q(agent: Agent[Any], played: Sequence[Played], clip: float | None) -> dict[str, float]:
     """What the agent expected at the episodes' starts, and the discounted return that followed.
 
     Q looks past a time limit, so there the agent's estimate stands in for the rest.
     """
     gamma, limit = agent.options.gamma, clip or math.inf
+    unit = played[0].reward_scale if agent.options.normalize_reward else 1.0
     predicted = agent.value(as_batch([episode.first_obs for episode in played]))
     rest = agent.value(as_batch([episode.last_obs for episode in played]))
     obtained = [

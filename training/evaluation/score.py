@@ -3,9 +3,12 @@
 import contextlib
 import functools
 import statistics
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Callable, Iterator
+from itertools import count
 from pathlib import Path
 from typing import Any
+
+import numpy as np
 
 from ...common.errors import DiskError, UsageError
 from ...common.spaces import describe_space
@@ -13,7 +16,7 @@ from ..checkpoints import run_folder
 from ..checkpoints.policy_file import load_policy
 from ..checkpoints.trained_policy import TrainedPolicy
 from ..envs.adapter import Adapter
-from ..envs.workers import open_adapter
+from ..envs.failures import Failures
 from ..logs.console import Console
 from ..optional_packages import naming_extras
 from ..run import limit_threads
@@ -37,8 +40,15 @@ def score(
 
     place = functools.cache(lambda: run_folder.writable(path, console.say))
 
-    def seeds(episodes: Iterable[int]) -> Iterator[int]:
-        return (derive(settings.seed, Use.TEST_EPISODE, options.seed, i) for i in episodes)
+    allowed = settings.env.max_failures if options.max_failures is None else options.max_failures
+    failures = Failures(allowed, "max_failures")
+
+    def episodes_in(env: Adapter, watch: Callable[[], object]) -> Iterator[Played]:
+        def policy(obs: Any) -> np.ndarray:
+            return trained.choose(obs, None if env.mask is None else [env.mask])
+
+        seeds = (derive(settings.seed, Use.TEST_EPISODE, options.seed, i) for i in count())
+        return play(policy, env, trained.statistics, seeds, limits, failures, watch)
 
     def show(_: str) -> None:
         console.show(playing.episode - 1, f"step {playing.steps:,}")
@@ -52,23 +62,25 @@ def score(
                 _fitting(variant, "rgb_array", trained) as camera,
                 _filming(camera, video) as shoot,
             ):
-                list(play(trained.policy, camera, trained.statistics, seeds([0]), limits, shoot))
+                next(episodes_in(camera, shoot))
             console.say(f"Wrote the first episode to {video}")
         mode = "human" if options.render else None
         with (
             _fitting(variant, mode, trained) as env,
             console.progress(playing.episode, playing.total, "episodes"),
         ):
-            chosen = seeds(playing.episodes(options.episodes))
             if env.normalizers.of_observations and trained.statistics is None:
                 note = "this run saved no statistics of NormalizeObservation, so it starts afresh"
                 console.say_once("fresh", f"Warning: {note} and the score may be far too low.")
-            episodes = play(trained.policy, env, trained.statistics, chosen, limits, playing.step)
-            played[name] = list(episodes)
+            played[name] = playing.episodes(episodes_in(env, playing.step), options.episodes)
 
     domains = {name: _summarize(episodes) for name, episodes in played.items() if name}
     every = [episode for episodes in played.values() for episode in episodes]
     result = _summarize(every)
+    for warning in dict.fromkeys(failures.warnings):
+        console.say(f"Warning: {warning}")
+    if failures.count:
+        console.say(f"Episodes that failed, and were replaced by others: {failures.count:,}.")
     if cuts := limits.describe_cuts(every):
         console.say(cuts)
     console.say(
@@ -81,7 +93,13 @@ def score(
     for name, found in domains.items():
         console.say(f"  {name}: {found['mean']:.5g} ± {found['std']:.3g}")
     about = {"checkpoint": options.checkpoint, "step": trained.step, "seed": options.seed}
-    report = {"env": settings.env.id, **about, **result, "domains": domains}
+    report = {
+        "env": settings.env.id,
+        **about,
+        **result,
+        "failures": failures.count,
+        "domains": domains,
+    }
     try:
         run_folder.write_json(place() / "evaluation.json", report)
         console.say(f"Wrote {place() / 'evaluation.json'}")
@@ -105,7 +123,7 @@ def _summarize(played: list[Played]) -> dict[str, Any]:
 @contextlib.contextmanager
 def _fitting(settings: EnvSettings, mode: str | None, trained: TrainedPolicy) -> Iterator[Adapter]:
     """The environment, if it still has the spaces that the policy was trained on."""
-    with contextlib.closing(open_adapter(settings, mode)) as env, naming_extras():
+    with contextlib.closing(Adapter(settings, mode)) as env, naming_extras():
         for found, expected in (
             (env.form.raw_space, trained.form.raw_space),
             (env.env.action_space, trained.policy.action_space),
@@ -114,7 +132,9 @@ def _fitting(settings: EnvSettings, mode: str | None, trained: TrainedPolicy) ->
                 raise UsageError(f"the policy was trained on {expected}, but now there is {found}")
         if trained.statistics is not None and not env.normalizers.fit(trained.statistics):
             raise UsageError("the policy was trained with other normalizing wrappers than these")
-        env.use_masks(bool(trained.form.mask_size))
+        if trained.form.mask_size:
+            env.use_masks()
+        env.hands_over_masks = True
         yield env
 
 

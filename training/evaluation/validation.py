@@ -2,15 +2,16 @@
 
 import math
 import statistics
-from collections.abc import Callable, Iterator
+from collections.abc import Callable
 from dataclasses import dataclass
+from itertools import count
 from pathlib import Path
 
 from ...common.errors import DamagedError, writing
 from ..checkpoints.policy_file import BEST, policy_state, save_policy
 from ..checkpoints.run_folder import set_aside
 from ..checkpoints.trained_policy import PolicyFile, TrainedPolicy
-from ..envs.adapter import own_global_generators
+from ..envs.carryover import own_global_generators
 from ..logs.console import Console
 from ..run import Run
 from ..settings.seeds import Use, derive
@@ -53,14 +54,13 @@ class Validation:
                 raise Interrupted
             playing.step()
 
-        def seeds() -> Iterator[int]:
-            for i in playing.episodes(options.episodes):
-                yield derive(run.settings.seed, Use.VALIDATION_EPISODE, i)
-
-        return {
-            name: list(play(run.agent.policy, env, frozen, seeds(), self._limits, watch))
-            for name, env in run.eval_envs.items()
-        }
+        played = {}
+        for name, env in run.eval_envs.items():
+            seeds = (derive(run.settings.seed, Use.VALIDATION_EPISODE, i) for i in count())
+            each = play(run.agent.policy, env, frozen, seeds, self._limits, run.failures, watch)
+            played[name] = playing.episodes(each, options.episodes)
+        run.eval_envs.remember()
+        return played
 
     def record(self, played: dict[str, list[Played]]) -> None:
         run, progress = self.run, self.run.progress
@@ -71,12 +71,13 @@ class Validation:
         score = statistics.fmean(progress.eval_returns)
         progress.eval_steps.append(progress.step)
         progress.eval_curve.append(score)
-        unit = run.episodes.reward_unit(run.episodes.statistics)
-        values = check_q(run.agent, episodes, unit, run.settings.reward_clip)
+        values = check_q(run.agent, episodes, run.settings.reward_clip)
         values["eval/return"] = score
         progress.eval_success = success_rate(episodes)
         if progress.eval_success is not None:
             values["eval/success"] = progress.eval_success
+        if run.failures.limit or run.failures.count:
+            values["eval/failures"] = len(run.failures.seeds)
         for name in run.settings.domains.variants:
             values[f"eval/return/{name}"] = mean = statistics.fmean(x.total for x in played[name])
             progress.domain_curves.setdefault(name, []).append(mean)

@@ -119,7 +119,7 @@ class Board:
     def restore(self, state: State) -> None:
         self.sums = {tag: [float(x), whole("count", n)] for tag, (x, n) in state["sums"].items()}
         self.lengths = {name: whole("length", n, 0) for name, n in state["lengths"].items()}
-        self._saved_episodes = whole("episodes", state.get("episodes", 0), 0)
+        self._saved_episodes = whole("episodes", state["episodes"], 0)
 
     @writing()
     def _write(self, event: Any) -> None:

@@ -60,6 +60,6 @@ class Progress:
         self.eval_curve = [*map(float, state["eval_curve"])]
         self.domain_curves = {k: [*map(float, x)] for k, x in state["domain_curves"].items()}
         self.eval_returns = [*map(float, state["eval_returns"])]
-        success = state.get("eval_success")
+        success = state["eval_success"]
         self.eval_success = None if success is None else real("eval_success", success, 0, 1)
         self.seconds = {name: real(name, state["seconds"][name], 0) for name in self.seconds}

@@ -3,13 +3,13 @@
 from typing import Any
 
 from ...memory import Memory, MemoryBank
-from ..envs.domains import DomainEpisodes
+from ..envs.episodes import Episodes
 
 
 class ByDomain(MemoryBank):
     """Each step goes to its own domain's memory. The domains met so far are replayed equally."""
 
-    def __init__(self, memories: dict[str, Memory], episodes: DomainEpisodes) -> None:
+    def __init__(self, memories: dict[str, Memory], episodes: Episodes) -> None:
         super().__init__(memories)
         self._memories, self._episodes = list(memories.values()), episodes
 

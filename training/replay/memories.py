@@ -12,7 +12,6 @@ from ...common.errors import UsageError, blaming
 from ...common.state import check_state
 from ...memory import Memory, Proportional
 from ..envs.adapter import Adapter
-from ..envs.domains import DomainEpisodes
 from ..envs.episodes import Episodes
 from ..logs.board import Board
 from ..settings.imports import instantiate
@@ -47,11 +46,11 @@ class Memories:
         self.notes: list[str] = []
         """What the user should be told, until it has been said."""
         self.replay: Replay
-        if isinstance(episodes, DomainEpisodes) and settings.domains.memory == "separate":
-            if not (each := settings.memory.capacity // len(episodes.names)):
+        if episodes.domains and settings.domains.memory == "separate":
+            if not (each := settings.memory.capacity // len(episodes.domains)):
                 raise UsageError("memory.capacity is divided among the domains, and is too small")
             self.replay = ByDomain(
-                {name: self._real(name, each) for name in episodes.names}, episodes
+                {name: self._real(name, each) for name in episodes.domains}, episodes
             )
             with blaming("memory"):
                 check_fits("the domains' memories together", self.replay.nbytes)

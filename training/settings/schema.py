@@ -26,6 +26,7 @@ PART_BASES = {"storage": Storage, "sampler": Sampler, "retention": Retention}
 CHANGEABLE = (
     "steps", "device", "threads", "subprocesses", "render", "agent.engine", "log", "checkpoint",
     "eval.every", "eval.episodes", "eval.max_steps", "eval.time_limit", "eval.stop_at",
+    "env.max_failures",
 )  # fmt: skip
 """What a resumed run may do differently. Anything else would make it another run."""
 _INCIDENTAL = ("choices", "launch_folder")
@@ -39,7 +40,8 @@ class EnvSettings(Checked):
     stack: Annotated[Count, Field(le=1024)]
     frames: Count
     flatten: bool
-    action_mask: Literal["auto", False]
+    action_mask: Literal["auto", True, False]
+    max_failures: Whole
 
 
 class HindsightSettings(Checked):
@@ -167,6 +169,7 @@ class EvaluateSettings(Checked):
     checkpoint: str
     episodes: Count
     max_steps: Count | None
+    max_failures: Whole | None
     time_limit: Count | None
     seed: Whole
     render: bool

@@ -38,6 +38,7 @@ ADDED = [
     Added("agent.actor_lr", None, beside="actor_delay"),
     Added("agent.actor_maximizes", "min", beside="learn_temperature"),
     Added("env.stack", 1),
+    Added("env.max_failures", 0),
     Added("env.flatten", True),
     Added("env.action_mask", False),
     Added("eval.share_env", False),

@@ -127,18 +127,18 @@ def test_a_newer_format_is_not_taken_for_damage(relive, monkeypatch):
 
 
 @pytest.mark.parametrize(
-    ("options", "words"),
+    ("options", "words", "saved"),
     [
-        ("env.kwargs.trouble=nan_obs", "step 130, from the environment, the observation"),
-        ("env.kwargs.trouble=inf_reward", "step 130, the environment's reward is inf"),
-        ("env.kwargs.trouble=none warmup=110 agent.lr=1e30 agent.loss=mse", "loss/q is"),
+        ("env.kwargs.trouble=nan_obs", "step 130, from the environment, the observation", 129),
+        ("env.kwargs.trouble=inf_reward", "step 130, the environment's reward is inf", 129),
+        ("env.kwargs.trouble=none warmup=110 agent.lr=1e30 agent.loss=mse", "loss/q is", 100),
     ],
 )
-def test_nan_stops_the_run_and_spares_the_last_checkpoint(relive, options, words):
+def test_nan_stops_the_run_with_a_sound_checkpoint(relive, options, words, saved):
     Path("trouble").touch()
     command = f"env=toy_envs:Walk {SMALL} env.kwargs.at=130 checkpoint.every=100 steps=300 out=run"
     assert words in relive.train(f"{command} {options}", code=1)
-    assert [path.name for path in list_checkpoints(Path("run"))] == ["step_000000100"]
+    assert list_checkpoints(Path("run"))[0].name == f"step_{saved:09d}"
 
 
 def test_one_writer_and_many_readers(relive):

@@ -7,7 +7,7 @@ from gymnasium.spaces import Box, Dict, Discrete, MultiBinary, MultiDiscrete
 from helpers import SMALL, assert_resumes, summary
 
 from relive.memory import Memory
-from relive.training import load_policy
+from relive.training import evaluate, load_policy, train
 
 ACTIONS = {
     "one": (Discrete(4, start=1), [4]),
@@ -47,7 +47,10 @@ class Rules(gym.Env):
         if self.how == "key":
             return {"x": np.float32(mask), "action_mask": mask}, {}
         given = np.flatnonzero(mask) if self.how == "indices" else self.legal
-        return np.float32(mask), {"action_mask": given} if tell and self.how != "method" else {}
+        return np.float32(mask), {"action_mask": given} if tell and self.how not in (
+            "method",
+            "none",
+        ) else {}
 
 
 def rules(how="info", actions="one", strict=True):
@@ -98,7 +101,25 @@ def test_a_policy_that_was_trained_without_masks_obeys_one(relive):
 def test_masks_that_cannot_be_obeyed_say_so(relive):
     assert "env.action_mask=false" in relive.train(rules("indices"), code=1)
     assert "cannot imagine" in relive.train(f"{rules()} model=dyna", code=2)
-    assert "until reset gives one" in relive.train(f"{rules('late', strict=False)} steps=20")
+    assert "discrete actions" in relive.train("env=Pendulum env.action_mask=true", code=2)
+
+
+def test_a_mask_that_the_first_reset_lacks_is_refused_until_the_run_expects_it(relive):
+    command = f"{rules('late', strict=False)} steps=20 env.max_failures=9"
+    assert "env.action_mask=true" in relive.train(command, code=2)
+    relive.train(f"{command} env.action_mask=true out=run")
+    data = Memory.load("run").dataset()
+    legal = data.obs["legal_actions"]
+    assert legal.all(axis=1).tolist() == [True, False, False, False, False] * 4
+    assert legal[np.arange(20), data.action - 1].all()
+
+
+@pytest.mark.parametrize(("how", "actions"), [("info", "one"), ("method", "many")])
+def test_masks_are_obeyed_in_the_evaluation_of_a_run_that_had_none(relive, how, actions):
+    settings = {"steps": 9, "eval.episodes": 1, "agent.hidden": [8], "agent.engine": "torch"}
+    run = train(lambda: Rules("none", actions, strict=False), settings, quiet=True).folder
+    assert not load_policy(run).form.mask_size
+    assert evaluate(run, env=lambda: Rules(how, actions), episodes=9, quiet=True)["failures"] == 0
 
 
 @pytest.mark.parametrize("how", ["info", "key"])

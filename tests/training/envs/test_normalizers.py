@@ -71,7 +71,9 @@ def test_the_policy_takes_raw_observations_and_scores_as_evaluate_does(relive, o
     raw, wrapped = (
         wrappers.FrameStackObservation(env, 2) for env in (far(Walk(continuous=True)), make())
     )
-    other = policy.for_env(wrapped)
+    with pytest.raises(ValueError, match="for_env"):  # Either kind of observation may come.
+        policy(wrapped.reset(seed=0)[0])
+    policy, other = policy.for_env(raw), policy.for_env(wrapped)
     for seed in range(5):
         ours, theirs = policy(raw.reset(seed=seed)[0]), other(wrapped.reset(seed=seed)[0])
         assert ours == pytest.approx(theirs, abs=1e-4) and abs(ours[0]) < 1.9
@@ -84,10 +86,23 @@ def test_wrappers_that_no_file_can_hold_are_said_to_be_needed(relive, capsys):
     result = train(env, QUICK)
     assert "for_env" in capsys.readouterr().out
     assert type(env.env.env) is wrappers.NormalizeObservation and env.env.update_running_mean
-    with pytest.warns(UserWarning, match="for_env"):
-        result.policy(np.zeros(2))
-    with pytest.raises(ValueError, match="not those of the run"):
+    with pytest.raises(ValueError, match="with those wrappers"):
         result.policy.for_env(Walk())
+    with pytest.raises(ValueError, match="not those of the run"):
+        result.policy.for_env(wrappers.NormalizeObservation(Walk()))
+
+
+def test_a_plain_wrapper_that_may_change_observations_is_needed_too(relive):
+    class Negated(gym.Wrapper):
+        def reset(self, **kwargs):
+            return -self.env.reset(**kwargs)[0], {}
+
+    assert train(Negated(wrappers.NormalizeObservation(Walk())), QUICK).policy.needs_wrappers
+
+
+def test_the_stored_reward_is_the_original_whatever_the_epsilon(relive):
+    result = train(wrappers.NormalizeReward(Bonus(Walk(), 3), epsilon=4), QUICK, quiet=True)
+    assert Memory.load(result.folder).dataset().reward == pytest.approx(3)
 
 
 def test_a_loaded_agent_brings_its_statistics(relive):
