@@ -21,6 +21,10 @@ class RunError(Exception):
     """Training cannot go on. The checkpoints that exist are good."""
 
 
+class DivergedError(RunError):
+    """Learning has produced numbers that are not finite, as it would again with these settings."""
+
+
 class DiskError(OSError):
     """A file could not be written: the disk is full, say."""
 

@@ -19,8 +19,10 @@ from ..common.errors import RunError, UsageError
 from .checkpoints import run_folder
 from .checkpoints.policy_file import load_policy
 from .checkpoints.trained_policy import TrainedPolicy
+from .envs.arguments import arguments_of
 from .envs.carryover import own_global_generators
 from .envs.python_envs import Source, module_folder, name_of, supplying
+from .evaluation.score import OtherEnv
 from .evaluation.validation import Callback
 from .logs.console import Console
 from .plan import ENVIRONMENTS, make_plan
@@ -102,7 +104,7 @@ def evaluate(
         other: dict[str, Any] = {"id": choose_env(name_of(env), ENVIRONMENTS)[1]}
         if isinstance(env, gym.Env) or (callable(env) and not inspect.signature(env).parameters):
             other["kwargs"] = {}
-        return report(given, changes, Console(quiet), other)
+        return report(given, changes, Console(quiet), OtherEnv(other, arguments_of(env)))
 
 
 def run_request(
@@ -119,7 +121,7 @@ def run_request(
 
 
 def _add_env(request: Request, env: Source) -> None:
-    request.groups["env"] = name_of(env)
+    request.groups["env"], request.env_arguments = name_of(env), arguments_of(env)
     if isinstance(env, gym.Env):
         request.changes.insert(0, Change(("eval", "share_env"), True))
     elif (folder := module_folder(env)) and not folder.is_relative_to(sys.prefix):

@@ -5,7 +5,7 @@ import time
 
 import numpy as np
 
-from ..common.errors import RunError
+from ..common.errors import DivergedError, RunError
 from ..memory import Batch
 from .envs.episodes import Step
 from .envs.observation_format import as_batch
@@ -92,7 +92,7 @@ def learn(run: Run) -> None:
 
 
 def diverged(symptom: str) -> RunError:
-    return RunError(f"{symptom}: learning has diverged. Try a lower agent.lr, or reward_clip")
+    return DivergedError(f"{symptom}: learning has diverged. Try a lower agent.lr, or reward_clip")
 
 
 def _first_td_error(run: Run, step: Step) -> float:

@@ -11,11 +11,12 @@ import gymnasium as gym
 from ..common.errors import UsageError
 
 _EXTRAS = {
-    "box2d": "box2d", "mujoco": "mujoco", "ale_py": "atari", "cv2": "atari", "opencv": "atari",
-    "pygame": "video", "imageio": "video", "minari": "minari", "h5py": "minari", "'pil'": "minari",
-    "pyarrow": "minari",
-    "onnx": "onnx",
+    "Box2D": "box2d", "mujoco": "mujoco", "ale_py": "atari", "cv2": "atari", "pygame": "video",
+    "imageio": "video", "imageio_ffmpeg": "video", "minari": "minari", "h5py": "minari",
+    "PIL": "minari", "pyarrow": "minari", "onnx": "onnx", "onnxruntime": "onnx",
+    "onnxscript": "onnx",
 }  # fmt: skip
+"""The extra that installs each module."""
 _PROJECT = Path(__file__).resolve().parents[1] / "pyproject.toml"
 """Only a clone has it."""
 
@@ -26,10 +27,11 @@ def naming_extras() -> Iterator[None]:
     try:
         yield
     except (gym.error.DependencyNotInstalled, ModuleNotFoundError) as error:
-        for package, extra in _EXTRAS.items():
-            if package in str(error).lower():
-                raise not_installed(package, extra) from error
-        if isinstance(error, ModuleNotFoundError) and error.name not in ("jax", "flax"):
+        missing = error if isinstance(error, ImportError) else error.__cause__ or error.__context__
+        package = (getattr(missing, "name", None) or "").partition(".")[0]
+        if package in _EXTRAS:
+            raise not_installed(package, _EXTRAS[package]) from error
+        if isinstance(error, ModuleNotFoundError) and package not in ("jax", "flax"):
             raise  # Most likely the user's own import, and its traceback says where.
         raise UsageError(f"env: {error}") from error
 

@@ -65,6 +65,7 @@ def make_plan(request: Request, stack: contextlib.ExitStack | None = None) -> Pl
     keys = first | named_keys(request)
     if fixed_differences(saved, asked):  # Otherwise it is the same run, however it is spelled.
         _check_same_run(out, disagreements(saved, asked, request, keys))
+    _check_same_arguments(out, saved, request)
     return Plan(continued(out, saved, asked, request, keys), out, timeout, continuing=True)
 
 
@@ -130,7 +131,7 @@ def continued(
     config = saved.model_dump()
     changes = [
         Change(tuple(key.split(".")), value)
-        for key, value in flatten(asked.model_dump(exclude={"choices"}))
+        for key, value in flatten(asked.model_dump(exclude={"choices", "env_arguments"}))
         if is_changeable(key) and (key == "launch_folder" or _covers(keys, key))
     ]
     apply(config, changes)
@@ -168,6 +169,7 @@ def _plan_to_resume(path: Path, request: Request, stack: contextlib.ExitStack | 
         if saved.choices[group] != settings.choices[group]
     ]
     _check_same_run(path, renamed + fixed_differences(saved, settings))
+    _check_same_arguments(path, saved, request)
     if in_place:
         return Plan(settings, path, timeout, continuing=True)
     if out is not None and _claim_if_run(out, stack):
@@ -182,6 +184,17 @@ def _check_same_run(path: Path, changed: list[str]) -> None:
         raise UsageError(
             f"the run in {path} cannot change {shown}. It may change {', '.join(CHANGEABLE)}.\n"
             f"For other settings, start a new run from its experience with load_buffer={path}"
+        )
+
+
+def _check_same_arguments(path: Path, saved: Settings, request: Request) -> None:
+    old, new = saved.env_arguments, request.env_arguments
+    if old is not None and new is not None and old != new:
+        then, now = (", ".join(sorted({*a} - {*b})) for a, b in ((old, new), (new, old)))
+        raise UsageError(
+            f"the run in {path} has another environment, made with ({then}) and not ({now}). "
+            "Choose a new out=, or if that makes no difference, write env_arguments: null in the "
+            f"run's {run_folder.CONFIG}"
         )
 
 

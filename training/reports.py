@@ -10,7 +10,7 @@ from .checkpoints import run_folder
 from .checkpoints.policy_file import checkpoint_folder, load_policy
 from .evaluation.buffer_export import export
 from .evaluation.onnx_file import SUFFIX, export_onnx
-from .evaluation.score import score
+from .evaluation.score import OtherEnv, score
 from .experiments.groups import find_runs
 from .logs.console import Console
 from .settings.files import load_config
@@ -34,9 +34,9 @@ def report(
     literal: dict[str, str],
     changes: Sequence[Change],
     console: Console,
-    env: dict[str, Any] | None = None,
+    env: OtherEnv | None = None,
 ) -> dict[str, Any]:
-    """Returns what it wrote as JSON. `env` replaces some of the run's settings of that section."""
+    """Returns what it wrote as JSON."""
     defaults = load_config("evaluate")
     apply(config := defaults | literal, changes)
     options = check(EvaluateSettings, config)

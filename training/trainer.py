@@ -267,6 +267,7 @@ def _open_folder(
         stack.enter_context(run_folder.claim(folder))
         run_folder.check_unused(folder)
     run_folder.write_settings(folder, run.settings, None if plan.continuing else plan.given)
+    run_folder.note_code(folder, run.settings)
     for outdated in (run_folder.SUMMARY, run_folder.FAILURE):
         (folder / outdated).unlink(missing_ok=True)
     versions = ", ".join(f"{name} {version(name)}" for name in _LIBRARIES)

@@ -169,3 +169,38 @@ def test_the_manuals_examples(relive):
         exec(block, names)
     assert names["report"]["mean"] > 0.8 and names["result"].summary["stopped_by"] == "callback"
     assert names["longer"].summary["steps"] == 3000
+
+
+class Maze(toy_envs.Walk):
+    def __init__(self, walls, visits=0):
+        super().__init__()
+        self._walls, self.visits = np.full(20, walls), visits
+
+    def reset(self, **options):
+        self.visits += 1
+        return super().reset(**options)
+
+
+@pytest.mark.parametrize(
+    "make",
+    [
+        lambda x: gym.make("Pendulum-v1", g=x),
+        lambda x: gym.make("Pendulum-v1", max_episode_steps=x),
+        lambda x: lambda: gym.make("Pendulum-v1", g=x),
+        lambda x: functools.partial(Maze, walls=x),
+        Maze,
+    ],
+)
+def test_an_environment_with_other_arguments_is_another_one(relive, make):
+    settings = {**QUICK, "steps": 5, "agent.engine": "torch", "out": "run"}
+    train(first := make(10), settings)
+    for again in ({**settings, "steps": 6}, {"resume": "run", "steps": 7}):
+        with pytest.raises(UsageError, match="has another environment"):
+            train(make(2), again)
+        train(first, again)
+    assert train(make(10), {"resume": "run", "steps": 8}).summary["steps"] == 8
+    own = evaluate("run", env=make(10), episodes=1)
+    others = [evaluate("run", env=make(x), episodes=1) for x in (2, 3)]
+    assert json.loads(Path("run/evaluation.json").read_text()) == own
+    beside = [json.loads(path.read_text()) for path in Path("run").glob("evaluation_*.json")]
+    assert len(beside) == 2 and all(report in beside for report in others)

@@ -1,6 +1,7 @@
 """A run's folder: finding it, claiming it, and the small files in it."""
 
 import contextlib
+import errno
 import itertools
 import json
 import os
@@ -17,14 +18,17 @@ from ...common.disk import PARTIAL, reading, write_file
 from ...common.errors import UsageError, suggest, writing
 from ...common.state import MANIFEST, load_state
 from ..settings.files import read_yaml, settings_text, take_checksum
+from ..settings.imports import code_version
 from ..settings.overrides import as_path
 from ..settings.schema import Settings, check, check_settings, flatten
-from ..settings.trust import admit, remember
-from ..settings.upgrade import keys_given_in_0_1, upgrade
+from ..settings.trust import admit, named_modules, remember
+from ..settings.upgrade import keys_given_in_0_1, read_as_in_0_2, upgrade
 
 OUTPUTS = Path("outputs")
 CONFIG, LOG, SUMMARY, LOCK = "config.yaml", "train.log", "summary.json", ".lock"
 FAILURE, GIVEN, LAUNCHER = "failure.txt", "given.txt", ".launcher"
+CODE, DIVERGED, LEASE = "code.txt", "diverged", ".lease"
+_LEASE_SECONDS = 60
 SEARCH, FINALISTS = "trials.yaml", "finalists"
 
 
@@ -59,7 +63,7 @@ def is_checkpoint(path: Path) -> bool:
 
 @writing()
 def check_unused(folder: Path) -> None:
-    ours = (LOCK, GIVEN, GIVEN + PARTIAL, CONFIG + PARTIAL)
+    ours = (LOCK, LEASE, GIVEN, GIVEN + PARTIAL, CONFIG + PARTIAL)
     if folder.is_file() or any(path.name not in ours for path in folder.glob("*")):
         raise occupied(folder)
 
@@ -98,14 +102,24 @@ def writable(folder: Path, say: Callable[[str], object]) -> Path:
 @contextlib.contextmanager
 def claim(folder: Path) -> Iterator[None]:
     """Be the folder's only writer. The system frees the lock when its process ends, however."""
-    lock = filelock.FileLock(folder / LOCK)
     with writing():
         try:
-            held = lock.acquire(timeout=0)
+            held = _lock(folder)
         except filelock.Timeout as error:
             raise UsageError(f"another process is training in {folder}") from error
     with held:
         yield
+
+
+def _lock(folder: Path) -> contextlib.AbstractContextManager[Any]:
+    """Some clusters' disks have no `flock`. There the lock is a lease, which a dead run loses."""
+    try:
+        return filelock.FileLock(folder / LOCK, fallback_to_soft=False).acquire(timeout=0)
+    except OSError as error:
+        if error.errno != errno.ENOSYS:
+            raise
+    lease = filelock.SoftFileLease(folder / LEASE, lease_duration=_LEASE_SECONDS)
+    return lease.acquire(timeout=1.25 * _LEASE_SECONDS)
 
 
 def read_settings(path: Path) -> Settings:
@@ -114,7 +128,8 @@ def read_settings(path: Path) -> Settings:
         with reading(path / MANIFEST):
             return check(Settings, upgrade(load_state(path, "checkpoint")["settings"]))
     try:
-        take_checksum(saved := read_yaml(path / CONFIG))
+        if not take_checksum(saved := read_yaml(path / CONFIG)):
+            saved = upgrade(read_as_in_0_2(path / CONFIG))
         return check(Settings, saved)
     except UsageError as error:
         fault = str(error).removeprefix(f"{path / CONFIG}").lstrip(": ")
@@ -136,6 +151,18 @@ def write_settings(folder: Path, settings: Settings, given: Collection[str] | No
     if given is not None:
         write_file(folder / GIVEN, "".join(f"{key}\n" for key in sorted(given)).encode())
     write_file(folder / CONFIG, settings_text(settings).encode())
+
+
+def note_code(folder: Path, settings: Settings) -> None:
+    """Add the version of the user's code to those with which the run has been trained."""
+    earlier = read_code(folder) if list_checkpoints(folder) else []
+    is_unknown = list_checkpoints(folder) and not earlier  # An earlier release began it.
+    if (version := code_version(named_modules(settings))) and not is_unknown:
+        write_file(folder / CODE, "\n".join(dict.fromkeys([*earlier, version, ""])).encode())
+
+
+def read_code(folder: Path) -> list[str]:
+    return (folder / CODE).read_text("ascii", "replace").split() if (folder / CODE).exists() else []
 
 
 def read_given(folder: Path, saved: Settings) -> set[str]:

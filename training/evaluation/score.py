@@ -2,13 +2,15 @@
 
 import contextlib
 import functools
+import re
 import statistics
 from collections.abc import Callable, Iterator
 from itertools import count
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
+import xxhash
 
 from ...common.errors import DiskError, UsageError
 from ...common.spaces import describe_space
@@ -25,13 +27,26 @@ from ..settings.seeds import Use, derive
 from .rollouts import EvaluationProgress, Limits, Played, play, success_rate
 
 
+class OtherEnv(NamedTuple):
+    """An environment that Python passes in the place of the run's."""
+
+    section: dict[str, Any]
+    """The settings in `env` that it replaces."""
+    arguments: list[str] | None
+
+
 def score(
-    path: Path, options: EvaluateSettings, console: Console, other_env: dict[str, Any] | None
+    path: Path, options: EvaluateSettings, console: Console, other_env: OtherEnv | None
 ) -> dict[str, Any]:
     used = ("agent", "domains", "env" if other_env is None else "env.wrappers")
     settings = run_folder.runnable_settings(path, options.trust, used)
+    stem = "evaluation"
     if other_env is not None:
-        settings = settings.model_copy(update={"env": settings.env.model_copy(update=other_env)})
+        other = settings.env.model_copy(update=other_env.section)
+        if other != settings.env or settings.env_arguments not in (None, other_env.arguments):
+            digest = xxhash.xxh32_hexdigest(ascii(other_env).encode())
+            stem += "_" + re.sub(r"[^\w-]+", "-", other.id).strip("-")[:80] + f"_{digest}"
+        settings = settings.model_copy(update={"env": other, "env_arguments": other_env.arguments})
     limit_threads(1)
     trained = load_policy(path, options.checkpoint, console.say, rebuild=True, trust=options.trust)
     console.say(f"Evaluating {path} at step {trained.step:,} on {settings.env.id}.")
@@ -57,7 +72,7 @@ def score(
     playing = EvaluationProgress(options.episodes * len(settings.environments()), show)
     for name, variant in settings.environments().items():
         if options.video:  # Before the other is opened, in case there can be only one.
-            video = place() / f"evaluation{name and '_'}{name}.mp4"
+            video = place() / f"{stem}{name and '_'}{name}.mp4"
             with (
                 _fitting(variant, "rgb_array", trained) as camera,
                 _filming(camera, video) as shoot,
@@ -100,11 +115,12 @@ def score(
         "failures": failures.count,
         "domains": domains,
     }
+    report |= {"env_arguments": settings.env_arguments} if settings.env_arguments else {}
     try:
-        run_folder.write_json(place() / "evaluation.json", report)
-        console.say(f"Wrote {place() / 'evaluation.json'}")
+        run_folder.write_json(place() / f"{stem}.json", report)
+        console.say(f"Wrote {place() / stem}.json")
     except DiskError as error:  # The score is on the screen, and is what was asked for.
-        console.say(f"Warning: evaluation.json could not be written: {error}")
+        console.say(f"Warning: {stem}.json could not be written: {error}")
     return report
 
 

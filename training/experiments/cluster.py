@@ -6,6 +6,7 @@ from collections.abc import Sequence
 from typing import Any
 
 import submitit
+from submitit.slurm.slurm import SlurmInfoWatcher
 
 from ...common.errors import RunError
 from ..checkpoints import run_folder
@@ -17,6 +18,17 @@ _OF_EVERY_EXECUTOR = (
     "name", "timeout_min", "nodes", "tasks_per_node", "cpus_per_task", "gpus_per_node", "mem_gb",
     "stderr_to_stdout",
 )  # fmt: skip
+_ENDED = (
+    "BOOT_FAIL", "CANCELLED", "COMPLETED", "DEADLINE", "FAILED", "NODE_FAIL", "OUT_OF_MEMORY",
+    "TIMEOUT",
+)  # fmt: skip
+
+
+class _Watcher(SlurmInfoWatcher):
+    """submitit takes each state that it does not know, such as SUSPENDED, for a job's end."""
+
+    def is_done(self, job_id: str, mode: str = "standard") -> bool:
+        return self.get_state(job_id, mode).upper().startswith(_ENDED)
 
 
 class OnCluster:
@@ -29,6 +41,7 @@ class OnCluster:
         self.executor.update_parameters(**own)
         self.width: int = options.get("array_parallelism", MAX_ARRAY)
         self.running: list[tuple[Any, Job]] = []
+        self.watcher = _Watcher(delay_s=60)
 
     def submit(self, jobs: Sequence[Job]) -> None:
         """All at once, so that they go on if this command is stopped."""
@@ -37,12 +50,17 @@ class OnCluster:
             part = jobs[index * len(jobs) // arrays : (index + 1) * len(jobs) // arrays]
             self.executor.update_parameters(slurm_array_parallelism=max(1, self.width // arrays))
             try:
-                self.running += zip(self.executor.submit_array(part), part, strict=True)
+                tickets: list[Any] = self.executor.submit_array(part)
             except submitit.core.utils.FailedJobError as error:
                 queued = f" {len(self.running):,} jobs are queued, and go on." * bool(self.running)
                 raise RunError(
                     f"the cluster refused a job: {str(error).strip()}{queued}"
                 ) from error
+            for ticket in tickets:
+                if isinstance(ticket, submitit.SlurmJob):
+                    vars(ticket)["watcher"] = self.watcher
+                    self.watcher.register_job(ticket.job_id)
+            self.running += zip(tickets, part, strict=True)
 
     def wait(self) -> list[Job]:
         while self.running:

@@ -32,6 +32,7 @@ T = TypeVar("T")
 
 _TASK = (
     "env.id", "env.kwargs", "env.wrappers", "env.time_limit", "eval.time_limit", "domains.variants",
+    "env_arguments",
 )  # fmt: skip
 """Returns mean different things where these differ."""
 _MEMORY_KIND = ("choices.memory", *PART_KEYS)
@@ -80,7 +81,8 @@ def read_results(folder: Path) -> tuple[list[FinishedRun], dict[str, str]]:
             if summary["eval_steps"][-1:] != [summary["steps"]]:
                 left_out[name] = "not evaluated at its end (eval.episodes=0)"
                 continue
-            result = _read(name, settings, summary)
+            code = {"code": "+".join(run_folder.read_code(path)) or "none"}
+            result = _read(name, settings | code, summary)
         except KeyError as error:
             left_out[name] = f"unreadable: its settings or its summary have no {error.args[0]}"
             continue

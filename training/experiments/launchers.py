@@ -23,7 +23,7 @@ from hydra.core.override_parser.types import Quote, QuotedString
 from hydra.core.utils import env_override
 from hydra.errors import HydraException
 
-from ...common.errors import FAILURES, MISTAKES, UsageError
+from ...common.errors import FAILURES, MISTAKES, DivergedError, UsageError
 from ..checkpoints import run_folder
 from ..checkpoints.run_folder import LAUNCHER
 from ..evaluation.validation import Callback
@@ -67,6 +67,8 @@ class Job:
             explained = isinstance(error, MISTAKES + FAILURES)
             if not explained:
                 traceback.print_exc()
+            if isinstance(error.__cause__, DivergedError):
+                (self.folder / run_folder.DIVERGED).touch()
             self.fail(str(error) if explained else repr(error))
             return False
         if ending.signal is not None:

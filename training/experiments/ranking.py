@@ -38,7 +38,8 @@ def read_outcome(folder: Path, stop_at: float | None = None) -> Outcome:
     if not run_folder.finished_steps(folder):
         if (reason := run_folder.read_failure(folder)) is None:
             return Outcome("unfinished")
-        return Outcome("diverged" if "has diverged" in reason else "failed", reason=reason)
+        diverged = (folder / run_folder.DIVERGED).exists()
+        return Outcome("diverged" if diverged else "failed", reason=reason)
     summary = run_folder.read_summary(folder)
     steps, scores = summary["eval_steps"], summary["eval_curve"]
     if stop_at is not None:

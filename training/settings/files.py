@@ -107,7 +107,8 @@ def actual_choices(saved: Settings) -> dict[str, str]:
     sections = (saved.agent, memory.storage, memory.sampler, memory.retention)
     for group, section in zip(("agent", *catalog.PARTS), sections, strict=True):
         if (target := str(section.get("_target_"))) != target_of(group, choices[group]):
-            choices[group] = target
+            named = (name for name in catalog.names(group) if target_of(group, name) == target)
+            choices[group] = next(named, target)
     if (saved.model is None) != (choices["model"] == "none"):
         choices["model"] = "dyna" if saved.model else "none"
 

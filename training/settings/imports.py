@@ -1,16 +1,24 @@
-"""Finding the classes that settings name."""
+"""Finding the classes that settings name, and the version of the user's code that holds them."""
 
+import ast
 import importlib
 import inspect
 import sys
 import traceback
-from collections.abc import Callable
+from collections.abc import Callable, Iterable, Iterator
+from pathlib import Path
 from types import ModuleType
 from typing import Any
 
 import gymnasium as gym
+import xxhash
 
 from ...common.errors import UsageError, suggest
+
+_UNVERSIONED = ("relive", "__main__")
+"""A script's edits are mostly those of its settings, such as the seed."""
+_VERSIONS: dict[int, tuple[object, list[str]]] = {}
+"""By the id of a module's spec, which is kept. An edit has no effect until the next import."""
 
 
 def search_in(folder: str | None) -> None:
@@ -68,3 +76,39 @@ def call(key: str, maker: Callable[..., Any], /, *args: Any, **options: Any) -> 
         # An assertion may have no message but its own line.
         reason = str(error) or traceback.extract_tb(error.__traceback__)[-1].line
         raise UsageError(f"{key}: {reason}") from error
+
+
+def code_version(modules: Iterable[str]) -> str:
+    """A digest of the user's own among these modules and of their imports, apart from comments."""
+    sources = set()
+    for name in modules:
+        spec = getattr(sys.modules.get(name), "__spec__", None)
+        if spec is None or not spec.has_location or name.partition(".")[0] in _UNVERSIONED:
+            continue
+        root = Path(spec.origin).parents[name.count(".") + (spec.parent == name)]
+        if root.name not in ("site-packages", "dist-packages"):
+            if id(spec) not in _VERSIONS:
+                _VERSIONS[id(spec)] = spec, [*_sources(root, name.split("."), set())]
+            sources.update(_VERSIONS[id(spec)][1])
+    return xxhash.xxh32_hexdigest(ascii(sorted(sources)).encode()) if sources else ""
+
+
+def _sources(root: Path, parts: list[str], seen: set[Path]) -> Iterator[str]:
+    """The code in `root` that importing a dotted name may run."""
+    if parts[0] in _UNVERSIONED:
+        return
+    for end in range(1, len(parts) + 1):
+        path = root.joinpath(*parts[:end])
+        for file in {path / "__init__.py", path.with_suffix(".py")} - seen:
+            seen.add(file)
+            try:
+                tree = ast.parse(file.read_bytes())
+            except (OSError, SyntaxError):
+                continue
+            yield ast.unparse(tree)
+            for node in ast.walk(tree):
+                if isinstance(node, ast.Import | ast.ImportFrom):
+                    above = file.relative_to(root).parts[: -getattr(node, "level", 0)]
+                    for alias in node.names:
+                        name = f"{getattr(node, 'module', '') or ''}.{alias.name}".strip(".")
+                        yield from _sources(root, [*above, *name.split(".")], seen)

@@ -48,6 +48,7 @@ def merge(request: Request, envs: Environments) -> Settings:
         paths = request.saved.model_dump(include={*SOURCES, "launch_folder"})
     apply(config, request.changes)
     paths |= {key: x for key, x in request.places.items() if key in paths}
+    paths["env_arguments"] = request.env_arguments
     # In a path, ${...} is no reference.
     values = resolve({key: x for key, x in config.items() if key not in (*PLACES, *paths)})
     return check_settings(values | paths)
@@ -63,7 +64,7 @@ def amend(saved: Settings, request: Request, envs: Environments) -> Settings:
             known = catalog.is_users(name)
             config["choices"][group] = name if known else catalog.choose(group, name)
     apply(config, request.changes)
-    return check_settings(config)
+    return check_settings(config | {"env_arguments": saved.env_arguments or request.env_arguments})
 
 
 def choose_env(name: str, envs: Environments) -> tuple[str | None, str]:

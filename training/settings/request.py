@@ -55,6 +55,7 @@ class Request:
     """The changes of `search.*`, which are no run's settings."""
     saved: Settings | None = None
     """The settings in `config=`, where that is a run's own file."""
+    env_arguments: list[str] | None = None
 
     @property
     def options(self) -> Options:
@@ -162,7 +163,7 @@ def _from_saved_run(found: dict[str, Any]) -> Request:
     if unfit := [*request.groups, *request.hydra, *(request.places.keys() - {"out"})]:
         raise UsageError(f"beside a run's choices:, give {unfit[0]} on the command line")
     apply(found, request.changes)
-    paths = {key: found.pop(key, None) for key in (*SOURCES, "launch_folder")}
+    paths = {key: found.pop(key, None) for key in (*SOURCES, "launch_folder", "env_arguments")}
     saved = check(Settings, resolve(found) | paths)
     choices = actual_choices(saved)
     if not has_checksum and (odd := [g for g in choices if choices[g] != saved.choices[g]]):

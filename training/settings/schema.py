@@ -29,7 +29,7 @@ CHANGEABLE = (
     "env.max_failures",
 )  # fmt: skip
 """What a resumed run may do differently. Anything else would make it another run."""
-_INCIDENTAL = ("choices", "launch_folder")
+_INCIDENTAL = ("choices", "launch_folder", "env_arguments")
 
 
 class EnvSettings(Checked):
@@ -149,6 +149,8 @@ class Settings(Checked):
     load_agent: str | None
     launch_folder: str | None
     """Where the user's own modules are looked for."""
+    env_arguments: list[str] | None
+    """What an environment that Python passed without a name was made with, if that is known."""
 
     def environments(self) -> dict[str, EnvSettings]:
         """Each domain's environment, by name. Without domains there is one, named ""."""

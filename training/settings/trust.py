@@ -35,6 +35,10 @@ def named_code(settings: Settings) -> dict[str, str]:
     return {key: str(path) for key, path in found.items() if path is not None}
 
 
+def named_modules(settings: Settings) -> set[str]:
+    return {_module(path) for path in named_code(settings).values()}
+
+
 def calls_alike(ours: Settings, theirs: Settings) -> bool:
     """Whether two runs name the same code, and give their environments the same arguments."""
     return _calls(ours) == _calls(theirs)
@@ -42,7 +46,7 @@ def calls_alike(ours: Settings, theirs: Settings) -> bool:
 
 def remember(settings: Settings) -> None:
     """Note that this user has started a run with this code. A read-only home only costs a flag."""
-    if any(_module(path).partition(".")[0] != "relive" for path in named_code(settings).values()):
+    if any(module.partition(".")[0] != "relive" for module in named_modules(settings)):
         with contextlib.suppress(OSError):
             (mark := _mark(settings)).parent.mkdir(parents=True, exist_ok=True)
             mark.touch()

@@ -10,6 +10,8 @@ from collections.abc import Collection, Iterable
 from pathlib import Path
 from typing import Any, NamedTuple
 
+import yaml
+
 from .overrides import key_of
 
 SCHEMA = "schema"
@@ -49,6 +51,7 @@ ADDED = [
     Added("memory.retention.correct_bias", False, beside="_target_=relive.memory.RewardRetention"),
     Added("checkpoint.minutes", 0),
     Added("agent.channels", "shorter"),
+    Added("env_arguments", None),
 ]
 
 
@@ -70,6 +73,11 @@ def without_foreign_keys(agent: dict[str, Any], fields: Collection[str]) -> dict
     """An agent's options, less those that `upgrade` gave to a user's class that lacks them."""
     added = [(key.removeprefix("agent."), x) for key, x, _ in ADDED if key.startswith("agent.")]
     return {key: x for key, x in agent.items() if key in fields or (key, x) not in added}
+
+
+def read_as_in_0_2(config: Path) -> Any:
+    """Until release 0.2.0, a run's own file held text such as 1e-3 without quotes."""
+    return yaml.safe_load(config.read_bytes())
 
 
 def keys_given_in_0_1(log: Path, keys: Iterable[str]) -> set[str]:

@@ -10,7 +10,8 @@ import gymnasium as gym
 import pytest
 from helpers import CHILD_ENV, ROOT, SMALL, compose, curves, summary
 
-from relive.training import plan
+from relive.training import UsageError, plan
+from relive.training.optional_packages import naming_extras
 from relive.training.settings import catalog
 from relive.training.settings.files import load_config
 from relive.training.settings.request import read_request
@@ -109,6 +110,22 @@ def test_without_a_clone_a_missing_extra_names_its_packages(relive, monkeypatch)
     monkeypatch.setattr("relive.training.optional_packages._PROJECT", Path("pyproject.toml"))
     advice = "Run: pip install 'gymnasium[atari]' opencv-python-headless\n"
     assert relive.train("env=Pong", code=2).endswith(advice)
+
+
+@pytest.mark.parametrize("module", ["mujoco_py", "my_pygame_tools"])
+def test_a_missing_module_is_not_taken_for_one_with_a_similar_name(module):
+    with pytest.raises(ModuleNotFoundError, match=module), naming_extras():
+        __import__(module)
+
+
+@pytest.mark.parametrize("module", ["onnxscript", "Box2D"])
+def test_the_module_that_is_missing_is_the_one_named(relive, monkeypatch, module):
+    monkeypatch.setitem(sys.modules, module, None)
+    with pytest.raises(UsageError, match=f"^{module} is not installed"), naming_extras():
+        try:
+            __import__(module)
+        except ImportError as error:
+            raise gym.error.DependencyNotInstalled("pygame, or so") from error
 
 
 def test_out_never_takes_over_other_files(relive):

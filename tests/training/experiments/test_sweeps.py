@@ -1,5 +1,8 @@
 """`train.py -m`."""
 
+import errno
+import json
+import socket
 import subprocess
 import sys
 import time
@@ -7,8 +10,10 @@ from pathlib import Path
 
 import pytest
 import submitit
-from helpers import CHILD_ENV, ROOT, SMALL, assert_same_run, contents, summary
+from helpers import CHILD_ENV, IDLE, ROOT, SMALL, assert_same_run, contents, summary
 
+from relive.training import UsageError
+from relive.training.checkpoints import run_folder
 from relive.training.experiments import cluster
 from relive.training.experiments.grid import expand
 
@@ -82,6 +87,7 @@ def test_a_failed_run_is_listed_and_the_others_go_on(relive, no_figures):
         ("hydra/launcher=jobib", "joblib"),
         ("hydra/launcher=joblib hydra.launcher.jobs=2", "hydra.launcher.jobs"),
         ("hydra/launcher=joblib hydra.launcher.n_jobs=0", "would run nothing"),
+        ("hydra/launcher=joblib hydra.launcher.backend=threading", "would have no effect"),
         ("load_buffer=null,typo.npz", "does not exist"),
         ("resume=latest", "repeat its command"),
     ],
@@ -146,3 +152,52 @@ def test_a_sweep_too_large_for_one_array_is_split(relive, monkeypatch):
     slurm = "hydra/launcher=slurm hydra.launcher.array_parallelism=6"
     relive.train(f"-m {WALK} steps=5 agent.engine=torch seed=range(5) {slurm} out=sweep")
     assert arrays == [(1, 2), (2, 2), (2, 2)] and len([*Path().glob("*/*/summary.json")]) == 5
+
+
+def test_a_suspended_job_is_waited_for(relive, monkeypatch):
+    states = ["RUNNING", "SUSPENDED", "REQUEUE_HOLD", "RUNNING", "CANCELLED by 7"]
+    monkeypatch.setattr("shutil.which", lambda name: name)
+    monkeypatch.setattr(cluster.SlurmInfoWatcher, "get_state", lambda *_, **__: states[0])
+    monkeypatch.setattr(cluster.time, "sleep", lambda _: states.pop(0))
+    monkeypatch.setattr(submitit.SlurmJob, "exception", lambda _: RuntimeError())
+    monkeypatch.setattr(
+        submitit.SlurmExecutor,
+        "_internal_process_submissions",
+        lambda executor, jobs: [submitit.SlurmJob(executor.folder, "1")],
+    )
+    relive.train(f"-m {WALK} steps=5 hydra/launcher=slurm out=sweep", code=1)
+    assert "ended as CANCELLED" in run_folder.read_failure(*runs("sweep"))
+
+
+def test_without_flock_a_live_run_holds_its_folder_and_a_killed_one_loses_it(tmp_path, monkeypatch):
+    def no_flock(*_):
+        raise OSError(errno.ENOSYS, "not implemented")
+
+    monkeypatch.setattr("fcntl.flock", no_flock)
+    monkeypatch.setattr(run_folder, "_LEASE_SECONDS", 1)
+    lease = tmp_path / run_folder.LEASE
+    with run_folder.claim(tmp_path):
+        left_behind = lease.read_text().replace(socket.gethostname(), "another-node")
+        with pytest.raises(UsageError, match="another process"), run_folder.claim(tmp_path):
+            pass
+    assert "another-node" in left_behind
+    lease.write_text(left_behind)
+    with run_folder.claim(tmp_path):
+        assert "another-node" not in lease.read_text()
+
+
+def test_runs_from_before_and_after_an_edit_of_the_users_code_are_not_pooled(relive, no_figures):
+    def train_with(helper, words):
+        Path("edited_helper.py").write_text(helper)
+        relive.train(f"-m env=edited_env:Walk {IDLE} {words} out=sweep")
+        del sys.modules["edited_env"], sys.modules["edited_helper"]
+
+    Path("edited_env.py").write_text("from edited_helper import PAY\nfrom toy_envs import Walk")
+    train_with("PAY = 1", "seed=0,1 steps=5")
+    train_with("PAY = 1  # A comment changes nothing.", "seed=2 steps=9")
+    train_with("PAY = 1", "seed=0 steps=9")
+    train_with("PAY = 22", "seed=1,3,4 steps=9")
+    relive.evaluate("run=sweep")
+    groups = json.loads(Path("sweep/comparison.json").read_text())["groups"]
+    assert sorted(group["seeds"] for group in groups) == [[0, 2], [1], [3, 4]]
+    assert all(group["label"].startswith("code=") for group in groups)
