@@ -4,7 +4,7 @@ import copy
 import math
 import pkgutil
 from abc import ABC, abstractmethod
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable
 from typing import Any, ClassVar, Generic, NamedTuple, TypeVar
 
 import numpy as np
@@ -85,11 +85,11 @@ class Agent(ABC, Generic[Opt]):
         self.reward_statistics = Rewards()
         self.torch_engine = Engine(self.device)
         """Runs the agent's torch code: by replays if `engine` is fused, or else as it is."""
-        self._lr_view, self._updates_made, self._batch_size = self.lr_tensor.numpy(), 0, 1
+        self._lr_view, self._updates_made, self.batch_size = self.lr_tensor.numpy(), 0, 1
         self._is_shown_steps = False
         self._errors_are_priorities: bool | None = None
         self._torch_seed = int(self.rng.integers(2**63))
-        later = {"_attributes", "policy", "learners", "engine"}
+        later = {"_attributes", "policy", "learners"}
         self._attributes = Attributes(vars(self).keys() - subclass | later)
         with seeded(self._torch_seed, self.device):
             self.build(observation_space, action_space)
@@ -206,10 +206,10 @@ class Agent(ABC, Generic[Opt]):
         if not self._is_shown_steps:
             self._count(batch.obs, batch.reward, None)
         inputs, count = self.inputs(batch), len(batch.reward)
-        self._updates_made, self._batch_size = self._updates_made + 1, count
+        self._updates_made += 1
         self._lr_view[()] = self.lr
         args = inputs, *self.improve_extras(count)
-        errors, metrics = self.torch_engine.run(self.improve, args, self._draw_seed)
+        errors, metrics = self._runner(count)(self.improve, args, self._draw_seed)
         if np.size(errors) != count:
             raise ValueError(
                 f"{type(self).__name__}.improve must return {count} errors for {count} "
@@ -222,7 +222,7 @@ class Agent(ABC, Generic[Opt]):
     def td_errors(self, batch: Batch) -> np.ndarray:
         """The errors that `update` would return, without learning from them."""
         inputs, engine = self.inputs(batch), self.torch_engine
-        run = engine.run if len(batch.reward) in (1, self._batch_size) else engine.run_on_torch
+        run = engine.run if len(batch.reward) == 1 else self._runner(len(batch.reward))
         if self._errors_are_priorities is None:  # A subclass's `improve` may return others.
             quick = engine.run_on_torch(self._errors, (inputs,), self._draw_seed)
             found = self._trial_errors(inputs, with_noise=False)
@@ -255,12 +255,24 @@ class Agent(ABC, Generic[Opt]):
         run = engine.run if count_rows(inputs) <= MAX_REPLAYED_ROWS else engine.run_on_torch
         return run(self.policy.outputs, (inputs, *noise), self._draw_seed)
 
+    @property
+    def engine(self) -> str:
+        return "fused" if self.torch_engine.fused else "torch"
+
+    def audit(self) -> None:
+        """Raise `StaleTapeError` if a replayed update may have used a value that had changed."""
+        self.torch_engine.audit()
+
     def is_finite(self) -> bool:
         return all(bool(learner.data.isfinite().all()) for learner in self.learners.values())
 
     # Saving.
 
     def state(self) -> State:
+        self.audit()
+        return self._state()
+
+    def _state(self) -> State:
         return {
             "step": self.step,
             "rng": self.rng.bit_generator.state,
@@ -334,6 +346,10 @@ class Agent(ABC, Generic[Opt]):
         if self.options.normalize_reward:
             self.reward_statistics.add(rewards, clip or math.inf)
 
+    def _runner(self, rows: int) -> Callable[..., Any]:
+        """Batches are short while the buffer fills, and a tape for each size would not pay."""
+        return self.torch_engine.run if rows >= self.batch_size else self.torch_engine.run_on_torch
+
     def _draw_seed(self) -> int:
         """For torch's own draws, such as dropout's. It follows from the agent's saved state."""
         return hash((self._torch_seed, self.step, self._updates_made)) % 2**63
@@ -351,7 +367,7 @@ class Agent(ABC, Generic[Opt]):
 
     def _trial_errors(self, inputs: Inputs[np.ndarray], with_noise: bool) -> np.ndarray:
         """The errors from a gradient step that is then undone."""
-        before = copy.deepcopy(Agent.state(self))
+        before = copy.deepcopy(self._state())
         before["attributes"] = self._attributes.capture(self)
         extras = [x * with_noise for x in self.improve_extras(len(inputs.reward))]
         with evaluating(*self._networks(), gradients=True):

@@ -26,12 +26,12 @@ def build_agent(
 ) -> tuple[Agent[Any], str | None]:
     """The agent, and why `auto` could not take the fused engine, if it could not.
 
-    The update is tried on `batch_size` transitions. Any other size is recorded when it first comes.
+    The update is tried on `batch_size` transitions. Smaller batches run on torch.
     """
     agent = cls(observation_space, action_space, options, seed, device)
     if engine == "torch":
         return agent, None
-    agent.policy.forward = agent.forward
+    agent.policy.forward, agent.batch_size = agent.forward, batch_size
     if agent.device.type != "cpu":
         obstacle: str | None = f"the device is {device}"
     else:
@@ -42,7 +42,7 @@ def build_agent(
             obstacle = f"{cls.__name__} fails on a trial batch ({error!r})"
         agent.rng.bit_generator.state = rng
     if obstacle is None:
-        agent.engine, agent.torch_engine.fused = "fused", True
+        agent.torch_engine.fused, agent.torch_engine.strict = True, engine == "fused"
     elif engine == "fused":
         raise ValueError(f"agent.engine=fused is not possible: {obstacle}. Use agent.engine=auto")
     return agent, obstacle

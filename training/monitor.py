@@ -12,7 +12,7 @@ class Monitor:
         self._recent_return, self._examined_at = "-", run.progress.step
         self._clock = run.progress.step, run.progress.seconds["train"]
         run.agent.torch_engine.on_fallback = lambda why: console.say_once(
-            "engine", f"From step {run.progress.step:,}, some of the work runs on torch: {why}."
+            "engine", f"From step {run.progress.step:,}, the agent runs on torch: {why}."
         )
 
     def log(self, done: bool) -> None:

@@ -46,6 +46,8 @@ class Plan:
     branch_from: Path | None = None
     given: Collection[str] = (EVERYTHING,)
     """The keys that the user named, which a new run records."""
+    fallback: str | None = None
+    """Why the run starts over from its last checkpoint on torch, after a failed audit."""
 
 
 def make_plan(request: Request, stack: contextlib.ExitStack | None = None) -> Plan:

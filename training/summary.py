@@ -24,7 +24,7 @@ def conclude(run: Run, folder: Path, reason: str, console: Console) -> None:
         "updates": progress.updates,
         "env_failures": run.failures.count,
         **{f"{activity}_seconds": seconds for activity, seconds in progress.seconds.items()},
-        "engine": run.agent.engine,
+        "engine": "torch" if progress.used_torch else run.agent.engine,
         "eval_return": mean,
         "eval_std": std,
         **({} if success is None else {"eval_success": success}),

@@ -1,14 +1,16 @@
 """The trainer: start or resume a run, evaluate and save it on time, and stop it."""
 
 import contextlib
+import gc
 import math
 import sys
 import time
 from importlib.metadata import version
 from pathlib import Path
 from signal import Signals
-from typing import NamedTuple
+from typing import NamedTuple, cast
 
+from ..agents.engine import StaleTapeError
 from ..common.checkpoints import list_checkpoints, read_newest
 from ..common.errors import RunError, UsageError, writing
 from .advice.introduction import introduce, warn_of_long_work
@@ -51,11 +53,24 @@ def carry_out(
     if plan.folder and run_folder.is_finished(plan.folder, plan.settings):
         say_already_finished(plan.settings, plan.folder, console)
         return Ending(plan.folder)
+    outcome = _attempt(plan, typed, console, stop, callback)
+    if isinstance(outcome, Plan) and outcome.folder is not None:
+        gc.collect()  # Two replay buffers may not fit in RAM.
+        with contextlib.nullcontext() if plan.continuing else run_folder.claim(outcome.folder):
+            return carry_out(outcome, typed, console, stop, callback)
+    return cast(Ending, outcome)
+
+
+def _attempt(
+    plan: Plan, typed: str, console: Console, stop: Stop, callback: Callback | None
+) -> Ending | Plan:
+    """Returns how the run ended, or after a failed audit the plan to resume it on torch."""
     with contextlib.ExitStack() as stack:
         stack.enter_context(console.announcing_compilation())
         run = stack.enter_context(contextlib.closing(Run(plan.settings)))
         warn_of_long_work(run, console.say)
         resumed = _start_or_resume(run, plan, console)
+        _choose_engine(run, plan.fallback or run.progress.fallback)
 
         stack.enter_context(stop.listening())
         stack.callback(_close, run)  # While it listens, since a frozen environment may not close.
@@ -65,7 +80,15 @@ def carry_out(
         trainer = Trainer(run, folder, console, stop, callback)
         if resumed or run.progress.preloaded or run.settings.load_agent:
             trainer.save()  # From here on the run needs no other folder.
-        return trainer.finish()
+        try:
+            return trainer.finish()
+        except StaleTapeError as error:
+            console.say(
+                f"At step {run.progress.step:,}, an audit found that {error.reason}. The steps "
+                f"after {trainer.saved_at or 0:,} are discarded, and taken again on torch."
+            )
+            trainer.validation.revert_best()
+            return Plan(run.settings, folder, plan.buffer_timeout, True, fallback=error.reason)
 
 
 class Trainer:
@@ -78,7 +101,7 @@ class Trainer:
         self.stop, self.callback = stop, callback
         self.saved_at = run.progress.step if list_checkpoints(folder) else None
         """The step of the newest checkpoint in `folder`."""
-        self._saved_time = time.monotonic()
+        self._saved_time, self._first_update = time.monotonic(), run.progress.updates
         self.monitor = Monitor(run, console)
         self.validation = Validation(run, folder, console, resumed=self.saved_at is not None)
 
@@ -129,6 +152,7 @@ class Trainer:
         if self.saved_at == progress.step and not outdated:
             with progress.timing("checkpoint"):
                 amend_checkpoint(run, self.folder)
+            self.validation.checkpoint_best()
 
     def save(self, by_clock: bool = False) -> None:
         """Write a checkpoint, unless this step has one."""
@@ -138,6 +162,7 @@ class Trainer:
             with progress.timing("checkpoint"):
                 save_checkpoint(self.run, self.folder, by_clock)
             self.saved_at, self._saved_time = progress.step, time.monotonic()
+            self.validation.checkpoint_best()
 
     def finish(self) -> Ending:
         """Train to the end or to a signal, and report how the run ended."""
@@ -149,6 +174,8 @@ class Trainer:
         except Interrupted:  # The step or the evaluation is still due when the run resumes.
             reason = None
         except RunError as error:
+            if not run.agent.torch_engine.strict:
+                run.agent.audit()  # A stale tape may be the cause, and that can be mended.
             step = run.progress.step + (run.episodes.unplayed is not None)
             message = f"at step {step:,}, {error}."
             self.console.note(message)
@@ -213,6 +240,10 @@ class Trainer:
 
     def _check_agent(self) -> None:
         """Before each evaluation and checkpoint, so that no broken agent is scored or saved."""
+        agent, progress = self.run.agent, self.run.progress
+        agent.audit()
+        progress.fallback = agent.torch_engine.fallback
+        progress.used_torch |= agent.engine == "torch" and progress.updates > self._first_update
         if not self.run.agent.is_finite():
             raise diverged("the weights are not finite")
         if not all(learner.is_whole() for learner in self.run.agent.learners.values()):
@@ -253,6 +284,14 @@ def _start_or_resume(run: Run, plan: Plan, console: Console) -> bool:
     for stream in run.episodes.replay():
         truncate(run, stream)
     return True
+
+
+def _choose_engine(run: Run, fallback: str | None) -> None:
+    """A run that has fallen back to torch stays there, unless `agent.engine=fused` insists."""
+    engine = run.agent.torch_engine
+    if fallback and engine.fused and not engine.strict:
+        engine.fall_back(fallback)
+        run.why_not_fused = fallback
 
 
 @writing()

@@ -9,7 +9,6 @@ from making import assert_alike, build, make, random_batch
 from torch import nn
 
 from relive.agents import DQN, SAC
-from relive.agents.learner import Learner
 
 
 def play(agent, steps):
@@ -42,6 +41,7 @@ def check(cls, reason=None, resumes=True):
         ("a list of tensors", lambda x: x[[x.argmax(), x.argmin()],]),
         ("takes a number", lambda x: x / torch.Tensor([x.abs().max().detach()])),
         ("writes to a NumPy", lambda x: x * torch.from_numpy(np.ones(len(x))).add_(x.detach())),
+        ("tensor_split", lambda x: x.tensor_split(x.argmax().clamp(min=1)[None])[0]),
         ("fails when it is recorded", lambda x: x.topk(8).values),
         (None, lambda x: x * torch.from_numpy(np.arange(len(x)))),
         (None, lambda x: torch.distributions.Normal(x, 1, validate_args=False).rsample()),
@@ -125,27 +125,12 @@ def test_a_generator_of_ones_own_is_not_moved_by_recording():
     check(Own, resumes=False)
 
 
-def renew(agent):
-    agent.q = agent.learners["q"] = Learner(agent.policy.network, agent.device)
-
-
-@pytest.mark.parametrize(
-    "edit",
-    [
-        renew,
-        lambda agent: agent.q.data[0].mul_(0.5),
-        lambda agent: agent.q.parameters[0].register_hook(torch.neg),
-        lambda agent: agent.q.online.layers[1].register_full_backward_hook(
-            lambda _, x, y: (-x[0],)
-        ),
-    ],
-)
-def test_an_edit_in_advance_at_the_step_of_a_checkpoint(edit):
+def test_an_edit_in_advance_at_the_step_of_a_checkpoint():
     class Own(DQN):
         def advance(self, step):
             super().advance(step)
             if step == 3:
-                edit(self)
+                self.q.data[0].mul_(0.5)
 
     check(Own)
 
@@ -166,10 +151,36 @@ class Centred(nn.Linear):
         return super().forward(x - self.centre)
 
 
+class Packed(nn.GRU):
+    def forward(self, x):
+        lengths = 1 + (x > 0).sum(1).clamp(max=x.shape[1] - 1)
+        steps = x.T[..., None].expand(-1, -1, self.input_size)
+        packed = nn.utils.rnn.pack_padded_sequence(steps, lengths, enforce_sorted=False)
+        return super().forward(packed)[1][0]
+
+
+class Attending(nn.Module):
+    """In eval mode torch takes a fast path, which gives zeros for the padding."""
+
+    def __init__(self, inputs, outputs, padded=True):
+        super().__init__()
+        layer = nn.TransformerEncoderLayer(4, 2, 4, dropout=0, batch_first=True)
+        self.first, self.encoder = nn.Linear(inputs, 12), nn.TransformerEncoder(layer, 1)
+        self.last, self.padded = nn.Linear(12, outputs), padded
+
+    def forward(self, x):
+        padding = (x[:, :1] > 0) & (torch.arange(3) == 2) if self.padded else None
+        return self.last(self.encoder(self.first(x).view(-1, 3, 4), None, padding).flatten(1))
+
+
+@pytest.mark.filterwarnings("ignore:The PyTorch API of nested")
 @pytest.mark.parametrize(
     ("body", "reason"),
     [
         (Recurrent, None),
+        (Packed, "depends on the data"),
+        (Attending, "takes a number"),
+        (lambda *sizes: Attending(*sizes, padded=False), None),
         (Centred, "writes Python state"),
         (lambda *sizes: nn.utils.parametrizations.spectral_norm(nn.Linear(*sizes)), None),
     ],

@@ -4,7 +4,9 @@ import copy
 import itertools
 import random
 import signal
+import sys
 import time
+from collections import UserDict
 
 import numpy as np
 import pytest
@@ -14,6 +16,7 @@ from making import AGENTS, ENGINES, TD3, assert_alike, build, make, numbers, ran
 from toy_envs import OBSERVATIONS
 
 from relive.agents import DDPG, DQN, SAC, Agent, Rainbow, learner
+from relive.agents.engine import EngineError, StaleTapeError
 
 COMMON = [
     {"loss": "huber", "max_grad_norm": 0.05, "tau": 0.1, "target_every": 0, "layer_norm": True},
@@ -37,7 +40,6 @@ VARIANTS = [(cls, changes) for cls in AGENTS for changes in COMMON] + [
 @pytest.mark.parametrize(("cls", "changes"), VARIANTS)
 def test_engines_agree_update_by_update(cls, changes):
     reference, fused = (make(cls, engine, **changes) for engine in ENGINES)
-    fused.torch_engine.on_fallback = pytest.fail
     for step in range(1, 7):
         batch = random_batch(reference, step, count=16 if step % 3 else 5)
         for agent in (reference, fused):
@@ -49,10 +51,7 @@ def test_engines_agree_update_by_update(cls, changes):
         np.testing.assert_allclose(fused.td_errors(batch), reference.td_errors(batch), atol=1e-4)
         assert_alike(fused, reference)
     if "eye" not in str(changes):
-        functions = fused.torch_engine._functions.values()
-        assert not [
-            op for f in functions for x in f.replays.values() for op in x.tape.through_torch
-        ]
+        assert not [op for x in fused.torch_engine._replays.values() for op in x.tape.through_torch]
 
 
 @pytest.mark.parametrize("cls", AGENTS)
@@ -83,7 +82,7 @@ def test_an_edit_to_the_library_is_obeyed(owner, name, value, when, monkeypatch)
     usual = train(make(DDPG), range(6))
     if when == "before":
         monkeypatch.setattr(owner, name, value)
-    agents = [train(make(DDPG, engine), range(3)) for engine in ENGINES]
+    agents = [train(make(DDPG, engine), range(3)) for engine in ("torch", "auto")]
     monkeypatch.setattr(owner, name, value)
     reference, fused = (train(agent, range(3, 6)) for agent in agents)
     assert_alike(fused, reference)
@@ -137,6 +136,24 @@ def count_in_a_closure():
     return count
 
 
+def count_in_an_import(self):
+    import making
+
+    making.calls += 1
+    return making.calls
+
+
+def count_unseen(self):
+    """The count has no effect on the first recordings."""
+    SHARED["calls"] += 1
+    return 1 + 4 * (SHARED["calls"] > 4)
+
+
+class Knobs:
+    def __init__(self):
+        self.boost = 1.0
+
+
 def edited(factor):
     """A DQN whose loss is multiplied by `factor(agent)`."""
 
@@ -146,12 +163,17 @@ def edited(factor):
         def build(self, *spaces):
             super().build(*spaces)
             self.seen, self.array, self.ticks = [], np.zeros(1), itertools.count(1)
+            self.schedule = (1 + 4 * (n > 2) for n in itertools.count())
+            self.knobs, self.mapping = Knobs(), UserDict(boost=1.0)
+            self.crowd, self.normal = {self.knobs}, torch.distributions.Normal(0, 1)
             self.dial, self.held = torch.ones(()), {"boost": 1.0}
 
         def advance(self, step):
             super().advance(step)
             if step >= 10_000:
                 self.boost = self.held["boost"] = 5.0
+                self.knobs.boost = self.mapping["boost"] = 5.0
+                self.normal = torch.distributions.Normal(0, 5)
                 self.dial.fill_(5)
                 self.extra = 5.0
 
@@ -166,14 +188,18 @@ FROM_THE_START = {
     "writes Python state": [
         lambda: count_on_self, lambda: count_on_class, lambda: count_in_a_global,
         lambda: count_in_a_dict, lambda: count_in_a_list, lambda: count_in_an_array,
-        count_in_a_closure,
+        count_in_a_closure, lambda: count_in_an_import, lambda: count_unseen,
     ],
     "draws from a Python or NumPy generator": [
         lambda: lambda self: self.rng.random(),
         lambda: lambda self: random.random(),
         lambda: lambda self: np.random.rand(),  # noqa: NPY002
     ],
-    "calls next": [lambda: lambda self: next(self.ticks)],
+    "reads an iterator": [
+        lambda: lambda self: next(self.ticks),
+        lambda: lambda self: self.schedule.send(None),
+    ],
+    "calls next": [lambda: lambda self: next(iter([2]))],
     "calls time": [lambda: lambda self: time.time() * 0 + 2],
     "takes a number out of a tensor": [lambda: lambda self: self.dial.item()],
     "takes numbers out of a tensor": [lambda: lambda self: self.dial.tolist()],
@@ -185,7 +211,7 @@ def both_engines(factory):
     global CALLS
     found = []
     for engine in ("torch", "auto"):
-        CALLS = SHARED["calls"] = 0
+        CALLS = SHARED["calls"] = sys.modules["making"].calls = 0
         random.seed(0)
         np.random.seed(0)  # noqa: NPY002
         agent, why = build(edited(factory()), engine, max_grad_norm=None)
@@ -219,14 +245,22 @@ def extra_if_any(self):
         lambda self: self.held["boost"],
         lambda self: getattr(self, "extra", 1.0),
         extra_if_any,
+        lambda self: getattr(self, "tsoob"[::-1]),
+        lambda self: sum(vars(self.knobs).values()),
+        lambda self: sum(knobs.boost for knobs in self.crowd),
+        lambda self: self.normal.scale,
+        lambda self: self.mapping["boost"],
     ],
 )
 def test_an_edit_that_begins_late_is_obeyed_and_resumes_exactly(factor):
     agent, why, said = both_engines(lambda: factor)
-    assert why is None and len(said) == 3 and "reads a Python value that changes" in said[0]
-    resumed = make(edited(factor), max_grad_norm=None)
-    resumed.restore(train(make(edited(factor), max_grad_norm=None), STEPS[:4]).state())
+    assert why is None and len(said) == 1 and "reads a Python value that changes" in said[0]
+    assert agent.engine == "torch"
+    first, resumed = (make(edited(factor), "auto", max_grad_norm=None) for _ in range(2))
+    resumed.restore(train(first, STEPS[:4]).state())
     np.testing.assert_equal(numbers(train(resumed, STEPS[4:])), numbers(agent))
+    with pytest.raises(EngineError, match="engine=fused is not possible"):
+        train(make(edited(factor), "fused"), STEPS)
 
 
 @pytest.mark.parametrize("factor", [lambda self: self.dial, lambda self: torch.rand(()) + 1])
@@ -243,18 +277,55 @@ def test_tensors_that_change_and_torchs_draws_stay_fused(factor):
     "edit",
     [
         lambda agent: agent.q.online.layers[0].requires_grad_(False),
-        lambda agent: agent.q.online.layers[0].register_forward_hook(lambda _, x, out: 2 * out),
         lambda agent: setattr(agent, "loss", lambda errors, weight: errors.abs().mean()),
         lambda agent: setattr(agent, "max_norm", 0.01),
-        lambda agent: agent.q.online.norms.extend([torch.nn.Tanh(), torch.nn.Tanh()]),
     ],
 )
 def test_an_edit_to_a_live_agent_is_obeyed(edit):
-    agents = [train(make(DQN, engine), range(2)) for engine in ENGINES]
+    agents = [train(make(DQN, engine), range(4)) for engine in ("torch", "auto")]
     for agent in agents:
         edit(agent)
-        train(agent, range(2, 5))
+        train(agent, range(4, 7)).audit()
     assert_alike(*agents)
+
+
+@pytest.mark.parametrize(
+    "edit",
+    [
+        lambda agent: agent.q.online.layers[0].register_forward_hook(lambda _, x, out: 2 * out),
+        lambda agent: agent.q.online.norms.extend([torch.nn.Tanh(), torch.nn.Tanh()]),
+    ],
+)
+def test_an_edit_that_only_an_audit_finds_is_an_error_in_a_plain_loop(edit):
+    agents = [train(make(DQN, "auto"), range(4)) for _ in range(3)]
+    for agent in agents:
+        edit(agent)
+        train(agent, [4])
+    agents[2].max_norm = 0.01  # A change that is seen in time must not hide the earlier one.
+    for agent, notice in zip(agents, (Agent.state, Agent.audit, Agent.audit), strict=True):
+        for _ in range(2):
+            with pytest.raises(StaleTapeError, match="may have used its old value"):
+                notice(agent)
+    edit(agent := train(make(DQN, "auto"), range(4)))
+    with pytest.raises(StaleTapeError):
+        train(agent, range(4, 20))
+
+
+@pytest.mark.parametrize("cls", [SAC, edited(lambda self: torch.rand(()) + self.dial.mul_(0.9))])
+def test_audits_change_no_bit(cls):
+    plain, audited = train(make(cls), range(8)), make(cls)
+    for step in range(8):
+        train(audited, [step]).audit()
+    np.testing.assert_equal(audited.state(), plain.state())
+
+
+def test_batches_that_are_short_while_the_buffer_fills_are_not_recorded():
+    agent = make(SAC)
+    tapes = [*agent.torch_engine._replays]
+    for count in (2, 3):
+        agent.update(batch := random_batch(agent, 0, count))
+        agent.td_errors(batch)
+    assert [*agent.torch_engine._replays] == tapes and agent.engine == "fused"
 
 
 def test_a_copy_of_an_agent_acts_with_its_own_weights():

@@ -1,5 +1,6 @@
 """Evaluations during training: their curves, the best policy so far, and the callback."""
 
+import contextlib
 import math
 import statistics
 from collections.abc import Callable
@@ -7,6 +8,7 @@ from dataclasses import dataclass
 from itertools import count
 from pathlib import Path
 
+from ...common.disk import write_file
 from ...common.errors import DamagedError, writing
 from ..checkpoints.policy_file import BEST, policy_state, save_policy
 from ..checkpoints.run_folder import set_aside
@@ -40,6 +42,7 @@ class Validation:
         self.run, self.folder, self.console = run, folder, console
         self._limits = Limits(run.settings.eval.max_steps, run.settings.eval.time_limit)
         self.best = self._score_to_beat(resumed)
+        self.checkpoint_best()
 
     @interruptible
     def play(self, stop: Stop) -> dict[str, list[Played]]:
@@ -87,6 +90,21 @@ class Validation:
             save_policy(
                 self.folder / BEST, run.agent.policy, run.policy_inputs(), progress.step, score
             )
+
+    def checkpoint_best(self) -> None:
+        """Remember the best policy as of a checkpoint. A killed process may have left a later one."""
+        path, step = self.folder / BEST, self.run.progress.step
+        self._checkpointed = None
+        with contextlib.suppress(DamagedError):
+            self._checkpointed = path.read_bytes() if PolicyFile(path).step <= step else None
+
+    @writing()
+    def revert_best(self) -> None:
+        """Discard any best policy that was found after the last checkpoint."""
+        if self._checkpointed is None:
+            (self.folder / BEST).unlink(missing_ok=True)
+        else:
+            write_file(self.folder / BEST, self._checkpointed)
 
     def call_back(self, callback: Callback) -> bool:
         """Show the caller the evaluation just recorded. Returns whether the run should stop."""

@@ -25,6 +25,10 @@ class Progress:
     """Of each episode of the last evaluation."""
     eval_success: float | None = None
     """The last evaluation's success rate, if the environment reports `is_success`."""
+    used_torch: bool = False
+    """Whether any update has run on the torch engine, in this process or an earlier one."""
+    fallback: str | None = None
+    """Why the run has left the fused engine, if it has."""
     seconds: dict[str, float] = field(
         default_factory=lambda: {"train": 0.0, "eval": 0.0, "checkpoint": 0.0}
     )
@@ -62,4 +66,5 @@ class Progress:
         self.eval_returns = [*map(float, state["eval_returns"])]
         success = state["eval_success"]
         self.eval_success = None if success is None else real("eval_success", success, 0, 1)
+        self.used_torch, self.fallback = bool(state.get("used_torch")), state.get("fallback")
         self.seconds = {name: real(name, state["seconds"][name], 0) for name in self.seconds}

@@ -1,0 +1,255 @@
+"""The attributes that a recorded function reads, and undoing its Python side effects.
+
+This is a cheap early warning, and no proof: what it does not see is left to the engine's audits.
+"""
+
+import contextlib
+import functools
+import pickle
+import random
+import sys
+import types
+from collections import deque
+from collections.abc import Iterable, Iterator
+from itertools import repeat
+from operator import is_
+from typing import Any
+
+import numpy as np
+from torch import Tensor, nn
+
+from .recording import UnrecordableError
+
+_MISSING: Any = object()
+_LIBRARIES = {"torch", "numpy", "numba", "pydantic", "gymnasium", *sys.stdlib_module_names}
+_PLAIN = (bool, int, float, str, bytes, type(None), np.generic, range)
+_CONTAINERS = (list, dict, set, deque, np.ndarray)
+_GENERATORS = (random.Random, np.random.BitGenerator, np.random.RandomState)
+
+
+def is_library(module: Any) -> bool:
+    return str(module).partition(".")[0] in _LIBRARIES
+
+
+class Snapshot:
+    """Shallow copies of some objects, containers and random generators."""
+
+    def __init__(self, named: Iterable[tuple[str, Any]]) -> None:
+        self.copies = [(name, x, _contents(x)) for name, x in named]
+
+    def restore(self) -> str | None:
+        """Put back whatever has changed, and say what did the first change."""
+        done = []
+        for name, x, before in self.copies:
+            now = _contents(x)
+            for key in _differences(before, now):
+                _put_back(x, key, before)
+                if isinstance(x, _GENERATORS) or x is random or x is np.random:
+                    done.append("draws from a Python or NumPy generator")
+                else:
+                    done.append(f"writes Python state ({key if isinstance(key, str) else name})")
+        return done[0] if done else None
+
+
+class Reads:
+    """The attributes that functions have read, each with its value when it was recorded."""
+
+    def __init__(self) -> None:
+        self.objects: dict[int, tuple[str, Any]] = {id(x): ("", x) for x in (random, np.random)}
+        """The mutable objects that the functions have reached, each with the name that led to it."""
+        self._owner_of: dict[tuple[int, str], Any] = {}
+        self._containers: dict[int, Any] = {}
+        self.remember()
+
+    @contextlib.contextmanager
+    def noting(self, function: Any, snapshot: Snapshot) -> Iterator[None]:
+        """Note what is read inside. `snapshot` gains each object before that can be written."""
+        self._snapshot, self._followed, self._busy = snapshot, dict[int, Any](), True
+        with contextlib.ExitStack() as self._patches:
+            self._follow(function, function.__name__)
+            self._busy = False
+            yield
+
+    def note_globals(self, frame: types.FrameType) -> None:
+        """Note what a frame's code names in its module, and in the modules and classes it names."""
+        names, home = frame.f_code.co_names, sys.modules.get(frame.f_globals.get("__name__", ""))
+        for scope in (home, *(frame.f_globals.get(x, sys.modules.get(x)) for x in names)):
+            if isinstance(scope, types.ModuleType | type) and not is_library(_module_of(scope)):
+                for name in sorted(vars(self._keep(scope, "")).keys() & names):
+                    self.note(scope, name, vars(scope)[name])
+
+    def note(self, owner: Any, name: str, value: Any) -> None:
+        """Note that the function has read `owner.name`."""
+        if self._busy or name == "__class__":
+            return
+        self._busy = True
+        try:
+            # Looking at every layer's hooks and children before each replay would cost too much.
+            if not isinstance(owner, nn.Module) or (name[0] != "_" and name in vars(owner)):
+                if not isinstance(value, types.ModuleType | type):
+                    self._owner_of[id(owner), name] = owner
+                self._follow(value, name)
+        finally:
+            self._busy = False
+
+    def remember(self) -> None:
+        """Take the present values as those that the tapes were recorded with."""
+        self._owners, self._names = [*self._owner_of.values()], [name for _, name in self._owner_of]
+        self._values = [*map(getattr, self._owners, self._names, repeat(_MISSING))]
+        held = [*self._containers.values()]
+        self._live = [x for x in held if not isinstance(x, np.ndarray)]
+        self._arrays = [x for x in held if isinstance(x, np.ndarray)]
+        self._copies = [x.copy() for x in self._live]
+        self._bytes = [x.tobytes() for x in self._arrays]
+        self._recorded = Snapshot(self.objects[id(x)] for x in held)
+
+    def changed(self) -> str | None:
+        """The name of a value that is not the recorded one. This runs before every replay."""
+        values = [*map(getattr, self._owners, self._names, repeat(_MISSING))]
+        arrays = [*map(np.ndarray.tobytes, self._arrays)]
+        if _equal((values, self._live, arrays), (self._values, self._copies, self._bytes)):
+            return None
+        for name, now, before in zip(self._names, values, self._values, strict=True):
+            if not _equal(now, before):
+                return name
+        copies = self._recorded.copies
+        return next((name for name, x, old in copies if _differences(old, _contents(x))), None)
+
+    @contextlib.contextmanager
+    def as_recorded(self) -> Iterator[None]:
+        """Inside, the attributes and containers have their recorded values again."""
+        present = Snapshot(self.objects.values())
+        try:
+            self._recorded.restore()
+            for owner, name, value in zip(self._owners, self._names, self._values, strict=True):
+                if not _equal(getattr(owner, name, _MISSING), value):
+                    _put_back(owner, name, {name: value})
+            yield
+        finally:
+            present.restore()
+
+    def _follow(self, value: Any, name: str) -> None:
+        if isinstance(value, (*_PLAIN, types.ModuleType)) or id(value) in self._followed:
+            return
+        self._followed[id(value)], inner = value, list[Any]()
+        if isinstance(value, Iterator):
+            raise UnrecordableError(f"reads an iterator ({name}), which a replay would not advance")
+        if isinstance(value, types.MethodType):
+            inner = [value.__self__, value.__func__]
+        elif isinstance(value, functools.partial):
+            inner = [value.func, value.args, value.keywords]
+        elif isinstance(value, types.FunctionType):
+            theirs = is_library(value.__globals__.get("__name__"))
+            own = [value.__defaults__, *(value.__closure__ or ())]
+            inner = [getattr(value, "__wrapped__", None)] if theirs else own
+        elif isinstance(value, type):
+            for cls in value.__mro__:
+                if not is_library(cls.__module__):
+                    self._keep(cls, name)
+        elif isinstance(value, (np.random.Generator, *_GENERATORS)):
+            self._keep(getattr(value, "bit_generator", value), name)
+        elif isinstance(value, (*_CONTAINERS, tuple, frozenset)):
+            if isinstance(value, _CONTAINERS):
+                self._containers[id(value)] = self._keep(value, name)
+            if not isinstance(value, np.ndarray):
+                inner = [*(value.values() if isinstance(value, dict) else value)]
+        elif isinstance(value, nn.Parameter | types.CellType):
+            held = _contents(self._keep(value, name))
+            if getattr(value, "requires_grad", True):  # A frozen one is left to the audits.
+                self._owner_of |= {(id(value), key): value for key in held}
+            inner = [*held.values()]
+        elif isinstance(value, types.SimpleNamespace):
+            inner = [vars(value)]
+        elif not isinstance(value, Tensor) and _contents(value):
+            self._intercept(type(self._keep(value, name)))
+            inner = [type(value)]
+            if isinstance(value, nn.Module):
+                self._keep(value._buffers, name)
+                hooks = *value._forward_pre_hooks.values(), *value._forward_hooks.values()
+                inner += [*value.children(), *value.parameters(recurse=False), *hooks]
+        for x in inner:
+            self._follow(x, name)
+
+    def _keep(self, value: Any, name: str) -> Any:
+        if id(value) not in self.objects:
+            self.objects[id(value)] = name, value
+            self._snapshot.copies.append((name, value, _contents(value)))
+        return value
+
+    def _intercept(self, cls: Any) -> None:
+        """Until `noting` ends, note what is read from those instances that have been followed."""
+        usual = cls.__getattribute__
+
+        def read(owner: Any, name: str) -> Any:
+            value = _MISSING
+            try:
+                return (value := usual(owner, name))
+            finally:
+                computed = isinstance(getattr(cls, name, None), property)
+                if id(owner) in self._followed and not computed:
+                    self.note(owner, name, value)
+
+        if "__getattribute__" not in vars(cls):
+            with contextlib.suppress(TypeError):  # A compiled class is left to the audits.
+                cls.__getattribute__ = read
+                self._patches.callback(delattr, cls, "__getattribute__")
+
+
+def _module_of(scope: Any) -> str:
+    return str(scope.__module__ if isinstance(scope, type) else scope.__name__)
+
+
+def _equal(a: Any, b: Any) -> bool:
+    try:
+        return bool((a,) == (b,))
+    except (ValueError, RuntimeError):  # One array or tensor has replaced another.
+        return False
+
+
+def _differences(before: dict[Any, Any], now: dict[Any, Any]) -> list[Any]:
+    """The keys whose values differ, but for Python's own, such as a module's warning registry."""
+    if before.keys() == now.keys() and all(map(is_, before.values(), now.values())):
+        return []
+
+    def differs(old: Any, new: Any) -> bool:
+        return old is not new and not (isinstance(old, _PLAIN) and _equal(old, new))
+
+    keys = (key for key in before | now if not str(key).startswith("__"))
+    return [key for key in keys if differs(before.get(key, _MISSING), now.get(key, _MISSING))]
+
+
+def _contents(x: Any) -> dict[Any, Any]:
+    """A shallow copy: a container's items, an object's attributes, or a generator's state."""
+    if isinstance(x, dict | nn.Module):
+        return dict(x if isinstance(x, dict) else vars(x))
+    if isinstance(x, Tensor):
+        return {"requires_grad": x.requires_grad}
+    if isinstance(x, (list, set, deque)):
+        return dict(enumerate(x))
+    if isinstance(x, np.ndarray):
+        return {0: x.tobytes()}
+    if isinstance(x, np.random.BitGenerator):
+        return {0: pickle.dumps(x.state)}
+    if isinstance(x, _GENERATORS) or x is random or x is np.random:
+        return {0: pickle.dumps(x.getstate() if hasattr(x, "getstate") else x.get_state())}
+    if isinstance(x, types.CellType):
+        return {} if x == types.CellType() else {"cell_contents": x.cell_contents}
+    slots = (name for name in getattr(type(x), "__slots__", ()) if not name.startswith("__"))
+    return {name: getattr(x, name, _MISSING) for name in slots} | dict(getattr(x, "__dict__", {}))
+
+
+def _put_back(x: Any, key: Any, before: dict[Any, Any]) -> None:
+    value = before.get(key, _MISSING)
+    if isinstance(x, _CONTAINERS) and not isinstance(x, np.ndarray):
+        x.clear()
+        refill = x.update if isinstance(x, dict | set) else x.extend
+        refill(before if isinstance(x, dict) else before.values())
+    elif isinstance(x, np.ndarray):
+        x[...] = np.frombuffer(value, x.dtype).reshape(x.shape)
+    elif isinstance(x, np.random.BitGenerator):
+        x.state = pickle.loads(value)
+    elif key == 0:
+        (x.setstate if hasattr(x, "setstate") else x.set_state)(pickle.loads(value))
+    else:  # Past any __setattr__ of the class, which may refuse or validate.
+        base: Any = type if isinstance(x, type) else object
+        base.__delattr__(x, key) if value is _MISSING else base.__setattr__(x, key, value)
