@@ -60,7 +60,6 @@ class Agent(ABC, Generic[Opt]):
     Options: ClassVar[type[AgentOptions]] = AgentOptions
     action_type: ClassVar[Any]
     """The kind of action space that it can handle, or a tuple of kinds."""
-    engine = "torch"
     policy: Policy
     learners: dict[str, Learner[Any]]
 
@@ -369,7 +368,8 @@ class Agent(ABC, Generic[Opt]):
         """The errors from a gradient step that is then undone."""
         before = copy.deepcopy(self._state())
         before["attributes"] = self._attributes.capture(self)
-        extras = [x * with_noise for x in self.improve_extras(len(inputs.reward))]
+        given = self.improve_extras(len(inputs.reward))
+        extras = [x * with_noise if isinstance(x, np.ndarray | bool) else x for x in given]
         with evaluating(*self._networks(), gradients=True):
             found = self.torch_engine.run_on_torch(self.improve, (inputs, *extras), self._draw_seed)
         self._restore(before)

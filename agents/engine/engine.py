@@ -54,7 +54,8 @@ class Replay:
         self._inspect()
         # Recorded apart, since some layers take other paths while they are being inspected.
         given = to_tensors(args, _CPU)
-        self.inputs = [(n, x.numpy()) for n, x in enumerate(_leaves(given)) if isinstance(x, Tensor)]
+        leaves = enumerate(_leaves(given))
+        self.inputs = [(at, x.numpy()) for at, x in leaves if isinstance(x, Tensor)]
         """Each array's position among the arguments' leaves, and where the tape reads it."""
         recorder, results = self._record(given, for_tape=True)
         self.trace, self.tape = recorder.trace, Tape(recorder.calls, recorder.temporaries, results)
@@ -154,7 +155,9 @@ class Engine:
     def fall_back(self, reason: str) -> None:
         """Run every later call on torch."""
         if self.strict:
-            raise EngineError(f"agent.engine=fused is not possible: {reason}. Use agent.engine=auto")
+            raise EngineError(
+                f"agent.engine=fused is not possible: {reason}. Use agent.engine=auto"
+            )
         self.fused, self.fallback = False, reason
         if self.on_fallback is not None:
             self.on_fallback(reason)
@@ -181,7 +184,7 @@ class Engine:
         return passes
 
     def _count_and_audit(self, replay: Replay, args: Any) -> bool:
-        """Whether to replay. The gaps between audits are uneven, so that no period hides in them."""
+        """Whether to replay. Audits come at uneven gaps, so that no period hides between them."""
         replay.args, replay.plays = args, replay.plays + 1
         if replay.plays <= replay.audit_at:
             replay.unaudited += 1

@@ -56,7 +56,7 @@ class Reads:
 
     def __init__(self) -> None:
         self.objects: dict[int, tuple[str, Any]] = {id(x): ("", x) for x in (random, np.random)}
-        """The mutable objects that the functions have reached, each with the name that led to it."""
+        """The mutable objects that they have reached, each with the name that led to it."""
         self._owner_of: dict[tuple[int, str], Any] = {}
         self._containers: dict[int, Any] = {}
         self.remember()
@@ -231,7 +231,8 @@ def _contents(x: Any) -> dict[Any, Any]:
     if isinstance(x, np.random.BitGenerator):
         return {0: pickle.dumps(x.state)}
     if isinstance(x, _GENERATORS) or x is random or x is np.random:
-        return {0: pickle.dumps(x.getstate() if hasattr(x, "getstate") else x.get_state())}
+        generator: Any = x
+        return {0: pickle.dumps(x.getstate() if hasattr(x, "getstate") else generator.get_state())}
     if isinstance(x, types.CellType):
         return {} if x == types.CellType() else {"cell_contents": x.cell_contents}
     slots = (name for name in getattr(type(x), "__slots__", ()) if not name.startswith("__"))

@@ -41,7 +41,7 @@ def map_tensors(function: Any, tree: Any) -> Any:
 
 
 class Trace(NamedTuple):
-    """What an audit compares: operations with their arguments, and tensors made from Python data."""
+    """What an audit compares: operations, their arguments, and tensors made from Python data."""
 
     operations: list[Any]
     constants: list[Tensor]

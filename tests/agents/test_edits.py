@@ -55,7 +55,7 @@ def test_losses(reason, change):
 class Penalized(DQN):
     def improve(self, batch):
         batch.obs.requires_grad_()
-        values = self.q.online(batch.obs).gather(1, batch.action.unsqueeze_(1))[:, 0]
+        values = self.q.online(batch.obs).gather(1, batch.action.squeeze_(1).unsqueeze_(1))[:, 0]
         (slope,) = torch.autograd.grad(values.abs().sum(), batch.obs, create_graph=True)
         errors = values - self.targets(batch)
         self.q.minimize(errors.square().mean() + slope.square().mean(), self.lr_tensor, 10)
@@ -162,14 +162,14 @@ class Packed(nn.GRU):
 class Attending(nn.Module):
     """In eval mode torch takes a fast path, which gives zeros for the padding."""
 
-    def __init__(self, inputs, outputs, padded=True):
+    def __init__(self, inputs, outputs, nested=True):
         super().__init__()
         layer = nn.TransformerEncoderLayer(4, 2, 4, dropout=0, batch_first=True)
-        self.first, self.encoder = nn.Linear(inputs, 12), nn.TransformerEncoder(layer, 1)
-        self.last, self.padded = nn.Linear(12, outputs), padded
+        self.encoder = nn.TransformerEncoder(layer, 1, enable_nested_tensor=nested)
+        self.first, self.last = nn.Linear(inputs, 12), nn.Linear(12, outputs)
 
     def forward(self, x):
-        padding = (x[:, :1] > 0) & (torch.arange(3) == 2) if self.padded else None
+        padding = (x[:, :1] > 0) & (torch.arange(3) == 2)
         return self.last(self.encoder(self.first(x).view(-1, 3, 4), None, padding).flatten(1))
 
 
@@ -180,7 +180,7 @@ class Attending(nn.Module):
         (Recurrent, None),
         (Packed, "depends on the data"),
         (Attending, "takes a number"),
-        (lambda *sizes: Attending(*sizes, padded=False), None),
+        (lambda *sizes: Attending(*sizes, nested=False), None),
         (Centred, "writes Python state"),
         (lambda *sizes: nn.utils.parametrizations.spectral_norm(nn.Linear(*sizes)), None),
     ],

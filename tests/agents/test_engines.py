@@ -293,7 +293,7 @@ def test_an_edit_to_a_live_agent_is_obeyed(edit):
     "edit",
     [
         lambda agent: agent.q.online.layers[0].register_forward_hook(lambda _, x, out: 2 * out),
-        lambda agent: agent.q.online.norms.extend([torch.nn.Tanh(), torch.nn.Tanh()]),
+        lambda agent: agent.q.online.norms.insert(0, torch.nn.Tanh()),
     ],
 )
 def test_an_edit_that_only_an_audit_finds_is_an_error_in_a_plain_loop(edit):

@@ -102,7 +102,7 @@ def test_the_run_goes_back_to_its_checkpoint_and_to_the_best_policy_of_then(tmp_
 
 
 def test_the_fused_engine_stops_instead_and_saves_nothing_stale(tmp_path):
-    with pytest.raises(RunError, match="old value.*checkpoint of step 50 is intact"):
+    with pytest.raises(RunError, match=r"old value.*checkpoint of step 50 is intact"):
         run(tmp_path, Hidden, "fused", {"checkpoint.every": 50})
     assert [path.name for path in tmp_path.glob("checkpoints/*")] == ["step_000000050"]
 

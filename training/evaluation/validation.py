@@ -92,7 +92,7 @@ class Validation:
             )
 
     def checkpoint_best(self) -> None:
-        """Remember the best policy as of a checkpoint. A killed process may have left a later one."""
+        """Remember the best policy as of a checkpoint. A killed run may have left a later one."""
         path, step = self.folder / BEST, self.run.progress.step
         self._checkpointed = None
         with contextlib.suppress(DamagedError):
