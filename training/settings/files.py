@@ -88,7 +88,7 @@ def take_checksum(saved: dict[str, Any]) -> bool:
     choices = saved.get("choices")
     if not (isinstance(choices, dict) and CHECKSUM in choices):
         return False
-    if choices.pop(CHECKSUM) != _checksum(choices):
+    if str(choices.pop(CHECKSUM)) != str(_checksum(choices)):
         raise UsageError(
             "choices: has been edited, but the sections below it still describe the old choices. "
             "Undo that, and choose on the command line, as in config=FILE memory=per"

@@ -18,7 +18,7 @@ from ...agents import Agent
 from ...agents.networks.choices import COUNTABLE
 from ...common.errors import UsageError
 from . import catalog
-from .files import load_choices, load_config, preset_ids, read_domains, target_of
+from .files import actual_choices, load_choices, load_config, preset_ids, read_domains, target_of
 from .imports import find_class, search_in
 from .overrides import PLACES, SOURCES, Change, apply, as_path, merged, resolve
 from .request import Request
@@ -223,7 +223,7 @@ def _share_frames(config: Config, env: EnvSettings, storage_is_chosen: bool) -> 
 
 def _with_saved_run(saved: Settings, request: Request, envs: Environments) -> Config:
     """Layers 1 to 3: a saved run's settings, with what the request changes in their defaults."""
-    old = {**saved.choices, "env": saved.env.id}
+    old = {**actual_choices(saved), "env": saved.env.id}
     own_domains = catalog.is_users(old["domains"])  # The run has all that the file said.
     old["domains"] = "none" if own_domains else old["domains"]
     kept = {g: x for g, x in old.items() if not ("memory" in request.groups and g in catalog.PARTS)}

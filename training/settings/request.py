@@ -171,7 +171,7 @@ def _from_saved_run(found: dict[str, Any]) -> Request:
             f"choices.{odd[0]} is {saved.choices[odd[0]]}, but the sections below it describe "
             f"{choices[odd[0]]}. Write that, and give any other choice on the command line"
         )
-    return Request(places=request.places, saved=saved.model_copy(update={"choices": choices}))
+    return Request(places=request.places, saved=saved)
 
 
 def _request(literal: dict[str, str | None], changes: list[Change], hydra: list[str]) -> Request:

@@ -18,6 +18,8 @@ from .imports import find_module, search_in
 from .schema import PART_BASES, EnvSettings, Settings, Variant
 
 ALL = ("",)
+_OURS = ("relive.agents.", "relive.memory.", "relive.training.")
+"""In a clone, `relive.outputs` and its other folders can be imported too."""
 
 
 def named_code(settings: Settings) -> dict[str, str]:
@@ -28,7 +30,7 @@ def named_code(settings: Settings) -> dict[str, str]:
     envs: dict[str, EnvSettings | Variant] = {"env": settings.env}
     envs |= {f"domains.variants.{name}": x for name, x in settings.domains.variants.items()}
     for key, env in envs.items():
-        found[f"{key}.id"] = env.id if ":" in (env.id or "") else None
+        found[f"{key}.id"] = env.id if {":", "$"} & {*(env.id or "")} else None
         for index, wrapper in enumerate(env.wrappers or ()):
             path = wrapper if isinstance(wrapper, str) else wrapper.get("_target_")
             found[f"{key}.wrappers.{index}"] = path
@@ -46,7 +48,7 @@ def calls_alike(ours: Settings, theirs: Settings) -> bool:
 
 def remember(settings: Settings) -> None:
     """Note that this user has started a run with this code. A read-only home only costs a flag."""
-    if any(module.partition(".")[0] != "relive" for module in named_modules(settings)):
+    if any(not f"{module}.".startswith(_OURS) for module in named_modules(settings)):
         with contextlib.suppress(OSError):
             (mark := _mark(settings)).parent.mkdir(parents=True, exist_ok=True)
             mark.touch()
@@ -82,10 +84,12 @@ def admit(settings: Settings, run: Path, trust: bool, keys: tuple[str, ...] = AL
 def _objection(key: str, path: str, run: Path) -> str | None:
     """Why a stranger may not name `path`. A class of the wrong kind is refused where it is used."""
     parts = (module := _module(path)).split(".")
-    if not all(part.isidentifier() for part in parts):
+    if "$" in path or not all(part.isidentifier() for part in parts):
         return "is not of the form module:name"
-    if parts[0] in sys.stdlib_module_names or "__main__" in parts[1:]:
+    if parts[0] in sys.stdlib_module_names or "__main__" in path[1:]:
         return "belongs to Python or to a program"
+    if parts[0] == "relive" and not f"{module}.".startswith(_OURS):
+        return "is no part of Relive"
     if parts[0] not in ("relive", "__main__"):
         if not (places := _places(parts[0])):
             return "is neither installed nor in the current folder"
@@ -100,7 +104,7 @@ def _objection(key: str, path: str, run: Path) -> str | None:
 
 
 def _module(path: str) -> str:
-    return path.replace(":", ".").rpartition(".")[0]
+    return path.partition(":")[0] if ":" in path else path.rpartition(".")[0]
 
 
 def _places(package: str) -> list[Path]:

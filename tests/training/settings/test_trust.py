@@ -103,6 +103,13 @@ def test_an_edited_run_calls_no_installed_function(relive, name):
     assert not Path("marker").exists()
 
 
+@pytest.mark.parametrize("name", ["numpy:\\${env.kwargs.fname}", "relive.outputs.x:Env", "this:Env"])
+def test_a_name_cannot_lead_elsewhere_than_it_seems_to(relive, name):
+    relive.train(f"env=CartPole {QUICK} out=run")
+    edit("run", "env", id=name, kwargs={"fname": "savetxt", "X": [1]})
+    assert "trust=true" in relive.train("config=run/config.yaml", code=2)
+
+
 def test_a_strangers_run_reaches_installed_classes_and_the_current_folder(relive, gift):
     with contextlib.chdir("home"):
         assert "Mean" in relive.evaluate("run=../gift episodes=1")
