@@ -103,7 +103,9 @@ def test_an_edited_run_calls_no_installed_function(relive, name):
     assert not Path("marker").exists()
 
 
-@pytest.mark.parametrize("name", ["numpy:\\${env.kwargs.fname}", "relive.outputs.x:Env", "this:Env"])
+@pytest.mark.parametrize(
+    "name", ["numpy:\\${env.kwargs.fname}", "relive.outputs.x:Env", "this:Env"]
+)
 def test_a_name_cannot_lead_elsewhere_than_it_seems_to(relive, name):
     relive.train(f"env=CartPole {QUICK} out=run")
     edit("run", "env", id=name, kwargs={"fname": "savetxt", "X": [1]})
