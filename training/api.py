@@ -115,7 +115,7 @@ def run_request(
     env: Source | None = None,
     callback: Callback | None = None,
 ) -> Ending:
-    """What `train` and the train command have in common. `typed` is the call, for the log."""
+    """Plan and train, for `train` and the train command. `typed` is the call, for the log."""
     with supplying(env), contextlib.ExitStack() as stack:
         return carry_out(make_plan(request, stack), typed, console, stop, callback)
 

@@ -44,7 +44,7 @@ def not_installed(package: str, extra: str) -> UsageError:
 
 
 def _requirements(extra: str) -> list[str]:
-    """By their own names, since pip might look for `relive[extra]` on PyPI."""
+    """An extra's packages by their own names, since pip might look for `relive[extra]` on PyPI."""
     try:
         lines = [line.replace('"', "'").partition(";") for line in requires("relive") or ()]
     except PackageNotFoundError:

@@ -1,4 +1,4 @@
-"""What a request comes to: a new run, an old one continued, or a branch of one.
+"""The plan for a request: a new run, an old one continued, or a branch of one.
 
 A command repeats a run if the settings that it or the run's first command named are the same. The
 others stay as they were saved, whatever defaults have changed since.

@@ -1,7 +1,6 @@
 """The two commands' entry points: help, exit codes and short error messages."""
 
 import gc
-import importlib
 import os
 import signal
 import sys
@@ -41,11 +40,12 @@ def main(name: str, arguments: Sequence[str]) -> int:
 def _run(name: str, arguments: Sequence[str]) -> int:
     # Late, so that --help is instant. Collecting garbage meanwhile would take a second.
     gc.disable()
-    module = importlib.import_module(f".{name}", __package__)
+    from . import commands
+
     gc.freeze()
     gc.enable()
     try:
-        return int(getattr(module, name)(arguments))
+        return int(getattr(commands, name)(arguments))
     except MISTAKES as error:
         return _report(error, MISUSED)
     except FAILURES as error:

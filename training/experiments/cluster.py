@@ -77,7 +77,7 @@ class OnCluster:
 
 
 def _report(ticket: Any, job: Job) -> None:
-    """What the job itself said is in its log, on the cluster."""
+    """Print how a job ended, since its own output is in a log on the cluster."""
     if ticket.exception() is not None:
         job.fail(f"its job ended as {ticket.state}. See {ticket.paths.stdout.parent}")
     elif (reason := run_folder.read_failure(job.folder)) is not None:

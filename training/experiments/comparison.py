@@ -50,9 +50,9 @@ class Row:
     steps: list[int]
     curve: list[Estimate]
     success: Measure | None
-    """Of the final success rates, if all its runs have one. A domain's row has None."""
+    """The final success rates, if all the group's runs have one. A domain's row has None."""
     rank: int = 1
-    """In its table, by the final score and then the area. Equals share one."""
+    """The place in its table, by final score and then area. Ties share a rank."""
 
 
 def make_rows(panel: Panel, target: float | None) -> list[Row]:

@@ -1,4 +1,4 @@
-"""From a sweep's arguments to its runs: their settings, folders and first checks."""
+"""A sweep's grid of runs: their settings, their folders, and the checks before they start."""
 
 import contextlib
 import dataclasses
@@ -44,7 +44,7 @@ class Member(NamedTuple):
     """One run of a sweep."""
 
     home: Path | None
-    """Its `out=`, which holds its folder."""
+    """The sweep's `out=` for this run, which holds the run's folder."""
     name: str
     settings: Settings
     given: Collection[str] | None
@@ -52,7 +52,7 @@ class Member(NamedTuple):
 
 
 def first_request(arguments: Sequence[str]) -> Request:
-    """That of the first run, for what all have in common."""
+    """The first run's request, for the keys that all runs share."""
     words = [alternatives(argument)[0] for argument in arguments if not is_interval(argument)]
     return read_request(words, sweeping=True)
 
@@ -150,7 +150,7 @@ def _values(override: Override) -> list[str]:
 
 
 def _name(request: Request, settings: Settings, swept: set[str]) -> str:
-    """What was chosen, and which of the named keys differ from the preset."""
+    """A run's folder name: its choices, and the named keys that differ from the preset."""
     main, groups = ("env", "agent", "memory"), sorted(request.groups)
     chosen_only = {"env": settings.env.id, **request.groups, "agent": settings.choices["agent"]}
     preset = settings_for(Request(chosen_only, saved=request.saved))
@@ -175,7 +175,7 @@ class EarlierRuns:
 
     def __init__(self, home: Path) -> None:
         self.home, self.saved = home, dict[str, tuple[Settings, set[str]]]()
-        """By folder name: its settings, and the keys that its first command named."""
+        """Each run's settings and the keys that its first command named, by folder name."""
         for run in sorted(file.parent for file in home.glob(f"*/{run_folder.CONFIG}")):
             with contextlib.suppress(UsageError):  # It matters only if a run needs its name.
                 settings = run_folder.read_settings(run)

@@ -46,7 +46,7 @@ class FinishedRun:
     name: str
     seed: int
     settings: dict[str, str]
-    """By dotted key, as text."""
+    """The settings as text, by dotted key."""
     steps: np.ndarray
     """When it was evaluated."""
     curves: dict[str, np.ndarray]
@@ -159,7 +159,7 @@ class Panel:
 
     title: str
     groups: dict[str, Group]
-    """By label."""
+    """The groups, by label."""
     lacks_baseline: bool = False
     """Whether the user named a baseline that this task does not have."""
 
@@ -290,7 +290,7 @@ def distinguishing_keys(
 
 
 def words(settings: Flat, keys: list[str]) -> dict[str, str]:
-    """Those `keys` that the name of the memory does not imply, with their values."""
+    """The values of `keys`, apart from those that the memory's name implies."""
     implied, found = _preset_parts(settings["choices.memory"]), {}
     for key in keys:
         if (value := settings.get(key)) is not None and value != implied.get(key):

@@ -48,7 +48,7 @@ class Job:
     environment: dict[str, str]
     callback: Callback | None = None
     label: str = ""
-    """What its folder's name does not say of it."""
+    """A search trial's values, which its folder's name does not show."""
 
     def run(self, stop: Stop, quiet: bool = True) -> bool:
         """Returns whether a signal cut the run short."""
@@ -92,7 +92,7 @@ class Job:
         run_folder.note_failure(self.folder, reason)
 
     def __call__(self) -> None:
-        """What submitit runs on a cluster's node."""
+        """Run the job on a cluster's node, for submitit."""
         stopped = self.run(stop := Stop(), quiet=False)
         # The run is saved, and submitit's own handlers are back.
         if stopped and signal.SIGUSR2 in stop.received:
@@ -102,7 +102,7 @@ class Job:
             raise SystemExit(128 + signal.SIGTERM)
 
     def checkpoint(self) -> Any:
-        """What submitit requeues: the same job, which finds its checkpoint by itself."""
+        """Give submitit the job to requeue: this one, which finds its checkpoint by itself."""
         import submitit
 
         return submitit.helpers.DelayedSubmission(self)

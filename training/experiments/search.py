@@ -58,7 +58,7 @@ _EVALUATIONS = 6
 
 @dataclass
 class Record:
-    """What a search is about and what it has tried, kept in its folder for a repeated command."""
+    """A search's settings, ranges and trials, kept in its folder for a repeated command."""
 
     fixed: Sequence[str]
     """The command's words that are no range."""

@@ -1,4 +1,4 @@
-"""What a search may vary, and Optuna's decisions: what to try next, and which trials to prune.
+"""The search space, and Optuna's sampling and pruning of trials.
 
 Each decision is made in a new study, which is told the outcomes so far. So processes and nodes
 share no database, and a search that was stopped goes on as it would have.
@@ -29,7 +29,7 @@ from .grid import alternatives, is_interval
 from .ranking import Outcome, Point, read_outcome
 
 Space = dict[str, BaseDistribution]
-"""By key as it was typed. The choices of a categorical one are text, also as typed."""
+"""Each key's distribution. Keys and categorical choices are text, as they were typed."""
 DEFAULT_RANGES = {
     "agent.lr": "tag(log,interval(1e-4,1e-2))",
     "agent.gamma": "choice(0.9,0.95,0.98,0.99,0.995)",
@@ -42,7 +42,7 @@ DEFAULT_RANGES = {
     "agent.epsilon_steps": "int(interval({early},{half}))",
     "agent.epsilon_final": "tag(log,interval(0.01,0.2))",
 }
-"""What most often decides whether an agent learns."""
+"""The hyperparameters that most often decide whether an agent learns."""
 RANDOM_TRIALS = 8
 _TRIALS_BEFORE_PRUNING = 4
 
@@ -64,7 +64,7 @@ def read_space(words: Sequence[str]) -> Space:
 
 
 def default_ranges(settings: Settings, fixed: Collection[str]) -> list[str]:
-    """Those of `DEFAULT_RANGES` that this agent uses, apart from the `fixed` keys."""
+    """The default ranges of the keys that this agent uses, apart from the `fixed` keys."""
     agent, steps = settings.agent, settings.steps
     unused = {*fixed, "agent.tau" if agent["target_every"] else "agent.target_every"}
     unused |= {"agent.epsilon_steps", "agent.epsilon_final"} if agent.get("noisy") else set()
@@ -100,7 +100,7 @@ def with_whole_numbers(space: Space, compose: Callable[[Point], object]) -> Spac
 
 
 def rounded(space: Space, point: Point) -> Point:
-    """With no more digits than anyone would type: to about a thousandth of each range."""
+    """Round a point to about a thousandth of each range."""
     found = dict(point)
     for key, values in space.items():
         if isinstance(values, FloatDistribution):

@@ -78,7 +78,7 @@ def _search(words: Sequence[str], first: Request, console: Console) -> int:
 
 
 def _common_folder(homes: list[Path]) -> Path:
-    """There are several where `out` has a ${key}, and none where a new folder is wanted."""
+    """The sweep's folder. An `out` with a ${key} gives several homes, and no `out` gives none."""
     if len(homes) > 1:
         return Path(os.path.commonpath([home.absolute() for home in homes]))
     return homes[0] if homes else run_folder.make_folder("sweep")

@@ -18,7 +18,7 @@ from ...common.errors import UsageError, suggest
 _UNVERSIONED = ("relive", "__main__")
 """A script's edits are mostly those of its settings, such as the seed."""
 _VERSIONS: dict[int, tuple[object, list[str]]] = {}
-"""By the id of a module's spec, which is kept. An edit has no effect until the next import."""
+"""Each module's sources as first seen, by the id of its spec: an edit waits for the next import."""
 
 
 def search_in(folder: str | None) -> None:

@@ -14,7 +14,7 @@ from collections.abc import Callable, Sequence
 from pathlib import Path
 from typing import Any, NamedTuple
 
-from ...agents import Agent
+from ...agents import Agent, AgentOptions
 from ...agents.networks.choices import COUNTABLE
 from ...common.errors import UsageError
 from . import catalog
@@ -30,7 +30,7 @@ _ABSENT: Any = object()
 
 
 class Environments(NamedTuple):
-    """What the merge asks about an environment. Its caller answers, so that it opens none."""
+    """The merge's questions about an environment, which `plan.py` answers by opening it."""
 
     canonical_id: Callable[[str], str]
     is_atari: Callable[[str], bool]
@@ -114,7 +114,7 @@ def _defaults(groups: dict[str, str], changes: Sequence[Change], envs: Environme
     if env.stack > 1:
         _share_frames(config, env, "memory/storage" in files.keys() | classes.keys())
     for group, (path, cls) in classes.items():
-        _use_class(config, group, path, cls, groups.get(group) == files.get(group))
+        _use_class(config, group, path, cls)
     return config
 
 
@@ -159,41 +159,39 @@ def _is_class(path: str, cls: type) -> bool:
     return name == cls.__name__ and f"{cls.__module__}.".startswith(f"{module}.")
 
 
-def _use_class(config: Config, group: str, path: str, cls: Any, by_name: bool) -> None:
-    """Put a class in its parent's place. It keeps the parent's values, except where it has none
-    of that name or declares a default of its own."""
+def _use_class(config: Config, group: str, path: str, cls: Any) -> None:
+    """Put a class in its parent's place, with the parent's values where it declares no others."""
     holder, key = (config, group) if group == "agent" else (config["memory"], group.split("/")[1])
-    section = holder[key]
-    if not _is_class(section["_target_"], cls):
+    inherited = holder[key]
+    parent = next((x for x in cls.__mro__ if _is_class(inherited["_target_"], x)), None)
+    if parent is cls:
+        path = inherited["_target_"]
+    else:
         config["choices"][group] = path
-    elif not by_name and path != section["_target_"]:
-        path = section["_target_"]
-    options = _agent_options(cls, section) if group == "agent" else _part_options(cls, section)
+    options = (_agent_options if group == "agent" else _part_options)(cls, parent, inherited)
     holder[key] = {"_target_": path, **options}
 
 
-def _agent_options(cls: type[Agent[Any]], inherited: Config) -> Config:
+def _agent_options(cls: Any, parent: Any, inherited: Config) -> Config:
     fields = cls.Options.model_fields
     options = {key: x for key, x in inherited.items() if key in fields or key == "engine"}
-    for base in cls.Options.__mro__:
-        if not base.__module__.startswith("relive."):
-            for key in options.keys() & inspect.get_annotations(base).keys():
-                if not fields[key].is_required():
-                    options[key] = fields[key].get_default(call_default_factory=True)
+    for own in set(cls.Options.__mro__) - set((parent.Options if parent else AgentOptions).__mro__):
+        for key in options.keys() & inspect.get_annotations(own).keys():
+            if not (fields[key].is_required() or own.__module__.startswith("relive.")):
+                options[key] = fields[key].get_default(call_default_factory=True)
     return options
 
 
-def _part_options(cls: type, inherited: Config) -> Config:
+def _part_options(cls: Any, parent: Any, inherited: Config) -> Config:
     """A memory part's options are its constructor's parameters."""
-    parent = next((x for x in cls.__mro__ if _is_class(inherited["_target_"], x)), None)
     own, usual = _defaults_of(cls), _defaults_of(parent) if parent else {}
     passes_on = inspect.getfullargspec(cls).varkw is not None
     options = {key: x for key, x in own.items() if isinstance(x, bool | int | float | str | None)}
-    for key in usual.keys() & inherited.keys():
-        is_passed_on = key not in own and passes_on and inherited[key] != usual[key]
-        if is_passed_on or own.get(key, _ABSENT) in (usual[key], inspect.Parameter.empty):
-            options[key] = inherited[key]
-    return options
+    for key, value in inherited.items() if parent else ():
+        is_passed_on = key not in own and passes_on and value != usual.get(key)
+        if is_passed_on or own.get(key, _ABSENT) in (usual.get(key), inspect.Parameter.empty):
+            options[key] = value
+    return {key: x for key, x in options.items() if key != "_target_"}
 
 
 def _defaults_of(cls: type) -> Config:
@@ -201,7 +199,7 @@ def _defaults_of(cls: type) -> Config:
 
 
 def _for_atari_wrappers(wrappers: list[str | Config]) -> Config:
-    """What Gymnasium's two Atari wrappers need from `env`, where the user lists them."""
+    """The settings in `env` that Gymnasium's two Atari wrappers need, if the user lists them."""
     section: Config = {}
     for wrapper in wrappers:
         options = {"_target_": wrapper} if isinstance(wrapper, str) else wrapper

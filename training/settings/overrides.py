@@ -21,12 +21,12 @@ from . import catalog
 
 SOURCES = ("load_buffer", "load_agent")
 PLACES = ("out", "resume", *SOURCES, "load_buffer_timeout", "config", "trust")
-"""These say where and how a command works. They are taken as typed, and are not merged."""
+"""The keys that say where and how a command works. They are taken as typed, and not merged."""
 OUT_KEYS = ("out", "hydra.run.dir", "hydra.sweep.dir")
 GROUP_OF = {group: group for group in catalog.GROUPS} | {
     part.replace("/", ".") + ending: part for part in catalog.PARTS for ending in ("", "._target_")
 }
-"""With other spellings of memory/sampler= and so on, so that the old part's options go with it."""
+"""The group that a key chooses in. `memory.sampler=` replaces a part as `memory/sampler=` does."""
 LITERAL = (*GROUP_OF, *PLACES, *OUT_KEYS)
 
 
@@ -97,7 +97,7 @@ def is_hydras(word: str) -> bool:
 
 
 def read_change(text: str) -> Change:
-    """From Hydra's grammar: key=value, +new=value or ~key."""
+    """Parse a word of Hydra's grammar: key=value, +new=value or ~key."""
     override = parse(text)
     if override.is_sweep_override():
         raise UsageError(

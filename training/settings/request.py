@@ -1,4 +1,4 @@
-"""What a user asked for, in one form, whether it came as words, as a file or from Python."""
+"""A user's request in one form, whether it came as words, as a file or from Python."""
 
 import inspect
 import os
@@ -47,7 +47,7 @@ class Request:
     groups: dict[str, str] = field(default_factory=dict)
     """The choice in some of `catalog.GROUPS`."""
     changes: list[Change] = field(default_factory=list)
-    """Those of the user's file, and then those of the command line."""
+    """The changes in the user's file, and then those on the command line."""
     places: dict[str, str | None] = field(default_factory=dict)
     hydra: list[str] = field(default_factory=list)
     """Words for a sweep's launcher."""
@@ -79,14 +79,14 @@ class Request:
 
 
 def read_request(arguments: Sequence[str], sweeping: bool = False) -> Request:
-    """From a command line's `key=value` words."""
+    """Read a command line's `key=value` words."""
     literal, words = split(arguments, LITERAL)
     changes = [read_change(word) for word in words if not is_hydras(word)]
     return _with_file(_request(literal, changes, [*filter(is_hydras, words)]), sweeping)
 
 
 def python_request(settings: Mapping[str, Any]) -> Request:
-    """From a dict whose keys are dotted, nested, or both."""
+    """Read a dict whose keys are dotted, nested, or both."""
     return _with_file(_from_mapping(_as_plain(settings)), sweeping=False)
 
 

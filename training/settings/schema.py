@@ -28,7 +28,7 @@ CHANGEABLE = (
     "eval.every", "eval.episodes", "eval.max_steps", "eval.time_limit", "eval.stop_at",
     "env.max_failures",
 )  # fmt: skip
-"""What a resumed run may do differently. Anything else would make it another run."""
+"""The keys that a resumed run may change. Anything else would make it another run."""
 _INCIDENTAL = ("choices", "launch_folder", "env_arguments")
 
 
@@ -150,7 +150,7 @@ class Settings(Checked):
     launch_folder: str | None
     """Where the user's own modules are looked for."""
     env_arguments: list[str] | None
-    """What an environment that Python passed without a name was made with, if that is known."""
+    """The arguments of an environment that Python passed without a name, if they are known."""
 
     def environments(self) -> dict[str, EnvSettings]:
         """Each domain's environment, by name. Without domains there is one, named ""."""

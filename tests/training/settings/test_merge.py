@@ -1,6 +1,7 @@
 """The order of the merge, users' subclasses, and edited copies of a run's `config.yaml`."""
 
 import re
+import shutil
 from pathlib import Path
 
 import pytest
@@ -11,6 +12,7 @@ from relive.agents import DDPG, DQN, SAC, Rainbow
 from relive.memory import LAP, Proportional, Rank, RewardRetention
 from relive.training import UsageError
 from relive.training.plan import settings_for
+from relive.training.settings import catalog
 from relive.training.settings.files import settings_text
 from relive.training.settings.request import read_request
 from relive.training.settings.schema import flatten
@@ -59,6 +61,14 @@ def test_a_default_that_a_subclass_declares_beats_its_parents():
     assert (found.agent["gamma"], found.memory.sampler["alpha"]) == (0.5, 0.9)
     assert found.memory.sampler["beta_steps"] == 7
     assert settings(f"{line} agent.gamma=0.7").agent["gamma"] == 0.7
+
+
+def test_a_file_in_configs_beats_the_defaults_of_its_own_class(tmp_path, monkeypatch):
+    monkeypatch.setattr(catalog, "CONFIGS", shutil.copytree(catalog.CONFIGS, tmp_path / "configs"))
+    text = "defaults: [dqn, _self_]\n_target_: test_merge:Myopic\ngamma: 0.6"
+    (catalog.CONFIGS / "agent/myopic.yaml").write_text(text)
+    found = settings("env=Taxi-v4 agent=myopic")
+    assert found.agent["gamma"] == 0.6 and found == settings("env=Taxi-v4 agent=test_merge.Myopic")
 
 
 def test_a_built_in_class_is_its_name():

@@ -1,4 +1,4 @@
-"""The train command."""
+"""The train and evaluate commands, from their arguments to their exit codes."""
 
 import argparse
 from collections.abc import Sequence
@@ -10,8 +10,9 @@ from ..api import run_request
 from ..logs.command_line import command
 from ..logs.console import Console
 from ..plan import make_plan
+from ..reports import LITERAL, report
 from ..settings.files import settings_text
-from ..settings.overrides import key_of
+from ..settings.overrides import key_of, read_change, split
 from ..settings.request import read_request
 from ..signals import Stop
 
@@ -49,6 +50,13 @@ def train(arguments: Sequence[str]) -> int:
         return 0
     stopped_by = run_request(request, command("train", *arguments), Console(), Stop()).signal
     return 0 if stopped_by is None else 128 + stopped_by
+
+
+def evaluate(arguments: Sequence[str]) -> int:
+    literal, words = split(arguments, LITERAL)
+    given = {key: value for key, value in literal.items() if value is not None}
+    report(given, [read_change(word) for word in words], Console())
+    return 0
 
 
 def _config_word(name: str | None, folder: str | None, words: list[str]) -> list[str]:
