@@ -37,7 +37,7 @@ def impatient_command(line):
 def start(relive):
     """Runs the command in a process of its own."""
     context, started = multiprocessing.get_context("forkserver"), []
-    context.set_forkserver_preload(["relive.training.cli.train"])
+    context.set_forkserver_preload(["relive.training.cli.commands"])
 
     def start(line):
         started.append(context.Process(target=impatient_command, args=(line,)))

@@ -18,7 +18,7 @@ from .imports import find_module, search_in
 from .schema import PART_BASES, EnvSettings, Settings, Variant
 
 ALL = ("",)
-_OURS = ("relive.agents.", "relive.memory.", "relive.training.")
+_OURS = ("relive.agents.", "relive.common.", "relive.memory.", "relive.training.")
 """In a clone, `relive.outputs` and its other folders can be imported too."""
 
 

@@ -51,7 +51,7 @@ def test_kills_cost_nothing(relive):
     relive.train(f"{RUN} steps=5000 out=calm")
     arguments = f"{RUN} steps=5000".split()
     context = multiprocessing.get_context("forkserver")
-    context.set_forkserver_preload(["relive.training.cli.train"])  # Saves seconds a start.
+    context.set_forkserver_preload(["relive.training.cli.commands"])  # Saves seconds a start.
     killed, _ = crash_drill.drill(arguments, Path("rough").absolute(), 4, random.Random(0), context)
     assert killed > 0
     assert crash_drill.final_bits(Path("calm")) == crash_drill.final_bits(Path("rough"))
