@@ -4,6 +4,7 @@ import os
 import random
 import signal
 from pathlib import Path
+from types import SimpleNamespace
 from typing import ClassVar
 
 import gymnasium as gym
@@ -230,3 +231,61 @@ class Peak(gym.Env):
 
     def step(self, action):
         return 0, self.has_luck - abs(self.x - 0.7), True, False, {}
+
+
+class Flaky(gym.Env):
+    """Counts to 10. The episodes with the listed numbers fail at the step `at`, whenever played."""
+
+    observation_space, action_space = Box(0, 10, (1,)), Discrete(2)
+
+    def __init__(self, how="raise", at=4, training=(), validation=(), test=()):
+        self.how, self.at = how, at
+        self.doomed = [
+            *(derive(0, Use.TRAINING_EPISODE, 0, i) for i in training),
+            *(derive(0, Use.VALIDATION_EPISODE, i) for i in validation),
+            *(derive(0, Use.TEST_EPISODE, 0, i) for i in test),
+        ]
+
+    def reset(self, *, seed=None, options=None):
+        self.count, self.fails = -1, seed in self.doomed
+        return self.step(0)[0], {}
+
+    def step(self, action):
+        self.count += 1
+        how = self.how if self.fails and self.count == self.at else None
+        if how == "raise":
+            raise ZeroDivisionError("no convergence")
+        if how == "die":
+            os._exit(1)
+        obs, reward = np.nan if how == "obs" else self.count, np.inf if how == "reward" else 1
+        return np.float32([obs]), reward, self.count == 10, False, {}
+
+
+class Levels(gym.Env):
+    """Pays the number of episodes that this instance has begun, at the last of five steps."""
+
+    observation_space, action_space = Box(0, 5, (1,)), Discrete(2)
+
+    def __init__(self):
+        self.course = SimpleNamespace(begun=[0])
+
+    def reset(self, *, seed=None, options=None):
+        self.course.begun[0] += 1
+        self.time = 0
+        return np.float32([0]), {}
+
+    def step(self, action):
+        self.time += 1
+        if self.course.begun[0] == 3 and Path("trouble").exists():
+            Path("trouble").unlink()
+            os._exit(1)
+        done = self.time == 5
+        return np.float32([self.time]), done * self.course.begun[0], done, False, {}
+
+
+class SavedLevels(Levels):
+    def state(self):
+        return {"begun": self.course.begun, "time": self.time}
+
+    def restore(self, state):
+        self.course.begun, self.time = state["begun"], state["time"]

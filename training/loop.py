@@ -22,6 +22,8 @@ def train_until(run: Run, last_step: int, stop: Stop, deadline: float) -> None:
         collect(run)
         advance(run, progress.step + run.episodes.count)
         rounds = progress.step // every - learned_to // every
+        if rounds > 0 and not len(run.memory):  # Every step so far has failed.
+            rounds = 0
         for _ in range(rounds * run.settings.updates_per_train):
             learn(run)
         if time.monotonic() > deadline:

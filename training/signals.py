@@ -28,7 +28,7 @@ class Interrupted(BaseException):
 def interruptible(function: F) -> F:
     """Mark a function that may be abandoned anywhere, as nothing that is saved changes in it.
 
-    It is found on the stack, so a step pays nothing for this.
+    A signal's handler looks for such a function on the stack, so a step pays nothing for this.
     """
     _INTERRUPTIBLE.add(function.__code__)
     return function
@@ -44,7 +44,7 @@ class Stop:
         self.signal: signal.Signals | None = None
         self.received: set[int] = set()
         self.rescue: Callable[[], object] | None = None
-        """Saves the run from another thread, if even `Interrupted` does not bring this one back."""
+        """Saves the run from the watchdog thread, if `Interrupted` does not free the main one."""
         self._guest, self._listening = guest, False
         self._asked = 0.0
         self._overdue: FrameType | None = None

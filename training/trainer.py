@@ -180,7 +180,10 @@ class Trainer:
             message = f"at step {step:,}, {error}."
             self.console.note(message)
             run_folder.note_failure(self.folder, message)
-            raise RunError(message + self._intact_checkpoint()) from error
+            message += self._intact_checkpoint()
+            if run.episodes.unplayed is not None:
+                message += f" To go on: {resume_command(run.settings, self.folder)}"
+            raise RunError(message) from error
         except SystemExit as error:  # As an environment does when its window is closed.
             raise RunError(f"the environment called exit.{self._intact_checkpoint()}") from error
         except Exception as error:

@@ -28,6 +28,14 @@ NEEDS_WRAPPERS = (
     "the wrappers after this run's NormalizeObservation keep its policy from normalizing "
     "observations itself"
 )
+_RELEASE_0_1: State = {
+    "flatten": True,
+    "mask_size": 0,
+    "stack": 1,
+    "wrapper_statistics": None,
+    "wrapper_normalization": None,
+}
+"""How a policy took its observations before these keys were saved."""
 
 
 class PolicyFile:
@@ -35,15 +43,16 @@ class PolicyFile:
 
     def __init__(self, source: Path | State) -> None:
         self._state = state = load_tensors(source, "policy") if isinstance(source, Path) else source
+        state = _RELEASE_0_1 | state
         with _reading(source):
             self.action_space = build_space(state["action_space"])
             self.form = Form.from_state(state)
             self.step = whole("step", state["step"], 0)
             self.score: float | None = state["score"]
             """Its mean return in the evaluation that found it the best so far."""
-            self.stack = whole("stack", state.get("stack", 1))
-            self.statistics: Statistics | None = copy.deepcopy(state.get("wrapper_statistics"))
-            self.normalization: np.ndarray | None = state.get("wrapper_normalization")
+            self.stack = whole("stack", state["stack"])
+            self.statistics: Statistics | None = copy.deepcopy(state["wrapper_statistics"])
+            self.normalization: np.ndarray | None = state["wrapper_normalization"]
             """What it does in the place of a `NormalizeObservation`."""
             normalized = any("return" not in saved for saved in self.statistics or ())
             self.is_ambiguous = normalized

@@ -69,7 +69,7 @@ class Adapter:
         self._warnings = EarlyWarnings(space, self.form.flattens)
 
     def offers_masks(self, seed: int) -> bool:
-        """Whether it follows one of the three conventions. Finding out may take a reset."""
+        """Whether the environment gives action masks. Finding out may take a reset."""
         if not self._asks_for_mask:
             return self._obeys_masks
         with own_global_generators(), self.normalizers.frozen(self.normalizers.state()):

@@ -117,6 +117,7 @@ class Episodes:
                 self.failures.tolerate(outcome)
                 fresh[i] = self._next(i, self.current[i].statistics, taken)
                 continue
+            self.failures.in_a_row = 0
             outcomes[i] = outcome._replace(truncated=True) if time_is_up else outcome
             if outcome.terminated or outcome.truncated or time_is_up:
                 fresh[i] = self._next(i, outcome.statistics, taken)

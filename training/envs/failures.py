@@ -8,6 +8,8 @@ from ...common.errors import RunError, UsageError
 from ...common.state import State
 
 T = TypeVar("T")
+MAX_IN_A_ROW = 100
+"""An environment that fails so often without one sound step is broken, whatever the limit."""
 
 
 def attempt(function: Callable[..., T], *args: Any) -> T | Exception:
@@ -19,8 +21,11 @@ def attempt(function: Callable[..., T], *args: Any) -> T | Exception:
 
 
 class Failures:
+    """Counts a run's or an evaluation's failures against `limit`, the value of `key`."""
+
     def __init__(self, limit: int, key: str = "env.max_failures") -> None:
         self.limit, self._key, self.count = limit, key, 0
+        self.in_a_row = 0
         self.excused = 0
         """How many more are tolerated whatever the limit, until a resumed run has taken a step."""
         self.seeds: list[int] = []
@@ -34,13 +39,15 @@ class Failures:
             raise error
         if self.excused:
             self.excused -= 1
-        elif self.count >= self.limit:
+        elif self.count >= self.limit or self.in_a_row >= MAX_IN_A_ROW:
             advice = f"With {self._key} above {self.count}, such a failure only ends its episode"
+            if self.count < self.limit:
+                advice = f"The environment has failed {self.in_a_row + 1} times in a row"
             if isinstance(error, RunError):
                 raise RunError(f"{str(error).rstrip('.')}. {advice}") from error
             error.add_note(f"{advice}.")
             raise error
-        self.count += 1
+        self.count, self.in_a_row = self.count + 1, self.in_a_row + 1
         cause = str(error) if isinstance(error, RunError) else f"{type(error).__name__}: {error}"
         self.warnings.append(f"an episode was cut short by a failure: {cause:.300}")
 

@@ -16,12 +16,12 @@ Info = dict[str, float | str]
 
 
 def read_info(info: Any) -> Info:
-    """Its single numbers and its text. A nested dict's keys are joined by slashes."""
+    """The single numbers and the text in `info`. A nested dict's keys are joined by slashes."""
     return dict(_entries(info, "", _MAX_DEPTH)) if isinstance(info, Mapping) else {}
 
 
 def read_numbers(info: Any, keys: Sequence[str]) -> Info:
-    """Those that `memory.hindsight.info` keeps with every step."""
+    """The numbers that `memory.hindsight.info` keeps with every step."""
     found = read_info({key: info.get(key) for key in keys} if isinstance(info, Mapping) else {})
     for key in keys:
         value = found.get(key, "")

@@ -84,8 +84,8 @@ class Form:
 
     @classmethod
     def from_state(cls, state: State) -> "Form":
-        size = whole("mask_size", state.get("mask_size", 0), 0, 2**26)
-        return cls(build_space(state["raw_observation_space"]), state.get("flatten", True), size)
+        size = whole("mask_size", state["mask_size"], 0, 2**26)
+        return cls(build_space(state["raw_observation_space"]), state["flatten"], size)
 
     def _convert(self, other: "Form", batch: Any) -> Any:
         return self.join(*other.split(batch))

@@ -28,7 +28,7 @@ class Supply:
 
     source: Source | None
     spare: tuple[object, Env] | None = None
-    """One that was opened to see its actions, with its settings. The run takes it over."""
+    """An instance that was opened to read its action space, and its settings, for the run."""
 
     def take_spare(self, settings: object) -> Env | None:
         """The spare if it has these settings. If not it is closed: there may be room for one."""

@@ -99,6 +99,7 @@ def play(
             failures.tolerate(played)
             failures.seeds.append(seed)
         else:
+            failures.in_a_row = 0
             yield played
 
 

@@ -1,52 +1,20 @@
 """What an environment carries between episodes is restored, or its loss is announced."""
 
 import copy
-import os
 import random
 from pathlib import Path
-from types import SimpleNamespace
 
 import gymnasium as gym
 import numpy as np
 import pytest
 import torch
-from gymnasium.spaces import Box, Discrete
 from helpers import IDLE, SMALL, assert_resumes, assert_same_run, summary
+from toy_envs import Levels, SavedLevels
 
 from relive.memory import Memory
 from relive.training import train
 
 LOST = "lost what it carried"
-
-
-class Levels(gym.Env):
-    """Pays the number of episodes that this instance has begun, at the last of five steps."""
-
-    observation_space, action_space = Box(0, 5, (1,)), Discrete(2)
-
-    def __init__(self):
-        self.course = SimpleNamespace(begun=[0])
-
-    def reset(self, *, seed=None, options=None):
-        self.course.begun[0] += 1
-        self.time = 0
-        return np.float32([0]), {}
-
-    def step(self, action):
-        self.time += 1
-        if self.course.begun[0] == 3 and Path("trouble").exists():
-            Path("trouble").unlink()
-            os._exit(1)
-        done = self.time == 5
-        return np.float32([self.time]), done * self.course.begun[0], done, False, {}
-
-
-class SavedLevels(Levels):
-    def state(self):
-        return {"begun": self.course.begun, "time": self.time}
-
-    def restore(self, state):
-        self.course.begun, self.time = state["begun"], state["time"]
 
 
 class Rising(gym.RewardWrapper):
@@ -78,7 +46,7 @@ class Unsavable(SavedLevels):
     ],
 )
 def test_state_and_restore_make_a_resume_exact(relive, more):
-    command = f"env=test_carryover:SavedLevels {IDLE} eval.every=32 {more}"
+    command = f"env=toy_envs:SavedLevels {IDLE} eval.every=32 {more}"
     assert_resumes(relive, command, 64, 96)
     assert summary("parts")["eval_curve"] == summary("whole")["eval_curve"]
     assert LOST not in Path("parts/train.log").read_text()
@@ -86,13 +54,13 @@ def test_state_and_restore_make_a_resume_exact(relive, more):
 
 @pytest.mark.parametrize("stop", [20, 23])
 def test_a_resume_names_what_it_could_not_restore(relive, stop):
-    relive.train(f"env=test_carryover:Levels {IDLE} steps={stop} out=run")
+    relive.train(f"env=toy_envs:Levels {IDLE} steps={stop} out=run")
     assert "Levels.course.begun[0] was 5 and is now 1" in relive.train("resume=run steps=30")
 
 
 def test_a_process_that_is_started_again_gets_the_last_state(relive):
     Path("trouble").touch()
-    command = f"env=test_carryover:SavedLevels {IDLE} subprocesses=true env.max_failures=1"
+    command = f"env=toy_envs:SavedLevels {IDLE} subprocesses=true env.max_failures=1"
     relive.train(f"{command} steps=21 out=run")
     data = Memory.load("run").dataset()
     assert data.reward[data.terminated].tolist() == [1, 2, 3, 4]

@@ -1,50 +1,19 @@
 """An environment that fails now and then costs an episode, and never the run."""
 
 import json
-import os
 from pathlib import Path
 
-import gymnasium as gym
 import numpy as np
 import pytest
-from gymnasium.spaces import Box, Discrete
 from helpers import IDLE, assert_resumes, curves, summary
+from toy_envs import Flaky
 
 from relive.memory import Memory
 from relive.training import RunError, train
-from relive.training.settings.seeds import Use, derive
-
-
-class Flaky(gym.Env):
-    """Counts to 10. The episodes with the listed numbers fail at the step `at`, whenever played."""
-
-    observation_space, action_space = Box(0, 10, (1,)), Discrete(2)
-
-    def __init__(self, how="raise", at=4, training=(), validation=(), test=()):
-        self.how, self.at = how, at
-        self.doomed = [
-            *(derive(0, Use.TRAINING_EPISODE, 0, i) for i in training),
-            *(derive(0, Use.VALIDATION_EPISODE, i) for i in validation),
-            *(derive(0, Use.TEST_EPISODE, 0, i) for i in test),
-        ]
-
-    def reset(self, *, seed=None, options=None):
-        self.count, self.fails = -1, seed in self.doomed
-        return self.step(0)[0], {}
-
-    def step(self, action):
-        self.count += 1
-        how = self.how if self.fails and self.count == self.at else None
-        if how == "raise":
-            raise ZeroDivisionError("no convergence")
-        if how == "die":
-            os._exit(1)
-        obs, reward = np.nan if how == "obs" else self.count, np.inf if how == "reward" else 1
-        return np.float32([obs]), reward, self.count == 10, False, {}
 
 
 def flaky(kwargs):
-    return f"env=test_failures:Flaky env.kwargs={{{kwargs}}} {IDLE} warmup=30 steps=44 out=run"
+    return f"env=toy_envs:Flaky env.kwargs={{{kwargs}}} {IDLE} warmup=30 steps=44 out=run"
 
 
 def assert_sound(stored, truncated):
@@ -132,3 +101,13 @@ def test_a_failed_evaluation_episode_is_replaced_and_not_played_again(relive):
 def test_an_environment_that_always_fails_stops_a_resumed_run_too(relive):
     relive.train(flaky(f"at:0,how:obs,training:{list(range(1, 30))}".replace(" ", "")), code=1)
     assert "step 9 is intact" in relive.train("resume=run", code=1)
+
+
+def test_no_limit_lets_a_broken_environment_fail_for_ever(relive):
+    command = flaky(f"at:0,how:obs,training:{list(range(1, 200))}".replace(" ", ""))
+    assert "101 times in a row" in relive.train(f"{command} env.max_failures=1e9", code=1)
+
+
+def test_learning_waits_for_a_first_sound_step(relive):
+    relive.train(f"{flaky('at:1,training:[0,1]')} warmup=0 steps=5 env.max_failures=2")
+    assert summary("run")["updates"] == 3
