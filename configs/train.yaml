@@ -54,5 +54,6 @@ resume: null # a run folder, latest, or a checkpoint to branch from
 load_agent: null # a run or checkpoint whose weights this run starts from
 load_buffer: null # a run, checkpoint, saved memory, .npz, .hdf5 or minari:ID that starts this run off
 load_buffer_share: 0 # above 0, that data is kept apart for good, as this share of each batch
+load_buffer_ordered: false # true: each row of that file is the step after the one before
 load_buffer_timeout: 0 # seconds to wait for that run's first checkpoint
 trust: false # run the code that someone else's run names

@@ -31,8 +31,9 @@ class Run:
         self.settings = settings
         limit_threads(settings.threads)
         _check_device(settings.device)
-        if settings.load_buffer_share and settings.load_buffer is None:
-            raise UsageError("load_buffer_share needs data: add load_buffer=")
+        for key in ("load_buffer_share", "load_buffer_ordered"):
+            if getattr(settings, key) and settings.load_buffer is None:
+                raise UsageError(f"{key} needs data: add load_buffer=")
         with contextlib.ExitStack() as stack:
             self.failures = Failures(settings.env.max_failures)
             self.episodes, self.eval_envs = open_environments(settings, self.failures, stack)

@@ -1,4 +1,4 @@
-"""`load_buffer=`: starting a run off with experience from elsewhere."""
+"""`load_buffer=`: filling a new run's replay buffer from another run or a dataset."""
 
 import time
 from pathlib import Path
@@ -12,7 +12,7 @@ from ...memory import Memory
 from ...memory.batch import read_transitions
 from ...memory.pour import pour_states, real_ones
 from ..datasets import minari_files, tables
-from ..datasets.masks import add_steps, outside_spaces
+from ..datasets.steps import add_steps, file_spaces
 from ..envs.factory import time_limit
 from ..envs.masks import MASKABLE, mask_size
 from ..logs.console import Console
@@ -26,8 +26,10 @@ def load_buffer(run: Run, source: str, timeout: float, console: Console) -> None
     path = Path(source)
     if not (is_minari := minari_files.is_dataset(source)):
         _wait_for(path, timeout, console)
+    if run.settings.load_buffer_ordered and not path.is_file():
+        raise UsageError(f"load_buffer_ordered is only for .npz and .hdf5 files, not {source}")
     if is_minari or path.is_file():
-        offered = _load_outside(run, source, is_minari, console)
+        offered = _load_dataset(run, source, is_minari, console)
     else:
         offered = read_memories(path, lambda saved: _pour(run, saved, path), console.say)
     _start_statistics(run)
@@ -74,15 +76,16 @@ def _pour(run: Run, saved: dict[str, State], path: Path) -> int:
     return sum(pour_states([state], own[name], path, also) for name, state in real.items())
 
 
-def _load_outside(run: Run, source: str, is_minari: bool, console: Console) -> int:
+def _load_dataset(run: Run, source: str, is_minari: bool, console: Console) -> int:
     env = next(iter(run.eval_envs.values()))
     like = next(iter(run.memories.own.values()))
-    spaces = outside_spaces(run.form, like)
+    spaces = file_spaces(run.form, like)
     with blaming(f"load_buffer={source}"):
         if is_minari:
             steps = minari_files.read(source, spaces)
         else:
-            steps = tables.read(Path(source), spaces, time_limit(env.env), console.say)
+            ordered = run.settings.load_buffer_ordered
+            steps = tables.read(Path(source), spaces, time_limit(env.env), console.say, ordered)
         spaces.check_units(steps, console.say)
         add_steps(steps, spaces, run.form, _target(run, len(steps.reward)))
     return len(steps.reward)

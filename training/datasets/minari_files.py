@@ -32,9 +32,7 @@ def is_dataset(source: str) -> bool:
 def write(
     name: str, steps: Steps, spaces: Spaces, raw_space: Space[Any], spec: EnvSpec | None
 ) -> Path:
-    """Returns the dataset's folder. `raw_space` is that of the environment's own observations,
-    and `spec` lets Minari make the environment again.
-    """
+    """Returns the dataset's folder. `spec` lets Minari make the environment again."""
     convert = find_conversion(spaces.observation, raw_space)
     assert convert is not None
 
@@ -152,6 +150,8 @@ def _steps(episode: Any, spaces: Spaces) -> Steps:
         raise ValueError(f"its infos have no {missing[0]}, which this run keeps with each step")
     # Minari's own collector puts the info of the reset first.
     infos = {name: map_parts(lambda x: x[-count:], episode.infos[name]) for name in found}
+    if len(early := np.flatnonzero((terminated | truncated)[:-1])):
+        raise ValueError(f"episode {episode.id} ends in row {early[0]:,}, but has {count:,} steps")
     truncated[-1:] |= ~terminated[-1:]
     extras = spaces.pack_extras(infos, count)
     return Steps(obs[:-1], action, reward, obs[1:], terminated, truncated, extras)

@@ -1,16 +1,21 @@
-"""The form in which data is exchanged: episode after episode, in the environment's own units."""
+"""Transitions as they are exchanged with other tools: episode by episode, in raw units.
+
+Action masks travel as `info["action_mask"]`, which describes a step's next observation.
+"""
 
 from collections.abc import Callable, Sequence
 from itertools import pairwise
 from typing import Any, NamedTuple
 
 import numpy as np
-from gymnasium.spaces import Box
+from gymnasium.spaces import Box, MultiBinary
 
 from ...common.nested import list_parts, part_at, part_name
-from ...memory import Transitions
+from ...memory import Memory, Transitions
 from ...memory.fields import StepFields
 from ...memory.links import NONE
+from ..envs.masks import KEY
+from ..envs.observation_format import Form
 
 
 class Steps(NamedTuple):
@@ -27,14 +32,21 @@ class Steps(NamedTuple):
     truncated: np.ndarray
     extras: np.ndarray
 
+    @property
+    def done(self) -> np.ndarray:
+        return np.asarray(self.terminated | self.truncated)
+
+    def take(self, rows: Any) -> "Steps":
+        return Steps(*(column[rows] for column in self))
+
     def episodes(self) -> list["Steps"]:
-        ends = [0, *np.flatnonzero(self.terminated | self.truncated) + 1]
-        return [Steps(*(column[start:end] for column in self)) for start, end in pairwise(ends)]
+        ends = [0, *np.flatnonzero(self.done) + 1]
+        return [self.take(slice(start, end)) for start, end in pairwise(ends)]
 
     def cut_at_jumps(self) -> "Steps":
-        """Truncated wherever the next row does not go on from where a step led."""
-        differs = (self.next_obs[:-1] != self.obs[1:]).any(axis=tuple(range(1, self.obs.ndim)))
-        return self._replace(truncated=self.truncated | np.append(differs, True) & ~self.terminated)
+        """Truncate wherever the next row does not start from a step's next observation."""
+        jumps = np.append(differs(self.next_obs[:-1], self.obs[1:]), True)
+        return self._replace(truncated=self.truncated | jumps & ~self.terminated)
 
 
 class Spaces:
@@ -47,7 +59,6 @@ class Spaces:
         self.optional = optional
         self.observation, self.action, self.extras = observation, action, extras
         self.fields = StepFields(observation, action, extras)
-        self.has_floats = any(part.dtype.kind == "f" for part in self.fields.obs.parts)
 
     def pack_extras(self, extras: dict[str, Any], count: int) -> np.ndarray:
         ones = {name: np.ones((count, *self.extras[name].shape)) for name in self.optional}
@@ -77,8 +88,13 @@ class Spaces:
                 )
 
 
+def differs(a: np.ndarray, b: Any) -> np.ndarray:
+    """Whether each row of `a` differs from that of `b`."""
+    return np.asarray((a != b).any(axis=tuple(range(1, a.ndim))))
+
+
 def by_episode(data: Transitions, spaces: Spaces) -> Steps:
-    """`data`, which is oldest first, with each unbroken run of steps brought together."""
+    """Regroup a buffer's transitions, which are oldest first, into episodes and their pieces."""
     linked = np.flatnonzero(data.next_ids != NONE)
     first = np.arange(count := len(data.ids))
     for row, following in zip(
@@ -89,4 +105,35 @@ def by_episode(data: Transitions, spaces: Spaces) -> Steps:
     obs, next_obs = (spaces.fields.obs.many(x, (count,)) for x in (data.obs, data.next_obs))
     extras, order = spaces.pack_extras(data.extras, count), np.argsort(first, kind="stable")
     columns = obs, data.action, data.reward, next_obs, data.terminated, cut, extras
-    return Steps(*(column[order] for column in columns)).cut_at_jumps()
+    return Steps(*columns).take(order).cut_at_jumps()
+
+
+def file_spaces(form: Form, like: Memory) -> Spaces:
+    """The spaces of a dataset, which has raw observations and may lack the masks."""
+    apart = form.mask_size and not form.reads_own_mask
+    masks = {KEY: MultiBinary(form.mask_size)} if apart else {}
+    return Spaces(form.raw_space, like.action_space, like.extras | masks, optional=[*masks])
+
+
+def split_masks(steps: Steps, stored: Spaces, form: Form, in_file: Spaces) -> Steps:
+    """Convert stored steps to raw observations, with any masks among the extras."""
+    count, packed = len(steps.reward), []
+    for column in (steps.obs, steps.next_obs):
+        raw, masks = form.split(stored.fields.obs.unpack(column))
+        packed.append(in_file.fields.obs.many(raw, (count,)))
+    extras = stored.unpack_extras(steps) | dict.fromkeys(in_file.optional, masks)
+    return steps._replace(
+        obs=packed[0], next_obs=packed[1], extras=in_file.pack_extras(extras, count)
+    )
+
+
+def add_steps(steps: Steps, in_file: Spaces, form: Form, memory: Memory) -> None:
+    """Store steps. Each takes its mask from the step before, and an episode's first has none."""
+    extras, before, after = in_file.unpack_extras(steps), None, None
+    if in_file.optional:
+        after = extras.pop(KEY)
+        is_first = np.append(True, steps.done[:-1])
+        before = np.where(is_first[:, None], 1, np.roll(after, 1, axis=0))
+    unpack, ends = in_file.fields.obs.unpack, (steps.terminated, steps.truncated)
+    obs, next_obs = form.join(unpack(steps.obs), before), form.join(unpack(steps.next_obs), after)
+    memory.extend(obs, steps.action, steps.reward, next_obs, *ends, extras=extras)

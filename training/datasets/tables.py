@@ -12,9 +12,8 @@ from gymnasium.spaces import Box, Discrete
 from ...common.flat import flatten_batch, unflatten_batch
 from ...common.nested import is_nested, list_parts, map_parts
 from ...memory.fields import field_for
-from .array_files import open_arrays, write_npz
-from .columns import INFOS, Columns, part_key
-from .ends import check_ends, from_next_rows, seems_shuffled, shows_resets
+from .columns import INFOS, Columns, open_columns, part_key, write_npz
+from .rows import Rows
 from .steps import Spaces, Steps
 
 _FLAG, _NUMBER = Discrete(2), Box(-math.inf, math.inf, ())
@@ -34,64 +33,91 @@ def write(path: Path, steps: Steps, spaces: Spaces) -> None:
     write_npz(path, columns | extras)
 
 
-def read(path: Path, spaces: Spaces, limit: int | None, say: Callable[[str], object]) -> Steps:
-    """`limit` is the environment's time limit, by which a file without timeouts is checked."""
-    with open_arrays(path) as arrays:
-        table = _Table(Columns(arrays), spaces)
+def read(
+    path: Path,
+    spaces: Spaces,
+    limit: int | None,
+    say: Callable[[str], object],
+    ordered: bool = False,
+) -> Steps:
+    """`limit` is the environment's time limit, and `ordered` the user's word on the rows."""
+    with open_columns(path) as columns:
+        table, has_next = _Table(columns, spaces), "next_observations" in columns
         action, reward = table.get("actions", spaces.action), table.get("rewards", _NUMBER)
-        terminated, timeouts = table.ends()
-        extras = table.extras(arrays)
-        if "next_observations" in table.columns:
-            seen, next_obs = table.observations()
-            given = Steps(seen, action, reward, next_obs, terminated, timeouts, extras)
-            steps = given.cut_at_jumps()
-            if arrays.is_ours:
-                return steps
-            check_ends(terminated, timeouts, steps.truncated, limit)
-            if not (spaces.has_floats and shows_resets(given)):
-                return steps
-            timeouts = steps.truncated  # And the rest is as if there were no next_observations.
-        else:
-            seen = table.observations_alone()
-            check_ends(terminated, timeouts, timeouts, limit)
-    steps = from_next_rows(Steps(seen, action, reward, seen, terminated, timeouts, extras))
-    if not len(steps.reward):
-        raise ValueError("without next_observations, it shows the outcome of no step")
-    say(f"The next observations in {path.name} are taken from each following row.")
-    if dropped := len(reward) - len(steps.reward):
-        say(f"{path.name} does not show where {dropped:,} last steps led, so they are left out.")
-    if seems_shuffled(steps, spaces):
-        say(
-            f"Warning: the rows of {path.name} resemble their neighbours no more than any others. "
-            "If they are shuffled, those next observations are wrong: save next_observations too."
-        )
-    return steps
+        is_rlds = not has_next and table.is_rlds()
+        ends, extras = table.rlds_ends() if is_rlds else table.ends(), table.extras()
+        obs, next_obs = table.observations() if has_next else table.observations_alone()
+        steps = Steps(obs, action, reward, next_obs, *ends, extras)
+    if has_next and columns.is_ours:
+        return steps.cut_at_jumps()
+    rows = Rows(steps, spaces, limit, ordered, lambda words: say(f"{path.name}: {words}."))
+    if has_next:
+        return rows.with_next_observations()
+    if is_rlds:
+        has_both = "firsts" in columns and "dones" in columns  # They have been found to agree.
+        return rows.from_rlds(is_order_shown=has_both and bool(steps.done.any()))
+    return rows.from_following_rows(table.has_last_observation)
 
 
 class _Table:
-    """Checked columns. One is made up only where no key that is left over could be it."""
+    """Validated columns. A missing one is derived only if no unused array could be it."""
 
     def __init__(self, columns: Columns, spaces: Spaces) -> None:
-        ends = "dones" if "dones" in columns and "timeouts" in columns else "terminals"
-        columns.require("observations", "actions", "rewards", ends)
+        columns.require("observations", "actions", "rewards")
         self.columns, self.spaces = columns, spaces
         self.count = len(np.atleast_1d(columns.read(columns.keys["actions"])))
         if not self.count:
             raise ValueError("it holds no steps")
 
-    def get(self, column: str, space: Any, rows: int | None = None) -> np.ndarray:
-        return self._read(self.columns.keys[column], space, rows)
+    def get(self, column: str, space: Any) -> np.ndarray:
+        return self._read(self.columns.keys[column], space)
+
+    def flags(self, column: str) -> np.ndarray:
+        return self.get(column, _FLAG).astype(bool)
+
+    def is_rlds(self) -> bool:
+        """Whether, as in RLDS, each episode has a last row with only its final observation."""
+        columns = self.columns
+        found = "firsts" in columns or columns.is_called("dones", "is_last")
+        if not found and columns.is_called("terminals", "is_terminal"):
+            raise ValueError(
+                "is_terminal marks an episode's final observation in RLDS, and its last step "
+                "elsewhere. Add RLDS's is_last, or call it terminals if each row is a step"
+            )
+        return found and columns.is_called("terminals", "is_terminal")
+
+    def rlds_ends(self) -> tuple[np.ndarray, np.ndarray]:
+        """The flags of the rows that hold final observations."""
+        terminal = self.flags("terminals")
+        last = self.flags("dones") if "dones" in self.columns else None
+        if "firsts" in self.columns:
+            before_first = np.append(self.flags("firsts")[1:], True)
+            last = before_first if last is None else last
+            if len(odd := np.flatnonzero(last[:-1] != before_first[:-1])):
+                raise ValueError(f"is_last in row {odd[0]:,} differs from is_first in the next row")
+        assert last is not None
+        if len(odd := np.flatnonzero(terminal & ~last)):
+            raise ValueError(f"is_terminal is set in row {odd[0]:,}, but the episode goes on")
+        return terminal, last & ~terminal
 
     def ends(self) -> tuple[np.ndarray, np.ndarray]:
-        if "terminals" not in self.columns:
-            dones, timeouts = (self.get(x, _FLAG).astype(bool) for x in ("dones", "timeouts"))
+        """Which steps terminated, and which were truncated."""
+        if (
+            "dones" in self.columns
+            and "timeouts" in self.columns
+            and "terminals" not in self.columns
+        ):
+            dones, timeouts = self.flags("dones"), self.flags("timeouts")
             # To some tools `done` is any end, and to others only a true one.
             return dones & ~timeouts if dones[timeouts].all() else dones, timeouts
-        terminated = self.get("terminals", _FLAG).astype(bool)
+        self.columns.require("terminals")
+        terminated = self.flags("terminals")
         if "timeouts" in self.columns:
-            return terminated, self.get("timeouts", _FLAG).astype(bool)
+            return terminated, self.flags("timeouts")
         if "dones" in self.columns:
-            return terminated, self.get("dones", _FLAG).astype(bool) & ~terminated
+            return terminated, self.flags("dones") & ~terminated
+        if "firsts" in self.columns:
+            return terminated, np.append(self.flags("firsts")[1:], False) & ~terminated
         for key in self.columns.left_over():
             # Next observations show where episodes end, so beside them only a name is a sign.
             if "next_observations" not in self.columns or _SUGGESTS_END.search(key):
@@ -108,26 +134,25 @@ class _Table:
                     f"{second} seems to follow {key}, not {first}. Call the right pair "
                     "observations and next_observations"
                 )
-        return self._read(first, self.spaces.observation), self._read(
-            second, self.spaces.observation
-        )
+        space = self.spaces.observation
+        return self._read(first, space), self._read(second, space)
 
-    def observations_alone(self) -> np.ndarray:
-        """They may have one row more than there are steps."""
+    def observations_alone(self) -> tuple[np.ndarray, np.ndarray]:
+        """Each row's observation and the following row's. There may be one more than steps."""
         space, own = self.spaces.observation, self.columns.keys["observations"]
         _, part = next(list_parts(self.columns.read(own, space)))
-        seen = self._read(own, space, self.count + (part.shape[:1] == (self.count + 1,)))
+        self.has_last_observation = part.shape[:1] == (self.count + 1,)
+        seen = self._read(own, space, self.count + self.has_last_observation)
         for key in dict.fromkeys(x.partition("/")[0] for x in self.columns.left_over()):
             found = self._try(key, space)
             if _SUGGESTS_NEXT.search(key) if found is None else (found != seen[: self.count]).any():
                 raise _could_be(key, "next_observations")
-        return seen
+        return seen[: self.count], seen[np.minimum(np.arange(self.count) + 1, len(seen) - 1)]
 
-    def extras(self, arrays: Any) -> np.ndarray:
-        # Others' infos may be about either end of a step.
-        known = [
-            x for x in self.spaces.optional if arrays.is_ours and f"{INFOS}/{x}" in arrays.keys
-        ]
+    def extras(self) -> np.ndarray:
+        # In other tools' files, a mask may describe either end of a step.
+        ours = self.columns.names if self.columns.is_ours else []
+        known = [name for name in self.spaces.optional if f"{INFOS}/{name}" in ours]
         given = {
             name: self._values(self.columns.extra_key(name), space, self.count)
             for name, space in self.spaces.extras.items()
@@ -147,6 +172,9 @@ class _Table:
 
     def _values(self, key: str, space: Any, rows: int) -> Any:
         values = self.columns.read(key, space)
+        for _, part in list_parts(values):
+            if part.ndim and part.dtype.kind == "f" and (bad := ~np.isfinite(part)).any():
+                raise ValueError(f"{key} contains {part[bad][0]} in row {bad.nonzero()[0][0]:,}")
         if is_nested(space) and isinstance(values, np.ndarray):
             if values.dtype.kind not in "biuf" or values.shape[:1] != (rows,):
                 raise ValueError(f"{key} must be {rows:,} rows of numbers, not {values.shape}")
@@ -155,7 +183,7 @@ class _Table:
 
 
 def _fit(values: np.ndarray, shape: tuple[int, ...]) -> np.ndarray:
-    """Such as (n, 1) for (n,)."""
+    """Add or remove axes of size 1, as for (n, 1) in place of (n,)."""
     same = [n for n in values.shape if n != 1] == [n for n in shape if n != 1]
     return values.reshape(shape) if same else values
 

@@ -3,9 +3,10 @@
 import dataclasses
 import warnings
 from pathlib import Path
-from typing import Any
 
 import gymnasium as gym
+from gymnasium.envs.registration import EnvSpec, WrapperSpec
+from gymnasium.spaces import Box
 
 from ...common.checkpoints import choose, read_memories
 from ...common.errors import UsageError, blaming, writing
@@ -17,11 +18,11 @@ from ..checkpoints import run_folder
 from ..checkpoints.policy_file import find_policy
 from ..checkpoints.trained_policy import PolicyFile
 from ..datasets import minari_files, tables
-from ..datasets.masks import outside_spaces, take_apart
-from ..datasets.steps import Spaces, by_episode
+from ..datasets.steps import Spaces, by_episode, file_spaces, split_masks
 from ..envs.observation_format import Form
 from ..logs.console import Console
 from ..settings.overrides import as_path
+from ..settings.schema import Settings
 
 
 def export(path: Path, name: str | None, target: str, console: Console) -> None:
@@ -46,26 +47,43 @@ def export(path: Path, name: str | None, target: str, console: Console) -> None:
     steps = by_episode(memory.dataset(), spaces)
     form, spec = _environment(path, memory)
     if not form.is_plain:
-        stored, spaces = spaces, outside_spaces(form, memory)
-        steps = take_apart(steps, stored, form, spaces)
+        stored, spaces = spaces, file_spaces(form, memory)
+        steps = split_masks(steps, stored, form, spaces)
     with writing(), blaming(f"export={target}"):
         if to_minari:
             place = minari_files.write(target, steps, spaces, form.raw_space, spec)
         else:
             place.parent.mkdir(parents=True, exist_ok=True)
             tables.write(place, steps, spaces)
-    pieces = int((steps.terminated | steps.truncated).sum())
+    pieces = int(steps.done.sum())
     console.say(f"Wrote {len(memory):,} transitions, in {pieces:,} episodes or pieces, to {place}")
 
 
-def _environment(path: Path, memory: Memory) -> tuple[Form, Any]:
-    """How the observations were stored, and the spec if Gymnasium alone can make it again."""
+def _environment(path: Path, memory: Memory) -> tuple[Form, EnvSpec | None]:
+    """How the observations were stored, and how to make their environment."""
     if not (run_folder.is_run(path) or run_folder.is_checkpoint(path)):
         return Form(memory.observation_space, False), None
-    settings, spec = run_folder.read_settings(path), None
-    env = settings.env
-    if env.id in gym.registry and not (env.wrappers or settings.domains.variants):
-        spec = gym.spec(env.id)
-        limit = env.time_limit or spec.max_episode_steps
-        spec = dataclasses.replace(spec, kwargs=spec.kwargs | env.kwargs, max_episode_steps=limit)
-    return find_policy(path, "last", warnings.warn, PolicyFile).form, spec
+    form = find_policy(path, "last", warnings.warn, PolicyFile).form
+    return form, _spec(run_folder.read_settings(path), form)
+
+
+def _spec(settings: Settings, form: Form) -> EnvSpec | None:
+    """The run's environment, if Gymnasium alone can make it again from a JSON file."""
+    env, stacks = settings.env, settings.env.stack > 1
+    if env.id not in gym.registry or env.wrappers or settings.domains.variants:
+        return None
+    if stacks and not isinstance(form.raw_space, Box):  # Gymnasium stacks other spaces differently.
+        return None
+    spec, wrapper = gym.spec(env.id), "FrameStackObservation"
+    stack = WrapperSpec(wrapper, f"gymnasium.wrappers:{wrapper}", {"stack_size": env.stack})
+    spec = dataclasses.replace(
+        spec,
+        kwargs=spec.kwargs | env.kwargs,
+        max_episode_steps=env.time_limit or spec.max_episode_steps,
+        additional_wrappers=(*spec.additional_wrappers, *[stack] * stacks),
+    )
+    try:
+        spec.to_json()
+    except (TypeError, ValueError):  # It was registered with a class, or with other objects.
+        return None
+    return spec

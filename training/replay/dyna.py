@@ -16,13 +16,13 @@ from ...common.state import State
 from ...memory import Memory
 from ..logs.board import Board
 from ..settings.schema import MODEL, ModelSettings
-from .mixed_replay import Beside
+from .banks import MixedReplay
 
 _HELD_OUT = 10
 """One real transition in this many is never fitted."""
 
 
-class Dyna(Beside):
+class Dyna(MixedReplay):
     """Rollouts are short and start from real states, so that errors have little time to grow."""
 
     def __init__(

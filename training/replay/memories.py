@@ -17,11 +17,9 @@ from ..logs.board import Board
 from ..settings.imports import instantiate
 from ..settings.schema import LOADED, MODEL, PART_BASES, Settings
 from ..settings.seeds import Use, derive
-from .by_domain import ByDomain
+from .banks import ByDomain, MixedReplay, Replay
 from .dyna import Dyna, check_vectors
 from .hindsight import in_hindsight
-from .mixed_replay import Beside
-from .protocol import Replay
 
 _AMPLE = 4
 """Samples for each step. With the largest priority, each new transition takes about one of them."""
@@ -69,7 +67,7 @@ class Memories:
                 self.dyna = Dyna(self.replay, imagined, model, agent, board, seed)
             self.replay = self.dyna
         if share := settings.load_buffer_share:
-            self.replay = Beside(self.replay, LOADED, self._real(LOADED, 1), share)
+            self.replay = MixedReplay(self.replay, LOADED, self._real(LOADED, 1), share)
 
     def wants_own_errors(self) -> bool:
         """Whether a new transition gets its own TD error, rather than the largest one held."""
@@ -83,10 +81,12 @@ class Memories:
 
     def reserve_loaded(self, size: int) -> Memory:
         """Give the fixed memory room for its data, whose size only the file knows."""
-        assert isinstance(self.replay, Beside)
+        assert isinstance(self.replay, MixedReplay)
         self.replay.members[LOADED] = memory = self._real(LOADED, max(1, size))
         if self.dyna is not None:
-            self.dyna.real = Beside(self.dyna.own, LOADED, memory, self._settings.load_buffer_share)
+            self.dyna.real = MixedReplay(
+                self.dyna.own, LOADED, memory, self._settings.load_buffer_share
+            )
         return self.named[LOADED]
 
     def _real(self, name: str, capacity: int) -> Any:

@@ -146,6 +146,7 @@ class Settings(Checked):
     render: bool
     load_buffer: str | None
     load_buffer_share: Annotated[Share, Field(lt=1)]
+    load_buffer_ordered: bool
     load_agent: str | None
     launch_folder: str | None
     """Where the user's own modules are looked for."""

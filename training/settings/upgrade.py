@@ -52,6 +52,7 @@ ADDED = [
     Added("checkpoint.minutes", 0),
     Added("agent.channels", "shorter"),
     Added("env_arguments", None),
+    Added("load_buffer_ordered", False),
 ]
 
 

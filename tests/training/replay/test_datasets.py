@@ -7,6 +7,7 @@ import gymnasium as gym
 import minari
 import numpy as np
 import pytest
+from gymnasium.envs.classic_control import PendulumEnv
 from helpers import SMALL, counting_memory
 from outside_data import PENDULUM, loaded, save, theirs
 from toy_envs import ACTIONS, OBSERVATIONS
@@ -58,6 +59,29 @@ def test_minari_can_replay_an_export_in_the_environment_that_it_recovers(relive)
     np.testing.assert_allclose(env.step(episode.actions[3])[0], following, atol=1e-5)
     assert [len(episode) for episode in dataset] == [10, 10, 5]
     assert len(loaded(relive, PENDULUM, "minari/mine-v0").ids) == 25
+
+
+def test_an_export_names_the_stacked_environment_or_none(relive, monkeypatch):
+    relive.train(f"{PENDULUM} env.stack=3 steps=12 out=stacked")
+    relive.evaluate("run=stacked export=minari:stacked-v0")
+    dataset = minari.load_dataset("stacked-v0")
+    assert dataset.recover_environment().observation_space == dataset.observation_space
+    spec = gym.envs.registration.EnvSpec("Own-v0", PendulumEnv, max_episode_steps=5)
+    monkeypatch.setitem(gym.registry, spec.id, spec)
+    relive.train(f"env=Own-v0 {SMALL} steps=12 out=own")
+    relive.evaluate("run=own export=minari:own-v0")
+    dataset = minari.load_dataset("own-v0")
+    assert dataset.total_steps == 12 and dataset.spec.env_spec is None
+
+
+def test_the_users_word_on_the_order_of_rows(relive):
+    save(["next_observations", "timeouts"])
+    command = f"env=Pendulum {SMALL} steps=1"
+    assert "load_buffer_ordered=true" in relive.train(f"{command} load_buffer=data.npz", code=2)
+    command += " load_buffer_ordered=true"
+    assert "Kept 19 of" in relive.train(f"{command} load_buffer=data.npz out=run")
+    assert "only for .npz" in relive.train(f"{command} load_buffer=run", code=2)
+    assert "needs data" in relive.train(command, code=2)
 
 
 def test_an_episode_with_forgotten_steps_is_exported_in_truncated_pieces(relive):

@@ -11,8 +11,7 @@ from outside_data import PENDULUM, loaded, save, theirs
 from relive.common.flat import flatten_batch
 from relive.memory import Memory
 from relive.training.datasets import minari_files, tables
-from relive.training.datasets.masks import add_steps
-from relive.training.datasets.steps import Spaces
+from relive.training.datasets.steps import Spaces, add_steps
 from relive.training.envs.observation_format import Form
 
 pytestmark = pytest.mark.filterwarnings("ignore::UserWarning")
@@ -85,19 +84,6 @@ def test_keys_that_cannot_be_a_missing_column_are_passed_over(tmp_path):
     save(["next_observations", "timeouts"], dones=np.isin(np.arange(20), [9, 13]), **others)
     steps = read(tmp_path)
     assert len(steps.reward) == 18 and steps.reward[steps.truncated].tolist() == [8, 18]
-
-
-@pytest.mark.parametrize("shuffled", [False, True])
-@pytest.mark.parametrize("nested", [False, True])
-def test_next_observations_from_shuffled_rows_get_a_warning(shuffled, nested, tmp_path):
-    rng, said = np.random.default_rng(0), []
-    obs = np.stack([np.sin(np.arange(600) / 9), rng.uniform(-1, 1, 600), np.ones(600)], axis=1)
-    obs = rng.permutation(obs) if shuffled else obs
-    np.savez("data.npz", obs=obs, **dict.fromkeys(["act", "rew", "terminals"], np.zeros(600)))
-    space = Dict(a=Box(-1, 1, (1,)), b=Box(-1, 1, (2,))) if nested else SWING.observation
-    tables.read(tmp_path / "data.npz", Spaces(space, SWING.action, {}), None, said.append)
-    assert "taken from each following row" in said[0]
-    assert any("If they are shuffled" in line for line in said) == shuffled
 
 
 def test_a_file_of_d4rl(relive, tmp_path):
