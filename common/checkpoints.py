@@ -1,4 +1,4 @@
-"""Finding a saved memory: alone, in a checkpoint, or in a run's newest whole checkpoint."""
+"""Where a run folder keeps its checkpoints, and a checkpoint its memories; and reading them."""
 
 import re
 import warnings
@@ -37,7 +37,7 @@ def read_memories(
             folders = {name: checkpoint / folder_of(name) for name in names}
             if links := [folder for folder in folders.values() if folder.is_symlink()]:
                 raise DamagedError(f"{links[0]} is a link")
-            return read({name: load_state(folder, KIND) for name, folder in folders.items()})
+            return read({name: _load_memory(folder) for name, folder in folders.items()})
 
     if list_checkpoints(path) or (path / "config.yaml").exists():
         return read_newest(path, read_checkpoint, warn)
@@ -45,8 +45,23 @@ def read_memories(
         return read_checkpoint(path)
     if (path / MANIFEST).exists():
         with reading(path):
-            return read({MAIN: load_state(path, KIND)})
+            return read({MAIN: _load_memory(path)})
     raise FileNotFoundError(f"{path} is not a saved memory, a checkpoint or a run folder")
+
+
+def _load_memory(folder: Path) -> State:
+    return upgrade_memory(load_state(folder, KIND))
+
+
+def upgrade_memory(state: State) -> State:
+    """A saved memory of any format, as today's format has it. See docs/format.md."""
+    state = {"extras": [], "resetting": [], "check_links": True, **state}
+    storage, retention = state["storage"]["state"], state["retention"]["state"]
+    if {"pointers", "blocks", "cursor"} <= storage.keys():
+        storage["pools"] = [{key: storage.pop(key) for key in ("blocks", "cursor")}]
+    if {"positive", "negative", "zero", "turn"} <= retention.keys():  # A RewardRetention.
+        retention.setdefault("correct_bias", False)
+    return state
 
 
 def choose(states: dict[str, State], name: str, path: Path) -> State:

@@ -27,7 +27,7 @@ class Changing(np.ndarray):
 
 
 def write_array(
-    folder: Path, name: str, array: np.ndarray, previous: Path | None
+    folder: Path, name: str, array: np.ndarray, previous: Path | None, spare: Path | None
 ) -> dict[str, Any]:
     """Write the chunks of `array` that are not on disk already, and describe them."""
     rows = np.atleast_1d(array)
@@ -43,7 +43,8 @@ def write_array(
         path = folder / f"{stem}-{len(files):04d}-{digest}.bin"
         if previous is not None:
             with contextlib.suppress(OSError):  # Not there, or no hard links on this disk.
-                os.link(previous / path.name, path)
+                if spare is None or not _is_shared(path.name, previous, spare):
+                    os.link(previous / path.name, path)
         try:
             _read_chunk(path, len(data))  # Reading it back keeps damage out of the new save.
         except DamagedError:
@@ -140,3 +141,7 @@ def _read_chunk(path: Path, size: int) -> bytes:
     if not path.name.endswith(f"-{xxhash.xxh3_64_hexdigest(data)}.bin"):
         raise DamagedError(f"{path} does not match its checksum")
     return data
+
+
+def _is_shared(name: str, one: Path, other: Path) -> bool:
+    return (other / name).exists() and (other / name).samefile(one / name)

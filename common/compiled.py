@@ -2,6 +2,7 @@
 
 import contextlib
 import functools
+import inspect
 import os
 import pickle
 import sys
@@ -14,7 +15,7 @@ import numba
 import numpy as np
 import platformdirs
 import xxhash
-from llvmlite import ir
+from llvmlite import binding, ir
 from numba.core import caching, cgutils, compiler, serialize, types
 from numba.core.runtime import rtsys
 from numba.extending import intrinsic
@@ -26,10 +27,14 @@ _CHECKSUM_BYTES = 8
 
 
 class KernelCache(caching.NullCache):  # type: ignore[misc]
-    """Where an entry is missing, damaged or cannot be written, the kernel is compiled anew."""
+    """Compiled kernels on disk, each in a checksummed file that is named after all that made it.
+
+    Numba's own cache misses an edit to a callee in another file, and crashes on a damaged file.
+    """
 
     def __init__(self, function: Callable[..., Any]) -> None:
         self.module, self.name = function.__module__, function.__qualname__
+        self.folder = Path(inspect.getfile(function)).parent
 
     def load_overload(self, sig: Any, target_context: Any) -> Any:
         try:
@@ -49,27 +54,18 @@ class KernelCache(caching.NullCache):  # type: ignore[misc]
             write_file(path, xxhash.xxh3_64_digest(entry) + entry)
 
     def _path(self, signature: Any, context: Any) -> Path:
-        cpu = context.codegen().magic_tuple()
-        key = repr((self.module, signature, cpu, _VERSIONS, self._sources))
+        # Kernels may be written for the host's CPU even when Numba compiles for a generic one.
+        cpu = context.codegen().magic_tuple(), binding.get_host_cpu_features().flatten()
+        key = repr((self.module, signature, cpu, _VERSIONS, _digest(self.folder)))
         root = os.environ.get("NUMBA_CACHE_DIR") or platformdirs.user_cache_dir("relive")
         return Path(root, f"{self.name}-{xxhash.xxh3_128_hexdigest(key.encode())}.kernel")
 
-    @functools.cached_property
-    def _sources(self) -> str:
-        parent = self.module.rpartition(".")[0]
-        return _digest(parent if parent.endswith(".kernels") else ".".join(parent.split(".")[:2]))
-
 
 @functools.cache
-def _digest(package: str) -> str:
-    """Of every file in a package called `kernels`, or of those files that have a kernel."""
-    folder = Path(sys.modules[package].__path__[0])
-    sources = [Path(__file__).with_name("compiled.py").read_bytes()]
-    for file in sorted(folder.rglob("*.py")):
-        text = file.read_bytes()
-        if folder.name == "kernels" or b"kernel\ndef " in text:
-            sources.append(text)
-    return xxhash.xxh3_64_hexdigest(b"".join(sources))
+def _digest(folder: Path) -> str:
+    """A checksum of all the source that a kernel in `folder` may call or take constants from."""
+    files = [Path(__file__), *sorted(folder.glob("*.py"))]
+    return xxhash.xxh3_64_hexdigest(b"".join(file.read_bytes() for file in files))
 
 
 F = TypeVar("F", bound=Callable[..., Any])
@@ -81,6 +77,11 @@ _REORDERING = {"reassoc", "contract", "nsz"}
 def kernel(function: F) -> F:
     """Compile `function`, with exact IEEE arithmetic, and keep the result on disk."""
     return _cached(_jit(function), function)
+
+
+def light_kernel(function: F) -> F:
+    """A `kernel` that makes no arrays. Not counting references makes it quicker to call."""
+    return _cached(_jit(function, _nrt=False), function)
 
 
 def vector_kernel(function: F) -> F:

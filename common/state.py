@@ -67,9 +67,12 @@ def _map_named(convert: Callable[[str, Any], Any], state: State) -> State:
 # A folder: manifest.json, and the chunks of the arrays.
 
 
-def save_state(folder: Path, kind: str, state: State, previous: Path | None = None) -> None:
+def save_state(
+    folder: Path, kind: str, state: State, previous: Path | None = None, spare: Path | None = None
+) -> None:
     """Write `state` to `folder`, hard-linking the chunks that it shares with `previous`.
 
+    No chunk is shared with the save in `spare`, so that damage to one file cannot ruin both.
     Chunks are named after their contents and the manifest is replaced last, so a save that was
     already in `folder` stays whole until this one is.
     """
@@ -80,7 +83,7 @@ def save_state(folder: Path, kind: str, state: State, previous: Path | None = No
             leaf = leaf.make()
         if not isinstance(leaf, np.ndarray | np.generic):
             return leaf
-        entry = write_array(folder, name, np.asanyarray(leaf), previous)
+        entry = write_array(folder, name, np.asanyarray(leaf), previous, spare)
         kept.update(entry["files"])
         return {"$array": entry}
 

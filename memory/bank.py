@@ -6,19 +6,20 @@ from operator import itemgetter
 from typing import Any
 
 import numpy as np
+from gymnasium.spaces import Dict
 from numpy.typing import ArrayLike
 
 from ..common.checks import real, whole
 from ..common.nested import map_parts
 from ..common.spaces import describe_space
 from .batch import Batch, Transitions, concatenate, map_columns
-from .fields import TD_ERRORS, check_ids
+from .fields import check_errors, fits_float32
 from .links import NONE
 from .memory import Memory
 
 
 class Wrapper(ABC):
-    """Every call but `sample` goes to `memory`, so adding to it or saving it does that there."""
+    """Stands in for a memory or a bank, and forwards every call but `sample` to it."""
 
     __slots__ = ("memory",)  # So that assigning one of the memory's attributes here is an error.
     memory: Any
@@ -74,14 +75,14 @@ class MemoryBank:
         self.extras: dict[str, Any] = first.extras
         for name, member in others:
             for kind in ("observation_space", "action_space", "extras"):
-                ours, theirs = (_describe(getattr(x, kind)) for x in (self, member))
-                if ours != theirs:
+                ours, theirs = getattr(self, kind), getattr(member, kind)
+                if _describe(ours) != _describe(theirs):
                     raise ValueError(f"{name} and {first_name} differ in their {kind}")
         self.shares = dict.fromkeys(members, 1.0) if shares is None else shares
 
     @property
     def shares(self) -> Mapping[str, float]:
-        """Assign to it to change them."""
+        """Each member's share of a batch. New shares may be assigned at any time."""
         return dict(self._shares)
 
     @shares.setter
@@ -118,7 +119,7 @@ class MemoryBank:
         n_step: int = 1,
         reward_clip: float | None = None,
     ) -> Batch:
-        """Each member's part, in their order. Its share of the weights is that of the rows."""
+        """A batch with rows from each member in turn, whose shares also hold in the loss."""
         return self.mix(batch_size, lambda member, n: member.sample(n, gamma, n_step, reward_clip))
 
     def mix(self, batch_size: int, draw: Callable[[Any, int], Batch]) -> Batch:
@@ -136,17 +137,19 @@ class MemoryBank:
         return batch._replace(mean_steps=steps / len(batch.ids))
 
     def update_priorities(self, ids: ArrayLike, td_errors: ArrayLike) -> None:
-        ids = check_ids(ids)
-        parts = list(self._route(ids, TD_ERRORS.many(td_errors, ids.shape)))
+        ids, errors = check_errors(ids, td_errors)
+        if not fits_float32(errors):
+            raise ValueError("td_errors contains NaN or infinity")
+        parts = list(self._route(ids, errors))
         for memory, own_ids, _ in parts:  # First, so that a refusal changes no member.
             if own_ids.min() < 0 or own_ids.max() >= memory.table.issued:
                 raise ValueError("ids contains a number that is not an id from this bank")
         for memory, own_ids, errors in parts:
             memory.update_priorities(own_ids, errors)
 
-    def anneal(self, step: int) -> None:
+    def anneal(self, step: int, last_step: int | None = None) -> None:
         for member in self.members.values():
-            member.anneal(step)
+            member.anneal(step, last_step)
 
     def sample_states(self, count: int) -> Any:
         parts = [member.sample_states(n) for _, member, n in self._divide(count)]
@@ -215,6 +218,4 @@ def _level_weights(weights: list[np.ndarray]) -> None:
 
 
 def _describe(spaces: Any) -> Any:
-    if isinstance(spaces, dict):
-        return {name: describe_space(space) for name, space in spaces.items()}
-    return describe_space(spaces)
+    return describe_space(Dict(sorted(spaces.items())) if isinstance(spaces, dict) else spaces)

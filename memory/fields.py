@@ -1,16 +1,17 @@
 """Checking the values that callers offer, and the form in which a memory holds them."""
 
-import itertools
 import math
 from collections.abc import Iterator, Mapping
+from itertools import accumulate, pairwise, repeat
 from typing import Any, NamedTuple
 
 import numpy as np
 from gymnasium import Space
 from gymnasium.spaces import Box, Dict, Discrete, MultiBinary, MultiDiscrete
+from numpy import asarray, ndarray  # Quicker for `add` than looking them up in `np`.
 
 from ..common.checks import whole
-from ..common.compiled import kernel
+from ..common.compiled import light_kernel
 from ..common.nested import is_nested, list_parts, map_parts, part_name
 from ..common.spaces import MAX_ELEMENTS, describe_space, integer_range
 
@@ -50,13 +51,13 @@ class Field:
         """One checked value, ready to be assigned to an array of this field."""
         if self._is_vector:
             if (
-                type(value) is np.ndarray
+                type(value) is ndarray
                 and value.shape == self.shape
                 and (value.dtype is FLOAT32 or value.dtype is FLOAT64)
                 and fits_float32(value)
             ):
                 return value
-        elif type(value) in (int, np.int64) and int(value) in self._choices:
+        elif type(value) in _INTEGERS and int(value) in self._choices:
             return value
         return self.many(value, ())
 
@@ -95,7 +96,7 @@ class Field:
 
     def to_bytes(self, checked: Any) -> bytes:
         """A value from `one`, or a row from `many`, as it is held."""
-        return np.asarray(checked, self.dtype).tobytes()
+        return asarray(checked, self.dtype).tobytes()
 
     def from_bytes(self, rows: np.ndarray) -> np.ndarray:
         """A byte matrix seen as values of this field."""
@@ -103,9 +104,9 @@ class Field:
 
 
 _NUMBER = Box(-np.inf, np.inf, ())
-_REWARD, ERROR, TD_ERRORS = (Field(name, _NUMBER) for name in ("reward", "error", "td_errors"))
-STREAM = Field("stream", Discrete(2**62))
-_PLAIN_NUMBERS = (float, np.float64, np.float32, int)
+_REWARD, _ERROR, _TD_ERRORS = (Field(name, _NUMBER) for name in ("reward", "error", "td_errors"))
+_STREAM = Field("stream", Discrete(2**62))
+_PLAIN_NUMBERS, _INTEGERS = (float, np.float64, np.float32, int), (int, np.int64)
 _FLAGS = {name: Field(name, Discrete(2)) for name in ("terminated", "truncated")}
 
 
@@ -132,11 +133,14 @@ def check_flag(name: str, value: Any) -> bool:
     return bool(value if type(value) is np.bool_ else _FLAGS[name].one(value))
 
 
-def check_ids(ids: Any) -> np.ndarray:
-    given = as_array("ids", ids)
-    if given.ndim != 1 or (given.dtype.kind not in "iu" and given.size):
-        raise ValueError(f"ids must be a vector of integers, not {given.dtype} {given.shape}")
-    return given.astype(np.int64, copy=False)
+def check_errors(ids: Any, td_errors: Any) -> tuple[np.ndarray, np.ndarray]:
+    """Ids as int64 and as many TD errors as float32. `Table.set_errors` checks their values."""
+    ids, errors = as_array("ids", ids), as_array("td_errors", td_errors)
+    if ids.ndim != 1 or (ids.dtype.kind not in "iu" and ids.size):
+        raise ValueError(f"ids must be a vector of integers, not {ids.dtype} {ids.shape}")
+    if errors.dtype != np.float32 or errors.shape != ids.shape:
+        errors = _TD_ERRORS.many(errors, ids.shape)
+    return ids.astype(np.int64, copy=False), errors
 
 
 def check_outcomes(reward: Any, terminated: Any, truncated: Any) -> list[np.ndarray]:
@@ -152,7 +156,7 @@ def check_outcomes(reward: Any, terminated: Any, truncated: Any) -> list[np.ndar
     ]
 
 
-@kernel
+@light_kernel
 def fits_float32(values: np.ndarray) -> bool:
     """False if any value is NaN, infinite or too large."""
     fits = True
@@ -186,11 +190,11 @@ class PackedField(Field):
         self.parts = [Field(part_name(name, route), part) for route, part in list_parts(space)]
         if not self.parts:
             raise ValueError(f"the {name} space is empty: {space}")
-        ends = list(itertools.accumulate(part.nbytes for part in self.parts))
-        self._spans = [slice(*span) for span in itertools.pairwise([0, *ends])]
-        numbers = itertools.count()
+        ends = list(accumulate(part.nbytes for part in self.parts))
+        self._spans = [slice(*span) for span in pairwise([0, *ends])]
+        numbers = iter(range(len(ends)))
         self._nest = map_parts(lambda _: next(numbers), space)
-        """Where each of `parts` belongs."""
+        """Each part's index in `parts`, nested as the space is."""
         self.name, self.dtype, self.shape = name, np.dtype(np.uint8), (ends[-1],)
         self.nbytes = ends[-1]
         self.is_restricted = any(part.is_restricted for part in self.parts)
@@ -214,7 +218,7 @@ class PackedField(Field):
             part.verify(array)
 
     def unpack(self, values: np.ndarray) -> Any:
-        return _join(self._nest, self._arrays(values))
+        return map_parts(self._arrays(values).__getitem__, self._nest)
 
     def _arrays(self, values: np.ndarray) -> list[np.ndarray]:
         leading = values.shape[:-1]
@@ -232,7 +236,8 @@ def _split(nest: Any, value: Any, name: str, sequences: tuple[type, ...]) -> lis
             raise ValueError(f"{name} must be a dict with the keys {list(nest)}, not {found}")
         items: Any = nest.items()
     else:
-        if not isinstance(value, sequences) or _length(value) != len(nest):
+        is_sequence = isinstance(value, sequences) and getattr(value, "ndim", 1) > 0
+        if not is_sequence or len(value) != len(nest):
             raise ValueError(f"{name} must be a tuple of {len(nest)} parts, not {value!r:.60}")
         items = enumerate(nest)
     found_parts = []
@@ -244,34 +249,23 @@ def _split(nest: Any, value: Any, name: str, sequences: tuple[type, ...]) -> lis
     return found_parts
 
 
-def _length(sequence: Any) -> int | None:
-    return len(sequence) if getattr(sequence, "ndim", 1) else None
-
-
-def _join(nest: Any, arrays: list[np.ndarray]) -> Any:
-    if type(nest) is dict:
-        return {key: _join(item, arrays) for key, item in nest.items()}
-    return arrays[nest] if type(nest) is int else tuple(_join(item, arrays) for item in nest)
-
-
-class Steps(NamedTuple):
-    """Checked columns, in the form in which they are held."""
+class Step(NamedTuple):
+    """A checked transition, in the form in which it is held."""
 
     obs: np.ndarray
     action: np.ndarray
-    reward: list[float]
+    reward: float
     next_obs: np.ndarray
-    terminated: list[bool]
-    truncated: list[bool]
-    stream: list[int]
-    error: list[float]
-    extras: Any
-
-    def rows(self) -> Iterator[tuple[Any, ...]]:
-        return zip(*self, strict=True)
+    terminated: bool
+    truncated: bool
+    stream: int
+    error: float
+    extras: np.ndarray | None
 
 
 class StepFields:
+    """The fields of one transition."""
+
     def __init__(
         self,
         observation_space: Space[Any],
@@ -284,9 +278,13 @@ class StepFields:
         self.extras = extras_field(extras)
 
     def one_extras(self, extras: Any) -> Any:
-        if self.extras is None:
-            return _no_extras(extras)
-        return self.extras.one(extras)
+        if self.extras is not None:
+            return self.extras.one(extras)
+        if extras is not None and (not isinstance(extras, Mapping) or extras):
+            raise ValueError(
+                "this memory has no extras: declare them, as in Memory(extras={name: space})"
+            )
+        return None
 
     def many(
         self,
@@ -299,27 +297,22 @@ class StepFields:
         stream: Any,
         error: Any,
         extras: Any,
-    ) -> Steps:
+    ) -> Iterator[Step]:
+        """Check whole columns at once, and then give their rows."""
         rewards, ends, cuts = check_outcomes(reward, terminated, truncated)
         count = (len(rewards),)
         streams = np.full(count, stream) if np.isscalar(stream) else stream
-        errors = np.full(count, UNKNOWN) if error is None else abs(ERROR.many(error, count))
-        return Steps(
+        errors = np.full(count, UNKNOWN) if error is None else abs(_ERROR.many(error, count))
+        rows = zip(
             self.obs.many(obs, count),
             self.action.many(action, count),
             rewards.tolist(),
             self.next_obs.many(next_obs, count),
             ends.tolist(),
             cuts.tolist(),
-            STREAM.many(streams, count).tolist(),
+            _STREAM.many(streams, count).tolist(),
             errors.tolist(),
-            self.extras.many(extras, count) if self.extras else [_no_extras(extras)] * len(rewards),
+            self.extras.many(extras, count) if self.extras else repeat(self.one_extras(extras)),
+            strict=False,
         )
-
-
-def _no_extras(extras: Any) -> Any:
-    if extras is not None and (not isinstance(extras, Mapping) or extras):
-        raise ValueError(
-            "this memory has no extras: declare them, as in Memory(extras={name: space})"
-        )
-    return None
+        return map(Step._make, rows)

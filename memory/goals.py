@@ -1,6 +1,7 @@
 """Goals: where they lie in observations, and the environment's functions of them."""
 
-from collections.abc import Callable, Iterable
+from collections.abc import Callable
+from operator import itemgetter
 from typing import Any
 
 import numpy as np
@@ -55,7 +56,7 @@ class Goals:
 
         return map_parts(restore, self._spaces[key], self._view(obs, key))
 
-    def aim(self, obs: Any, rows: np.ndarray, reached: Any) -> None:
+    def relabel(self, obs: Any, rows: np.ndarray, reached: Any) -> None:
         """Give these `rows` of `obs` the goals that the observations `reached` achieved."""
 
         def write(desired: np.ndarray, achieved: np.ndarray) -> None:
@@ -65,6 +66,26 @@ class Goals:
             desired[rows] = achieved
 
         map_parts(write, self._view(obs, DESIRED), self._view(reached, ACHIEVED))
+
+    def find_leak(self, obs: Any) -> str | None:
+        """The key of another part of `obs` with the desired goal, or the way or distance to it.
+
+        Only exact copies of a quantity that takes many values count, since those are no accident.
+        """
+        achieved, desired = (_side_by_side(self.read(obs, key)) for key in (ACHIEVED, DESIRED))
+        way = desired - achieved
+        varies = (way.std(axis=0) > 1e-3) & [len(np.unique(column)) >= 20 for column in desired.T]
+        if not varies.any():
+            return None
+        distance = np.linalg.norm(way, axis=1)
+        telling = np.column_stack([desired[:, varies], way[:, varies], -way[:, varies], distance])
+        telling = telling[:, telling.std(axis=0) > 1e-3]
+        for key in sorted(self._spaces.keys() - {ACHIEVED, DESIRED}, key=str):
+            if flatdim(self._spaces[key]) <= 1000:  # Not images.
+                for column in _side_by_side(self._view(obs, key)).T:
+                    if (abs(telling - column[:, None]) < 1e-5).all(axis=0).any():
+                        return str(key)
+        return None
 
     def _view(self, obs: Any, key: str) -> Any:
         obs = part_at(obs, self._route)
@@ -84,6 +105,10 @@ def _find(held: Any, original: Any) -> tuple[Route, bool]:
     raise ValueError(f"the memory holds {held}, which is not {original}, flattened or not")
 
 
+def _side_by_side(batch: Any) -> np.ndarray:
+    return np.hstack([x.reshape(len(x), -1) for _, x in list_parts(batch)], dtype=np.float64)
+
+
 def _shapes(space: Any) -> list[Any]:
     return [(route, part.shape, flatdim(part)) for route, part in list_parts(space)]
 
@@ -93,11 +118,11 @@ GoalFunction = Callable[[Any, Any, Any], Any]
 TRIAL_ROWS = 1000
 
 
-class Asker:
-    """Asks about a whole batch at once if the function can answer so, and else step by step.
+class BatchedFunction:
+    """Calls a goal function with a whole batch if it can take one, and otherwise step by step.
 
     A function written for one step often takes a batch without complaint and answers wrongly, as
-    when it takes the norm of the whole array. So the first answers are got both ways and compared.
+    when it takes the norm of the whole array. So the first answers are computed both ways.
     """
 
     def __init__(self, name: str, function: GoalFunction) -> None:
@@ -117,10 +142,10 @@ class Asker:
                 if answers is None:
                     raise
                 singly = answers  # It takes only batches.
-            if singly.min() < singly.max():  # Answers that are all alike can agree by luck.
-                self._compared += count
             if answers is None or not np.allclose(answers, singly, rtol=1e-4, atol=1e-6):
                 self._takes_batches, answers = False, singly
+            if singly.min() < singly.max():  # Answers that are all alike can agree by luck.
+                self._compared += count
         if not np.isfinite(answers).all():
             raise ValueError(f"{self.name} returned {answers[~np.isfinite(answers)][0]}")
         return answers
@@ -133,8 +158,9 @@ class Asker:
         return answers.reshape(count) if answers.size == count else None
 
     def _singly(self, count: int, arguments: tuple[Any, ...]) -> np.ndarray:
+        copies = map_parts(np.copy, arguments)
         try:
-            answers = [self.function(*step) for step in _each(map_parts(np.copy, arguments), count)]
+            answers = [self.function(*map_parts(itemgetter(i), copies)) for i in range(count)]
         except KeyError as error:
             raise ValueError(
                 f"{self.name} looked for {error}, and its `info` holds only the numbers that are "
@@ -143,12 +169,3 @@ class Asker:
         if answers[0] is None or np.size(answers[0]) != 1:
             raise ValueError(f"{self.name} must return one number a step, not {answers[0]!r:.60}")
         return np.array(answers, np.float64).reshape(count)
-
-
-def _each(nest: Any, count: int) -> Iterable[Any]:
-    """The rows of a nest of arrays."""
-    if not isinstance(nest, dict | tuple):
-        return list(nest)
-    parts = [_each(part, count) for part in (nest.values() if isinstance(nest, dict) else nest)]
-    rows = zip(*parts, strict=True) if parts else [()] * count
-    return [dict(zip(nest, row, strict=True)) for row in rows] if isinstance(nest, dict) else rows

@@ -1,8 +1,6 @@
 """Hindsight experience replay (Andrychowicz et al. 2017)."""
 
 import math
-import warnings
-from collections.abc import Callable
 from typing import Any
 
 import numpy as np
@@ -10,14 +8,17 @@ from gymnasium import Space
 
 from ..common.checks import real, whole
 from ..common.compiled import kernel
+from ..common.errors import RefusedError
 from ..common.nested import map_parts
 from .bank import MemoryBank, Wrapper, unwrap
 from .batch import Batch
-from .goals import ACHIEVED, DESIRED, TRIAL_ROWS, Asker, GoalFunction, Goals
+from .goals import ACHIEVED, DESIRED, TRIAL_ROWS, BatchedFunction, GoalFunction, Goals
 from .links import slot_of
 from .memory import Memory
 
 STRATEGIES = ("future", "final")
+_CHECK_EVERY = 16
+"""Batches from one check of the environment's rewards to the next, after the first few."""
 
 
 class Hindsight(Wrapper):
@@ -30,7 +31,7 @@ class Hindsight(Wrapper):
     Nothing is stored and the draws are the memory's own, so saving the memory saves this too.
     """
 
-    __slots__ = ("_checked", "_goals", "_reward", "_terminated", "_warn", "share", "strategy")
+    __slots__ = ("_batches", "_checked", "_goals", "_reward", "_terminated", "share", "strategy")
 
     def __init__(
         self,
@@ -42,7 +43,6 @@ class Hindsight(Wrapper):
         share: float = 0.8,
         space: Space[Any] | None = None,
         frames: int = 1,
-        warn: Callable[[str], object] = warnings.warn,
     ) -> None:
         if not isinstance(memory, Memory | MemoryBank):
             raise ValueError(f"hindsight wraps a Memory or a MemoryBank, not {memory!r:.60}")
@@ -51,11 +51,11 @@ class Hindsight(Wrapper):
         self.memory, self.strategy, self.share = memory, strategy, real("share", share, 0, 1)
         held = memory.observation_space
         self._goals = Goals(held, held if space is None else space, whole("frames", frames))
-        self._reward = Asker("compute_reward", compute_reward)
+        self._reward = BatchedFunction("compute_reward", compute_reward)
         self._terminated = None
         if compute_terminated is not None:
-            self._terminated = Asker("compute_terminated", compute_terminated)
-        self._warn, self._checked = warn, 0
+            self._terminated = BatchedFunction("compute_terminated", compute_terminated)
+        self._checked = self._batches = 0
 
     def sample(
         self,
@@ -90,43 +90,67 @@ class Hindsight(Wrapper):
 
         achieved, info = goals.read(outcomes, ACHIEVED), table.read_extras(path)
         desired = map_parts(lambda x: x.repeat(lengths, axis=0), goals.read(reached, ACHIEVED))
+        self._batches += 1
+        if self._checked < TRIAL_ROWS or self._batches % _CHECK_EVERY == 0:
+            self._check_environment(memory, path)
+            self._checked += len(path)
         rewards = self._reward(len(path), achieved, desired, info)
         terminated = table.terminated[path]
         if self._terminated is not None:
-            if (ends := np.flatnonzero(terminated)).size:
-                # An end that the real goal does not explain, such as a fall, is one for any goal.
-                real_ones = _rows((achieved, goals.read(outcomes, DESIRED), info), ends)
-                terminated[ends] = self._terminated(len(ends), *real_ones) == 0
-            terminated |= self._terminated(len(path), achieved, desired, info) != 0
-        if self._checked < TRIAL_ROWS:
-            self._check_rewards(memory, path)
+            try:
+                arrived = self._terminated(len(path), achieved, desired, info) != 0
+                if (ends := np.flatnonzero(terminated)).size:
+                    # An end that the real goal does not explain, such as a fall, stays an end.
+                    real_ones = _rows((achieved, goals.read(outcomes, DESIRED), info), ends)
+                    terminated[ends] = self._terminated(len(ends), *real_ones) == 0
+                terminated |= arrived
+            except NotImplementedError:  # The placeholder of a base class, such as GoalEnv.
+                self._terminated = None
 
         total, discount, last, used = sum_returns(rewards, terminated, lengths, gamma, clip)
         batch.reward[rows], batch.discount[rows] = total, discount
         if used < len(path):
             map_parts(lambda x, y: x.__setitem__(rows, y[last]), batch.next_obs, outcomes)
             batch = batch._replace(mean_steps=batch.mean_steps - (len(path) - used) / count)
-        goals.aim(batch.obs, rows, reached)
-        goals.aim(batch.next_obs, rows, reached)
+        goals.relabel(batch.obs, rows, reached)
+        goals.relabel(batch.next_obs, rows, reached)
         return batch
 
-    def _check_rewards(self, memory: Memory, slots: np.ndarray) -> None:
-        """Relabelled rewards are wrong if the real goals do not give the real rewards."""
-        self._checked += len(slots)
+    def _check_environment(self, memory: Memory, slots: np.ndarray) -> None:
+        """Refuse to relabel if the result would not be what the environment gives."""
         before, after = map(memory.fields.obs.unpack, memory.storage.read(slots))
-        achieved, info = self._goals.read(after, ACHIEVED), memory.table.read_extras(slots)
-        stored, differs = memory.table.rewards[slots], np.ones(len(slots), bool)
-        for obs in (after, before):  # An environment may move its goal within a step.
-            found = self._reward(len(slots), achieved, self._goals.read(obs, DESIRED), info)
-            differs &= ~np.isclose(found, stored, rtol=1e-3, atol=1e-4)
-        if differs.mean() > 0.02:  # Rounding can put the odd step on a threshold's other side.
-            self._checked = TRIAL_ROWS
-            self._warn(
-                f"compute_reward gives {found[differs][0]:g} for a step that paid "
-                f"{stored[differs][0]:g}, so hindsight's rewards are not the environment's. It may "
-                f"need more of `info` than {list(info) or 'nothing'}, or a wrapper may have "
-                "changed the rewards or the goals."
+        if key := self._goals.find_leak(after):
+            raise RefusedError(
+                f"hindsight replaces only {DESIRED}, but the observation's {key!r} also holds the "
+                "goal, or the way or the distance to it. Take that out of the observation"
             )
+        achieved, info = self._goals.read(after, ACHIEVED), memory.table.read_extras(slots)
+        paid, differs = memory.table.rewards[slots], np.ones(len(slots), bool)
+        for obs in (before, after):  # An environment may move its goal within a step.
+            arguments = achieved, self._goals.read(obs, DESIRED), info
+            found = self._reward(len(slots), *arguments)
+            differs &= ~np.isclose(found, paid, rtol=1e-3, atol=1e-4)
+            if not differs.any():
+                return
+        for row in np.flatnonzero(differs):
+            if not self._rounding_explains(paid[row], _rows(arguments, np.full(32, row))):
+                raise RefusedError(
+                    f"compute_reward gives {found[row]:g} for a step that paid {paid[row]:g}, so "
+                    "hindsight's rewards would not be the environment's. Move whatever else "
+                    "changes the reward, such as a wrapper, into compute_reward. Its `info` has "
+                    f"{list(info) or 'nothing'}: in training, memory.hindsight.info adds to that"
+                )
+
+    def _rounding_explains(self, paid: float, copies: Any) -> bool:
+        """Whether goals within float32's rounding pay this, as they may at a threshold."""
+        rng = np.random.default_rng(0)
+
+        def jitter(x: np.ndarray) -> np.ndarray:
+            is_float = x.dtype.kind == "f"
+            return np.asarray(x * rng.normal(1, 1e-6, x.shape), x.dtype) if is_float else x
+
+        found = self._reward(32, *map_parts(jitter, copies))
+        return bool(abs(found - paid).min() <= np.ptp(found) / 4 + 1e-3 * abs(paid) + 1e-4)
 
 
 def _outcomes(memory: Memory, slots: np.ndarray) -> Any:

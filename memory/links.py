@@ -12,7 +12,7 @@ _AHEAD = 16
 
 @kernel
 def slot_of(records: np.ndarray, size: int, transition_id: int) -> int:
-    """Where a transition is held, or NONE if it has been forgotten."""
+    """Where a transition is held, or NONE if it has been evicted."""
     if transition_id < 0:
         return NONE
     slot = transition_id % len(records)
@@ -95,6 +95,7 @@ def draw_windows(
     records: np.ndarray, size: int, count: int, length: int, rng: np.random.Generator
 ) -> np.ndarray:
     """(count, length) slots, uniformly and with replacement among all whole windows."""
+    before = rng.bit_generator.state
     if length <= size:
         found = windows(records, size, rng.integers(size, size=4 * count), length)
         if len(found) >= count:
@@ -104,6 +105,7 @@ def draw_windows(
         starts = np.flatnonzero(_steps_left(records, size, order) >= length)
         if len(starts):
             return windows(records, size, rng.choice(starts, count), length)
+    rng.bit_generator.state = before
     raise ValueError(f"the memory holds no {length} consecutive steps of one episode")
 
 

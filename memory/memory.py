@@ -1,40 +1,41 @@
-"""The replay memory."""
+"""The replay memory. Start with `add` and `sample`."""
 
 import math
 import os
 import threading
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from pathlib import Path
-from typing import Any, Self
+from typing import Any, Self, cast
 
 import numpy as np
 from gymnasium import Space
 from numpy.typing import ArrayLike
 
-from ..common import checkpoints
+from ..common.checkpoints import KIND, MAIN, choose, read_memories
 from ..common.checks import check_fits, real, whole
 from ..common.state import State, check_replaceable, save_state
-from . import contents, links, saving
+from . import links, saving
 from .batch import Batch, Transitions, map_columns, read_transitions
-from .fields import TD_ERRORS, StepFields, as_array, check_ids
-from .intake import Intake
+from .fields import FLOAT32_MAX, UNKNOWN, StepFields, check_errors, check_flag, check_reward
+from .links import NONE
 from .parts import Part, Retention, Sampler, check_unused, checked_draw
 from .retention import Fifo
 from .samplers import Uniform
 from .storage import FullStorage, Storage
-from .streams import Streams
+from .streams import NO_EPISODE, Streams
 from .table import Table
 
 _BOOKKEEPING_BYTES = 48
 """About what a slot costs beyond its observations and action."""
 
 
-class Memory(Intake):
+class Memory:
     """Up to `capacity` one-step transitions, in the environment's own units.
 
     `storage` is how observations are held, `sampler` what is replayed, and `retention` what is
-    forgotten; any three work together. `extras` names further fields, each with its space.
-    A call that raises ValueError has changed nothing. Any thread may make any call.
+    evicted; any three work together. `extras` names further fields, each with its space.
+    Bad input raises ValueError and changes nothing. Any thread may make any call, and any call may
+    be interrupted: see `_recover`.
     """
 
     def __init__(
@@ -71,26 +72,86 @@ class Memory(Intake):
         for part, rng in zip(self.parts().values(), self.rng.spawn(2), strict=True):
             part.table, part.rng = self.table, rng
         self.imagined = False
-        """Set it where a model made the transitions, so that they are never poured or exported."""
+        """Whether a model made the transitions. If so, they are never poured or exported."""
         self.streams = Streams()
         self.lock = threading.RLock()
-        """Each call holds it. Hold it yourself to make several calls as one."""
-        self.storage.allocate(fields.obs, self.table.rows, self.table.storage_start)
+        """Each call holds this lock. Hold it yourself to make several calls as one."""
+        self._repair: tuple[Any, ...] | None = None
         self.clear()
 
-    def __getstate__(self) -> dict[str, Any]:
-        return {name: value for name, value in vars(self).items() if name != "lock"}
+    def add(
+        self,
+        obs: Any,
+        action: ArrayLike,
+        reward: Any,
+        next_obs: Any,
+        terminated: Any,
+        truncated: Any,
+        stream: int = 0,
+        error: float | None = None,
+        extras: Mapping[str, Any] | None = None,
+    ) -> int | None:
+        """Store one step, and return its id, or None if the retention rule rejected it.
 
-    def __setstate__(self, attributes: dict[str, Any]) -> None:
-        vars(self).update(attributes, lock=threading.RLock())
+        The step continues the episode of the last one in the same `stream`, unless that ended it.
+        `error` is its TD error. The default is the largest now held, so that it is replayed soon.
+        """
+        fields = self.fields
+        step = (
+            fields.obs.one(obs),
+            fields.action.one(action),
+            check_reward(reward),
+            fields.next_obs.one(next_obs),
+            terminated if type(terminated) is bool else check_flag("terminated", terminated),
+            truncated if type(truncated) is bool else check_flag("truncated", truncated),
+            stream if type(stream) is int and stream == 0 else whole("stream", stream, 0),
+            UNKNOWN if error is None else abs(real("error", error, -FLOAT32_MAX, FLOAT32_MAX)),
+            fields.one_extras(extras) if fields.extras or extras is not None else None,
+        )
+        with self.lock:
+            return self._store(step)
 
-    def __len__(self) -> int:
-        return self.table.size
+    def _store(self, step: tuple[Any, ...]) -> int | None:
+        """Find a checked step's predecessor and a slot, evicting if full, and write it there."""
+        table, retention, obs, stream = self.table, self.retention, step[0], step[6]
+        if self._repair is not None:
+            self._recover()
+        self.storage.check_room()
+        previous_id, ended_on = self.streams.open.get(stream, NO_EPISODE)
+        if previous_id != NONE and self.check_links and ended_on != self.fields.obs.to_bytes(obs):
+            self.streams.warn_of_jump(stream)
+            previous_id = NONE
+        slot, arrivals, before = table.size, table.arrivals, None
+        try:
+            if slot == table.capacity:
+                before = retention.__dict__.copy()
+                if (victim := retention.victim()) is None:
+                    self.streams.open.pop(stream, None)  # No link may cross the gap.
+                    table.reject()
+                    return None
+                is_slot = type(victim) is int and 0 <= victim < slot
+                slot = victim if is_slot else whole("the victim's slot", victim, 0, slot - 1)
+            new_id = arrivals * table.capacity + slot
+            self._repair = Memory._rewrite, slot, new_id, previous_id, step
+            self._write(slot, new_id, previous_id, step)
+            self._repair = None
+            return new_id
+        except BaseException:
+            self._recover()
+            if before is not None and table.arrivals == arrivals:  # Nothing was evicted after all.
+                retention.__dict__.update(before)
+            raise
 
-    @property
-    def nbytes(self) -> int:
-        """The RAM that is reserved. The system hands it over as the memory fills."""
-        return sum(x.nbytes for x in (self.table, self.storage, self.sampler, self.retention))
+    def _write(self, slot: int, new_id: int, previous_id: int, step: tuple[Any, ...]) -> None:
+        obs, _, _, next_obs, terminated, truncated, stream, _, _ = step
+        previous = self.table.write(slot, new_id, previous_id, step)
+        self.storage.write(slot, previous, obs, next_obs)
+        if terminated or truncated:
+            self.streams.open.pop(stream, None)
+        else:
+            self.streams.open[stream] = new_id, self.fields.obs.to_bytes(next_obs)
+        self.sampler.added(slot)
+        self.retention.added(slot)
 
     def sample(
         self,
@@ -103,8 +164,8 @@ class Memory(Intake):
         gamma, n_step = real("gamma", gamma, 0, 1), whole("n_step", n_step)
         clip = math.inf if reward_clip is None else real("reward_clip", reward_clip, 0)
         table, storage, unpack = self.table, self.storage, self.fields.obs.unpack
-        with self.lock:
-            slots, weight = checked_draw(self.sampler, self._count(batch_size))
+        with self._locked():
+            slots, weight = checked_draw(self.sampler, self._check_count(batch_size))
             obs, action, reward, next_obs, discount, ids, steps = links.gather(
                 table.records, table.action_column.bytes, storage.obs.bytes,
                 storage.next_obs.bytes, table.size, slots, gamma, n_step, clip,
@@ -121,60 +182,153 @@ class Memory(Intake):
         return batch
 
     def update_priorities(self, ids: ArrayLike, td_errors: ArrayLike) -> None:
-        """Record the TD errors of a batch. Those of transitions since forgotten are dropped."""
-        ids, errors = check_ids(ids), as_array("td_errors", td_errors)
-        if errors.dtype != np.float32 or errors.shape != ids.shape:
-            errors = TD_ERRORS.many(errors, ids.shape)
-        with self.lock:
-            slots = self.table.report(ids, errors)
-            self.sampler.updated(slots)
-            self.retention.updated(slots)
+        """Record the TD errors of a batch. Those of transitions evicted since are ignored."""
+        ids, errors = check_errors(ids, td_errors)
+        slots = np.empty(len(ids), np.int64)
+        slots.fill(NONE)
+        with self._locked():
+            try:
+                self._repair = Memory._reprioritize, slots
+                held = slots[: self.table.set_errors(ids, errors, slots)]
+                self.sampler.updated(held)
+                self.retention.updated(held)
+                self._repair = None
+            except BaseException:
+                self._recover()
+                raise
 
-    def anneal(self, step: int) -> None:
-        """Tell the sampler how many environment steps have passed, for its schedule of β."""
+    def anneal(self, step: int, last_step: int | None = None) -> None:
+        """Move β and the correction of retention's bias on to `step`, of `last_step` in all."""
+        step = whole("step", step, 0)
+        end = math.inf if last_step is None else whole("last_step", last_step, 0)
+        with self._locked():
+            self.sampler.anneal(step)
+            self.retention.schedule(step, end)
+
+    def extend(
+        self,
+        obs: Any,
+        action: ArrayLike,
+        reward: ArrayLike,
+        next_obs: Any,
+        terminated: ArrayLike,
+        truncated: ArrayLike,
+        stream: ArrayLike = 0,
+        error: ArrayLike | None = None,
+        extras: Mapping[str, Any] | None = None,
+    ) -> None:
+        """Check all of these steps, then `add` them in order. `stream` is one, or one a step."""
+        steps = self.fields.many(
+            obs, action, reward, next_obs, terminated, truncated, stream, error, extras
+        )
         with self.lock:
-            self.sampler.anneal(whole("step", step, 0))
+            for step in steps:
+                self._store(step)
+
+    def add_vector(
+        self,
+        obs: Any,
+        actions: ArrayLike,
+        next_obs: Any,
+        rewards: ArrayLike,
+        terminated: ArrayLike,
+        truncated: ArrayLike,
+        infos: Mapping[str, Any],
+        *,
+        stream: int = 0,
+        extras: Mapping[str, Any] | None = None,
+    ) -> None:
+        """Store a vector environment's step: `add_vector(obs, actions, *envs.step(actions))`.
+
+        Environment i is the stream `stream + i`. A step that only resets an environment is left
+        out, and an episode that was reset within its last step gets its true last observation.
+        """
+        first = whole("stream", stream, 0)
+        rows = self.fields.many(
+            obs, actions, rewards, next_obs, terminated, truncated, first, None, extras
+        )
+        with self._locked():
+            steps, resetting = self.streams.undo_autoreset(
+                rows, infos, self.fields.next_obs, self.check_links
+            )
+            before = self.table.arrivals
+
+            def store_the_rest() -> None:
+                self.streams.resetting = resetting
+                for step in steps[self.table.arrivals - before :]:
+                    self._store(step)
+
+            try:
+                store_the_rest()
+            except KeyboardInterrupt:
+                store_the_rest()
+                raise
+
+    def end_episode(self, stream: int = 0) -> None:
+        """Mark the stream's last step as truncated, if its episode is still open."""
+        self._atomically(Memory._end_episode, whole("stream", stream, 0))
+
+    def _end_episode(self, stream: int) -> None:
+        last, _ = self.streams.open.get(stream, NO_EPISODE)
+        if (slot := links.slot_of(self.table.records, len(self), last)) != NONE:
+            self.table.truncated[slot] = True
+        self.streams.open.pop(stream, None)
+
+    def clear(self) -> None:
+        """Remove all transitions. Their ids are not used again."""
+        self._atomically(Memory._clear)
+
+    def _clear(self) -> None:
+        self.storage.allocate(self.fields.obs, self.table.rows, self.table.storage_start)
+        self.streams.open.clear()
+        self.table.clear()
+        for part in self.parts().values():
+            part.reset()
 
     def dataset(self) -> Transitions:
-        """All that is held, oldest first."""
-        with self.lock:
+        """All transitions, oldest first."""
+        with self._locked():
             return read_transitions(self.table, self.storage, np.argsort(self.table.ids))
 
     def sample_states(self, count: int) -> Any:
         """Observations, drawn uniformly whatever the sampler: starts for a model's rollouts."""
-        with self.lock:
-            count = self._count(count)
+        with self._locked():
+            count = self._check_count(count)
             slots = self.rng.integers(len(self), size=count)
             return self.fields.obs.unpack(self.storage.read(slots)[0])
 
     def sample_windows(self, count: int, length: int) -> Transitions:
         """Runs of consecutive steps of one episode, drawn uniformly: arrays of (count, length)."""
-        with self.lock:
-            count, length = self._count(count), whole("length", length)
-            before = self.rng.bit_generator.state
-            try:
-                slots = links.draw_windows(self.table.records, len(self), count, length, self.rng)
-            except ValueError:
-                self.rng.bit_generator.state = before
-                raise
+        with self._locked():
+            count, length = self._check_count(count), whole("length", length)
+            slots = links.draw_windows(self.table.records, len(self), count, length, self.rng)
             flat = read_transitions(self.table, self.storage, slots.reshape(-1))
         return map_columns(lambda x: x.reshape(count, length, *x.shape[1:]), flat)
 
-    def clear(self) -> None:
-        """Forget everything. Ids that were handed out stay dead."""
-        with self.lock:
-            if len(self):
-                self.storage.allocate(self.fields.obs, self.table.rows, self.table.storage_start)
-            self.streams.open.clear()
-            self.table.clear()
-            for part in self.parts().values():
-                part.reset()
+    def __len__(self) -> int:
+        return self.table.size
+
+    @property
+    def nbytes(self) -> int:
+        """The RAM that is reserved. The system hands it over as the memory fills."""
+        return sum(x.nbytes for x in (self.table, self.storage, self.sampler, self.retention))
+
+    def parts(self) -> dict[str, Part]:
+        return {"sampler": self.sampler, "retention": self.retention}
+
+    def _check_count(self, count: int) -> int:
+        count = whole("the number to sample", count)
+        if self.table.size == 0:
+            raise ValueError("cannot sample from an empty memory")
+        return count
+
+    # Saving and loading
 
     def save(self, path: str | os.PathLike[str]) -> None:
         """Write to the folder `path`. An earlier save there stays whole until this one is."""
         with self.lock:
-            check_replaceable(Path(path), checkpoints.KIND)
-            save_state(Path(path), checkpoints.KIND, self.state())
+            check_replaceable(Path(path), KIND)
+            save_state(Path(path), KIND, self.state())
 
     @classmethod
     def load(
@@ -193,7 +347,7 @@ class Memory(Intake):
         """
 
         def read(found: dict[str, State]) -> Any:
-            state = checkpoints.choose(found, name or checkpoints.MAIN, Path(path))
+            state = choose(found, name or MAIN, Path(path))
             memory = cls(
                 state["capacity"],
                 **saving.read_spaces(state),
@@ -204,24 +358,73 @@ class Memory(Intake):
             memory.restore(state)
             return memory
 
-        memory: Self = checkpoints.read_memories(Path(path), read)
-        return memory
+        return cast(Self, read_memories(Path(path), read))
 
     def state(self) -> State:
-        """Its arrays are views, so hold `lock` until they are written."""
-        with self.lock:
-            return contents.describe(self)
+        """The arrays in the result are views, so hold `lock` until they are written."""
+        with self._locked():
+            return saving.describe(self)
 
     def restore(self, state: State) -> None:
-        """Become the memory whose saved state this is. It had the same capacity and parts."""
+        """Take on a saved state of the same capacity and parts. If that fails, end up empty."""
+        saving.check_layout(self.fields, state)
         with self.lock:
-            contents.restore(self, state)
+            self.clear()
+            try:
+                saving.restore(self, state)
+            except BaseException:
+                self.clear()
+                raise
 
-    def parts(self) -> dict[str, Part]:
-        return {"sampler": self.sampler, "retention": self.retention}
+    def __getstate__(self) -> dict[str, Any]:
+        with self._locked():
+            return {name: value for name, value in vars(self).items() if name != "lock"}
 
-    def _count(self, count: int) -> int:
-        count = whole("the number to sample", count)
-        if self.table.size == 0:
-            raise ValueError("cannot sample from an empty memory")
-        return count
+    def __setstate__(self, attributes: dict[str, Any]) -> None:
+        vars(self).update(attributes, lock=threading.RLock())
+
+    # Surviving Ctrl-C
+
+    def _recover(self) -> None:
+        """Make the memory whole after an exception cut a change short.
+
+        While a change is under way, `_repair` holds a method and its arguments. That call finishes
+        the change from any point, and is safe to repeat. Compiled kernels cannot be interrupted.
+        """
+        with self.lock:
+            if self._repair is not None:
+                repair, *arguments = self._repair
+                try:
+                    repair(self, *arguments)
+                except MemoryError:
+                    raise
+                except Exception:  # A fault in a user's hook must not lock the transitions away.
+                    self._repair = None
+                    raise
+                self._repair = None
+
+    def _rewrite(self, *arguments: Any) -> None:
+        self.storage.recover()
+        self._write(*arguments)
+
+    def _reprioritize(self, slots: np.ndarray) -> None:
+        if len(slots := slots[slots != NONE]):
+            self.sampler.updated(slots)
+            self.retention.updated(slots)
+
+    def _locked(self) -> threading.RLock:
+        """The lock, once any repair that a second interrupt left undone has been made."""
+        if self._repair is not None:
+            self._recover()
+        return self.lock
+
+    def _atomically(self, change: Callable[..., None], *arguments: Any) -> None:
+        """Make a change that is safe to repeat, and so is its own repair."""
+        with self._locked():
+            try:
+                self._repair = change, *arguments
+                change(self, *arguments)
+                self._repair = None
+            except BaseException:
+                self._recover()
+                raise

@@ -25,7 +25,7 @@ class Part:
         """Set up for an empty table: when the memory is made, and when it is cleared."""
 
     def added(self, slot: int) -> None:
-        """A newcomer was put in `slot`."""
+        """A new transition was put in `slot`. After an interrupt this may be called again."""
 
     def updated(self, slots: np.ndarray) -> None:
         """The TD errors in `slots` have changed. A slot may be listed more than once."""
@@ -69,15 +69,18 @@ class Sampler(Part, ABC):
 
 
 class Retention(Part, ABC):
-    """Decides what is forgotten."""
+    """Decides what a full memory evicts."""
 
     @abstractmethod
     def victim(self) -> int | None:
-        """The memory is full: the slot to overwrite, or None to turn the newcomer away."""
+        """The memory is full: the slot to overwrite, or None to reject the new transition."""
 
     def bias_weights(self, slots: np.ndarray) -> np.ndarray | None:
         """Importance weights that undo the rule's bias, to multiply the sampler's. None for 1."""
         return None
+
+    def schedule(self, step: int, last_step: float) -> None:
+        """Training has reached `step`. It ends at `last_step`, which is infinite if unknown."""
 
 
 def checked_draw(sampler: Sampler, count: int) -> tuple[np.ndarray, np.ndarray]:

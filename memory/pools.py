@@ -11,7 +11,7 @@ import zstandard
 
 from ..common.checks import check_fits, whole
 from ..common.chunks import Changing, fill
-from ..common.compiled import copy_row, kernel, prefetch
+from ..common.compiled import copy_row, light_kernel, prefetch
 from ..common.state import Deferred, State
 
 OUTSIDE = "a transition points outside the pool of frames"
@@ -55,11 +55,12 @@ class Pool(ABC):
     def release(self, indices: np.ndarray) -> None:
         self.live -= _release(self.references, indices)
 
-    def count_references(self, indices: np.ndarray) -> None:
-        """After `restore`: these frames are pointed to."""
-        if indices.max() >= self.used:
+    def recount(self, pointers: np.ndarray) -> None:
+        """Count the references afresh, from all the pointers into this pool."""
+        if pointers.size and pointers.max() >= self.used:
             raise ValueError(OUTSIDE)
-        self.live += _refer(self.references, indices)
+        self.references.fill(0)
+        self.live = _refer(self.references, pointers)
 
     @staticmethod
     @abstractmethod
@@ -108,7 +109,7 @@ class Pool(ABC):
 
 
 class PlainPool(Pool):
-    """Frames as they are. It grows by adding a block, so it never has to copy itself."""
+    """Uncompressed frames. The pool grows by adding a block, so it never has to copy itself."""
 
     def __init__(self, expected: int, frame_bytes: int) -> None:
         super().__init__(expected, frame_bytes)
@@ -161,8 +162,9 @@ class PlainPool(Pool):
         self.blocks[block][index - self.starts[block]].data[:] = frame
 
     def _add_places(self, count: int) -> None:
-        self.blocks.append(np.zeros((count, self.frame_bytes), np.uint8))
-        self.starts.append(len(self.references))
+        start, block = len(self.references), np.zeros((count, self.frame_bytes), np.uint8)
+        kept = bisect.bisect_left(self.starts, start)  # All, unless an interrupt left a spare one.
+        self.blocks[kept:], self.starts[kept:] = [block], [start]
 
     def _used_blocks(self) -> Iterator[np.ndarray]:
         for start, block in zip(self.starts, self.blocks, strict=True):
@@ -170,14 +172,14 @@ class PlainPool(Pool):
                 yield block[: self.used - start]
 
 
-@kernel
+@light_kernel
 def _next_free(references: np.ndarray, index: int) -> int:
     while index == len(references) or references[index] > 0:
         index = index + 1 if index < len(references) else 0
     return index
 
 
-@kernel
+@light_kernel
 def _release(references: np.ndarray, indices: np.ndarray) -> int:
     freed = 0
     for index in indices.flat:
@@ -186,7 +188,7 @@ def _release(references: np.ndarray, indices: np.ndarray) -> int:
     return freed
 
 
-@kernel
+@light_kernel
 def _refer(references: np.ndarray, indices: np.ndarray) -> int:
     new = 0
     for index in indices.flat:
@@ -195,7 +197,7 @@ def _refer(references: np.ndarray, indices: np.ndarray) -> int:
     return new
 
 
-@kernel
+@light_kernel
 def _take_from_block(
     frames: np.ndarray, indices: np.ndarray, block: np.ndarray, start: int
 ) -> None:
@@ -215,9 +217,9 @@ _BLOCK_BYTES = 2**25
 
 
 class CompressedPool(Pool):
-    """Packed frames lie end to end in pages. A page is made anew when one of its frames changes.
+    """Zstandard frames, end to end in pages. A page is rebuilt when one of its frames changes.
 
-    A frame that would not get smaller lies there as it is, and is known by its length.
+    A frame that would not get smaller is held raw, and is recognized by its length.
     """
 
     def __init__(self, expected: int, frame_bytes: int) -> None:
@@ -288,12 +290,12 @@ class CompressedPool(Pool):
     def _write(self, index: int, frame: bytes) -> None:
         packed = min(frame, _codec.compress(frame), key=len)
         page, start, end = self._locate(index)
-        if page == len(self.pages):
-            self.pages.append(b"")
-        old, growth = memoryview(self.pages[page]), len(packed) - (end - start)
-        self.pages[page] = b"".join([old[:start], packed, old[end:]])
-        self.ends[page, index % _PAGE :] += growth
-        self.held += growth
+        old = memoryview(self.pages[page] if page < len(self.pages) else b"")
+        new, ends = b"".join([old[:start], packed, old[end:]]), self.ends[page].copy()
+        ends[index % _PAGE :] += len(new) - len(old)
+        held, used = self.held + len(new) - len(old), max(self.used, index + 1)
+        # In one statement, which no interrupt can split.
+        self.pages[page : page + 1], self.ends[page], self.held, self.used = [new], ends, held, used
 
     def _add_places(self, count: int) -> None:
         pages = -(-(len(self.references) + count) // _PAGE)

@@ -30,48 +30,6 @@ Convert = Callable[[Any], Any]
 """From a batch of observations to a batch of others."""
 
 
-def find_conversion(
-    saved: Space[Any], wanted: Space[Any], also: Sequence[tuple[Space[Any], Convert]] = ()
-) -> Convert | None:
-    """From `saved` to `wanted`: directly, or else by way of the first of `also` that fits."""
-    if direct := _between(saved, wanted):
-        return direct
-    for space, finish in also:
-        if begin := _between(saved, space):
-            return partial(_chain, begin, finish)
-    return None
-
-
-def _between(saved: Any, wanted: Any) -> Convert | None:
-    """The two may differ in the order of a Dict's keys, and in what is flattened."""
-    if describe_space(saved) == describe_space(wanted):
-        return lambda batch: batch
-    steps: Any
-    if isinstance(saved, Dict) and isinstance(wanted, Dict) and set(saved) == set(wanted):
-        steps = {key: _between(saved[key], wanted[key]) for key in wanted}
-        return partial(_each_part, steps) if all(steps.values()) else None
-    if isinstance(saved, Tuple) and isinstance(wanted, Tuple) and len(saved) == len(wanted):
-        steps = tuple(map(_between, saved, wanted))
-        return partial(_each_part, steps) if all(steps) else None
-    if _flattens_to(saved, wanted):
-        return partial(flatten_batch, saved)
-    if _flattens_to(wanted, saved):
-        return partial(unflatten_batch, wanted)
-    return None
-
-
-def _flattens_to(nested: Any, flat: Any) -> bool:
-    return is_nested(nested) and describe_space(flatten_space(nested)) == describe_space(flat)
-
-
-def _each_part(steps: Any, batch: Any) -> Any:
-    return map_parts(lambda convert, part: convert(part), steps, batch)
-
-
-def _chain(first: Convert, second: Convert, batch: Any) -> Any:
-    return second(first(batch))
-
-
 def pour(
     path: str | os.PathLike[str],
     memory: Memory,
@@ -110,23 +68,24 @@ def pour_states(
     also: Sequence[tuple[Space[Any], Convert]] = (),
     storage: Storage | None = None,
 ) -> int:
-    """If any of them is damaged or refused, `memory` is left empty.
+    """Pour several saved states. If any is damaged or refused, `memory` is left empty.
 
     `also` lists other observation spaces to accept, flattened or not, each with a function that
     turns a batch of its observations into the memory's: one that adds an action mask, say.
     """
     offered = 0
     with memory.lock:
-        checked, memory.check_links = memory.check_links, False  # Saved links are kept.
+        checked = memory.check_links
         try:
+            memory.check_links = False  # Saved links are kept.
             for state in states:
                 convert = _match_spaces(read_spaces(state), memory, also, path)
                 offered += _pour(state, memory, convert, storage)
+            memory.check_links = checked
         except BaseException:
+            memory.check_links = checked
             memory.clear()
             raise
-        finally:
-            memory.check_links = checked
     return offered
 
 
@@ -178,3 +137,41 @@ def _pour(state: State, memory: Memory, convert: Convert, storage: Storage | Non
             extras={name: extras[name] for name in memory.extras},
         )  # fmt: skip
     return table.size
+
+
+def find_conversion(
+    saved: Space[Any], wanted: Space[Any], also: Sequence[tuple[Space[Any], Convert]] = ()
+) -> Convert | None:
+    """From `saved` to `wanted`: directly, or else by way of the first of `also` that fits."""
+    if direct := _between(saved, wanted):
+        return direct
+    for space, finish in also:
+        if begin := _between(saved, space):
+            return lambda batch: finish(begin(batch))
+    return None
+
+
+def _between(saved: Any, wanted: Any) -> Convert | None:
+    """The two may differ in the order of a Dict's keys, and in what is flattened."""
+    if describe_space(saved) == describe_space(wanted):
+        return lambda batch: batch
+    steps: Any
+    if isinstance(saved, Dict) and isinstance(wanted, Dict) and set(saved) == set(wanted):
+        steps = {key: _between(saved[key], wanted[key]) for key in wanted}
+        return partial(_each_part, steps) if all(steps.values()) else None
+    if isinstance(saved, Tuple) and isinstance(wanted, Tuple) and len(saved) == len(wanted):
+        steps = tuple(map(_between, saved, wanted))
+        return partial(_each_part, steps) if all(steps) else None
+    if _flattens_to(saved, wanted):
+        return partial(flatten_batch, saved)
+    if _flattens_to(wanted, saved):
+        return partial(unflatten_batch, wanted)
+    return None
+
+
+def _flattens_to(nested: Any, flat: Any) -> bool:
+    return is_nested(nested) and describe_space(flatten_space(nested)) == describe_space(flat)
+
+
+def _each_part(steps: Any, batch: Any) -> Any:
+    return map_parts(lambda convert, part: convert(part), steps, batch)

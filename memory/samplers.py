@@ -3,14 +3,14 @@
 import numpy as np
 
 from ..common.checks import real, whole
-from ..common.compiled import kernel
+from ..common.compiled import kernel, light_kernel
 from ..common.state import State
 from .parts import Sampler
 from .trees import SumTree, resum
 
 
 class Uniform(Sampler):
-    """Without replacement, a batch has no repeats, and is short if the memory holds too few."""
+    """Uniform sampling. Without replacement, a batch is short if the memory holds too few."""
 
     def __init__(self, replacement: bool = False) -> None:
         if not isinstance(replacement, bool):
@@ -109,7 +109,7 @@ def _relative(priorities: np.ndarray) -> np.ndarray:
 
 
 class Proportional(Prioritized):
-    """Replays in proportion to `(|δ| + epsilon)^alpha`."""
+    """Prioritized replay (Schaul et al. 2016), in proportion to `(|δ| + epsilon)^alpha`."""
 
     derived = ("tree",)
     floor = 0.0
@@ -143,7 +143,7 @@ class Proportional(Prioritized):
         return np.asarray(self.tree.nodes[slots])
 
 
-@kernel
+@light_kernel
 def _prioritize(
     nodes: np.ndarray,
     starts: np.ndarray,
@@ -159,7 +159,10 @@ def _prioritize(
 
 
 class LAP(Proportional):
-    """Replays in proportion to `max(|δ|, 1)^alpha`, with no weights. Use it with a Huber loss."""
+    """Loss-adjusted prioritized replay (Fujimoto et al. 2020), for use with a Huber loss.
+
+    Samples in proportion to `max(|δ|, 1)^alpha`, with no importance weights.
+    """
 
     floor = 1.0
 
@@ -171,12 +174,12 @@ class LAP(Proportional):
 
 
 class Rank(Prioritized):
-    """Replays in proportion to `rank^-alpha`, where the largest |δ| has rank 1.
+    """Prioritized replay in proportion to `rank^-alpha`, where the largest |δ| has rank 1.
 
-    Sorting after each change would be slow. So a newcomer simply takes rank 1, other transitions
-    keep their order, and all are sorted once the changes number `resort` times the size.
+    Sorting after each change would be slow. So a new transition takes rank 1, the others keep
+    their order, and all are sorted once the changes number `resort` times the size.
 
-    The order is a line of slots with rank 1 at its end. A forgotten transition leaves a gap in
+    The order is a line of slots with rank 1 at its end. An evicted transition leaves a gap in
     the line, and a tree that counts the occupied places finds the k-th of them.
     """
 
@@ -189,10 +192,7 @@ class Rank(Prioritized):
         self.resort = real("resort", resort, 0, 1)
 
     def reset(self) -> None:
-        capacity = self.table.capacity
-        self.cumulative = np.cumsum(np.arange(1.0, capacity + 1) ** -self.alpha)
-        self.line = np.zeros(capacity + int(self.resort * capacity) + 2, np.int64)
-        self.place = np.full(capacity, -1)
+        self.cumulative = np.cumsum(np.arange(1.0, self.table.capacity + 1) ** -self.alpha)
         self.changes = 0
         self._arrange(np.arange(0))
 
@@ -202,11 +202,12 @@ class Rank(Prioritized):
         return np.asarray(self.line[: self.end][self.occupied.nodes[: self.end] > 0])
 
     def added(self, slot: int) -> None:
-        if self.place[slot] >= 0:
-            self.occupied.set(self.place[slot : slot + 1], 0)
-        self.line[self.end], self.place[slot] = slot, self.end
-        self.occupied.set(self.place[slot : slot + 1], 1)
-        self.end += 1
+        if not self.end or self.line[self.end - 1] != slot:
+            if self.line[self.place[slot]] == slot:
+                self.occupied.set(self.place[slot : slot + 1], 0)
+            self.line[self.end], self.place[slot] = slot, self.end
+            self.occupied.set(self.place[slot : slot + 1], 1)
+            self.end += 1
         self._count_changes(1)
 
     def updated(self, slots: np.ndarray) -> None:
@@ -250,8 +251,10 @@ class Rank(Prioritized):
         self.changes = 0
 
     def _arrange(self, order: np.ndarray) -> None:
-        self.end = len(order)
-        places = np.arange(self.end)
-        self.line[places], self.place[order] = order, places
-        self.occupied = SumTree(len(self.line))
-        self.occupied.set(places, 1)
+        capacity, places = self.table.capacity, np.arange(len(order))
+        line = np.zeros(capacity + int(self.resort * capacity) + 2, np.int64)
+        place, occupied = np.zeros(capacity, np.int64), SumTree(len(line))
+        line[places], place[order] = order, places
+        occupied.set(places, 1)
+        # In one statement, which no interrupt can split.
+        self.line, self.place, self.occupied, self.end = line, place, occupied, len(order)

@@ -13,6 +13,11 @@ from .links import NONE
 from .pools import CompressedPool, PlainPool, Pool
 from .table import Column, pieces
 
+_CHECK_EVERY = 128
+"""Steps from one check of the RAM that is needed to the next."""
+_SMALLEST, _LARGEST = 128, 2**26
+"""Bytes in a frame. A smaller one would not repay its bookkeeping, and a larger overflow it."""
+
 
 class Storage(ABC):
     """Keeps two columns of the table, with the observations or with what leads to them.
@@ -27,22 +32,25 @@ class Storage(ABC):
 
     @abstractmethod
     def row_bytes(self, field: Field) -> int:
-        """How much of each row of the table it needs."""
+        """The bytes that the storage needs in each row of the table."""
 
     def other_bytes(self, field: Field) -> int:
-        """The least that it will need elsewhere, for each slot."""
+        """The fewest bytes that the storage will need outside the table, for each slot."""
         return 0
 
     @abstractmethod
     def allocate(self, field: Field, rows: np.ndarray, start: int) -> None:
-        """Set up, empty. Its share of the table's `rows` begins at byte `start`."""
+        """Set up, empty. The storage's share of the table's `rows` begins at byte `start`."""
 
     def check_room(self) -> None:  # noqa: B027
-        """Raise if it cannot go on taking steps. Nothing has been changed for the next one yet."""
+        """Raise if there is no RAM for further steps. Called before anything is changed."""
 
     @abstractmethod
     def write(self, slot: int, previous: int, obs: Any, next_obs: Any) -> None:
         """Replace what `slot` holds. `previous` is the slot of the step before, or NONE."""
+
+    def recover(self) -> None:  # noqa: B027
+        """A `write` may have been interrupted, and is about to be repeated."""
 
     @abstractmethod
     def decode(self, cells: np.ndarray) -> np.ndarray:
@@ -57,7 +65,7 @@ class Storage(ABC):
 
     @property
     def nbytes(self) -> int:
-        """The RAM that it holds outside the table."""
+        """The RAM held outside the table."""
         return 0
 
     @abstractmethod
@@ -101,10 +109,6 @@ class FullStorage(Storage):
         return np.asarray(state["pairs"].take(slots))
 
 
-_CHECK_EVERY = 128
-"""Steps from one check of the RAM that is needed to the next."""
-
-
 class Stack(NamedTuple):
     """A stretch of an observation's bytes that is made of equal frames, which have one pool."""
 
@@ -140,7 +144,8 @@ class SharedStorage(Storage):
 
     def allocate(self, field: Field, rows: np.ndarray, start: int) -> None:
         self.field = field
-        self.pools = [
+        self.pools: list[tuple[Stack, Pool]] = []  # Frees any old ones first.
+        self.pools += [
             (stack, self.pool_type(stack.frame_bytes)(len(rows), stack.frame_bytes))
             for stack in _stacks(field, self.frames)
         ]
@@ -181,10 +186,14 @@ class SharedStorage(Storage):
             after += pointers[len(pointers) // 2 :]
             if slot < self.size:
                 pool.release(self._pairs.values[slot, :, cells])
+        self._pointers.values[slot] = now + after
         if slot == self.size:
             self.size += 1
-        self._pointers.values[slot] = now + after
         self._unchecked += 1
+
+    def recover(self) -> None:
+        for stack, pool in self.pools:
+            pool.recount(self._pairs.values[: self.size, :, stack.cells])
 
     def decode(self, cells: np.ndarray) -> np.ndarray:
         pointers = cells.view(np.uint32)
@@ -204,10 +213,9 @@ class SharedStorage(Storage):
     def restore(self, state: State, size: int) -> None:
         self.size = size
         fill(self.pointers[:size], state["pointers"])
-        for (stack, pool), saved in zip(self.pools, _saved_pools(state), strict=True):
+        for (_, pool), saved in zip(self.pools, state["pools"], strict=True):
             pool.restore(saved)
-            for slots in pieces(size):
-                pool.count_references(self._pairs.values[slots, :, stack.cells])
+        self.recover()
         if self.field.is_restricted:
             for slots in pieces(size, 2 * self.field.nbytes):
                 for observations in self.read(slots):
@@ -219,7 +227,7 @@ class SharedStorage(Storage):
         pointers = pointers.reshape(2 * len(slots), stacks[-1].cells.stop)
         found = [
             self.pool_type(size).take_saved(saved, pointers[:, cells].reshape(-1), size)
-            for (_, cells, size), saved in zip(stacks, _saved_pools(state), strict=True)
+            for (_, cells, size), saved in zip(stacks, state["pools"], strict=True)
         ]
         return _assemble(field, stacks, found, len(pointers)).reshape(len(slots), 2, *field.shape)
 
@@ -270,15 +278,6 @@ def _assemble(
     for stack, found in zip(stacks, frames, strict=True):
         rows[:, stack.span] = found.reshape(count, stack.span.stop - stack.span.start)
     return field.from_bytes(rows)
-
-
-def _saved_pools(state: State) -> list[State]:
-    pools: list[State] = state.get("pools", [state])  # Format 1 has one, among the other keys.
-    return pools
-
-
-_SMALLEST, _LARGEST = 128, 2**26
-"""Bytes in a frame. A smaller one would not repay its bookkeeping, and a larger overflow it."""
 
 
 class CompressedStorage(SharedStorage):

@@ -1,7 +1,7 @@
-"""Where each environment's episode has got to, so that its next step is linked rightly."""
+"""Each environment's open episode, to which its next step is linked."""
 
 import warnings
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping
 from typing import Any
 
 import numpy as np
@@ -9,10 +9,12 @@ import xxhash
 
 from ..common.checks import whole
 from ..common.state import State
-from .fields import Field
+from .fields import Field, Step
 from .links import NONE, slot_of
 from .storage import Storage
 from .table import Table
+
+NO_EPISODE = NONE, b""
 
 
 class Streams:
@@ -36,17 +38,29 @@ class Streams:
                 stacklevel=4,
             )
 
-    def is_reset(self, stream: int, obs: np.ndarray, reward: float, compare: bool) -> bool:
-        """Whether this step of a vector environment only resets it, and so is no experience.
+    def undo_autoreset(
+        self, rows: Iterable[Step], infos: Any, field: Field, compare: bool
+    ) -> tuple[list[Step], dict[int, int]]:
+        """The real steps among a vector environment's, each in its stream, and `resetting` after.
 
-        It is one, unless the caller has reset the environment meanwhile. The observation shows
-        that, or, where observations are not to be compared, a reward.
+        A row only resets its environment if a reset was due, unless the caller has reset it
+        meanwhile. The observation shows that, or a reward if observations are not to be compared.
         """
-        last = self.resetting.pop(stream, None)
-        return last is not None and (last == _checksum(obs) or (not compare and reward == 0))
-
-    def expect_reset(self, stream: int, last_obs: np.ndarray) -> None:
-        self.resetting[stream] = _checksum(last_obs)
+        if not isinstance(infos, Mapping):
+            raise ValueError(f"infos must be a vector environment's dict, not {infos!r:.60}")
+        steps, resetting = [], dict(self.resetting)
+        for i, row in enumerate(rows):
+            step = row._replace(stream=row.stream + i)
+            due = resetting.pop(step.stream, None)
+            if step.terminated or step.truncated:
+                if "final_obs" in infos:
+                    step = step._replace(next_obs=field.one(infos["final_obs"][i]))
+                else:
+                    resetting[step.stream] = _checksum(step.next_obs)
+            elif due is not None and (due == _checksum(step.obs) or not (compare or step.reward)):
+                continue
+            steps.append(step)
+        return steps, resetting
 
     def state(self) -> State:
         return {
@@ -57,20 +71,11 @@ class Streams:
     def restore(self, state: State, table: Table, storage: Storage) -> None:
         for stream, last in state["open"]:
             slot = slot_of(table.records, table.size, whole("id", last, 0))
-            if slot != NONE:  # Otherwise it is forgotten, and there is nothing to link to.
+            if slot != NONE:  # Otherwise it was evicted, and there is nothing to link to.
                 ended_on = storage.read(np.array([slot]))[1].tobytes()
                 self.open[whole("stream", stream, 0)] = int(last), ended_on
-        for stream, checksum in state.get("resetting", ()):
+        for stream, checksum in state["resetting"]:
             self.resetting[whole("stream", stream, 0)] = whole("checksum", checksum, 0, 2**64)
-
-
-def final_observations(infos: Any, ended: np.ndarray, field: Field) -> dict[int, Any]:
-    """By environment, the last observations that a reset within the same step has displaced."""
-    if not isinstance(infos, Mapping):
-        raise ValueError(f"infos must be a vector environment's dict, not {infos!r:.60}")
-    if "final_obs" not in infos:
-        return {}
-    return {i: field.one(infos["final_obs"][i]) for i in np.flatnonzero(ended).tolist()}
 
 
 def _checksum(obs: np.ndarray) -> int:

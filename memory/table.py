@@ -1,4 +1,8 @@
-"""Everything that is known about each held transition, apart from its observations."""
+"""The table of transitions: one row of bytes for each, and columns that view parts of the rows.
+
+A large memory is bound by cache misses. With separate arrays, a sampled transition would cost a
+miss in each of them.
+"""
 
 import math
 from collections.abc import Iterator
@@ -8,54 +12,17 @@ import numpy as np
 
 from ..common.checks import real, whole
 from ..common.chunks import Changing, fill
-from ..common.compiled import aligned_zeros, kernel, prefetch
+from ..common.compiled import aligned_zeros, light_kernel, prefetch
 from ..common.state import State
 from .fields import FLOAT32_MAX, UNKNOWN, Field
 from .links import NONE, slot_of
 from .trees import MaxTree, set_maximum
 
-
-class Column:
-    """In each of `rows`, from byte `start` on, one value of a given dtype and shape."""
-
-    def __init__(self, rows: np.ndarray, start: int, dtype: Any, shape: tuple[int, ...]) -> None:
-        self._arguments = rows, start, dtype, shape
-        self.bytes = rows[:, start : start + np.dtype(dtype).itemsize * math.prod(shape)]
-        self.values: np.ndarray = self.bytes.view(dtype).reshape(len(rows), *shape)
-
-    def __reduce__(self) -> tuple[Any, ...]:
-        return Column, self._arguments  # A copied view would no longer see its rows.
-
-
-def pieces(count: int, row_bytes: int = 64) -> Iterator[np.ndarray]:
-    """The numbers below `count`, a few megabytes of rows at a time, so temporaries stay small."""
-    step = max(1, 2**22 // row_bytes)
-    for start in range(0, count, step):
-        yield np.arange(start, min(start + step, count))
-
-
 TOTALS = ("replayed", "replayed_age", "forgotten", "forgotten_age", "forgotten_replays", "unseen")
-"""Since the memory was made. `unseen` counts the forgotten that were never replayed."""
+"""Since the memory was made. `unseen` counts evicted transitions that were never sampled."""
 REPLAYED, REPLAYED_AGE, FORGOTTEN, FORGOTTEN_AGE, FORGOTTEN_REPLAYS, UNSEEN = range(len(TOTALS))
 NEGATIVE, ZERO, POSITIVE = range(len(TOTALS), len(TOTALS) + 3)
 """How many transitions are held now, by the sign of their reward."""
-
-
-def new_tally() -> np.ndarray:
-    return np.zeros(POSITIVE + 1)
-
-
-@kernel
-def count_forgotten(tally: np.ndarray, age: int, replays: Any) -> None:
-    tally[FORGOTTEN] += 1
-    tally[FORGOTTEN_AGE] += age
-    tally[FORGOTTEN_REPLAYS] += replays
-    tally[UNSEEN] += replays == 0
-
-
-@kernel
-def count_held(tally: np.ndarray, reward: Any, change: float) -> None:
-    tally[ZERO + (reward > 0) - (reward < 0)] += change
 
 
 RECORD = np.dtype(
@@ -86,12 +53,13 @@ class Table:
         self.storage_start = extras_start + _padded(extras_bytes)
         width = self.storage_start + _padded(storage_bytes)
         self.rows = aligned_zeros(capacity * width, np.uint8).reshape(capacity, width)
-        """Each is a RECORD, the action, any extras, and then bytes that belong to the storage."""
+        """Each row is a RECORD, the action, any extras, and then the storage's bytes."""
         self._records = Column(self.rows, 0, RECORD, ())
         self.action_column = Column(self.rows, RECORD.itemsize, action.dtype, action.shape)
         self.extras_column = Column(self.rows, extras_start, np.uint8, (extras_bytes,))
         self.error_tree = MaxTree(capacity)
-        self.tally = new_tally()
+        self.tally = np.zeros(POSITIVE + 1)
+        """Running totals, for the diagnostics."""
 
     @property
     def records(self) -> np.ndarray:
@@ -147,44 +115,37 @@ class Table:
         """How many transitions have been offered since those in `slots`: 0 for the newest."""
         return self.arrivals - 1 - self.ids[slots] // self.capacity
 
-    def write(
-        self,
-        slot: int,
-        previous_id: int,
-        action: Any,
-        reward: float,
-        terminated: bool,
-        truncated: bool,
-        error: float,
-    ) -> tuple[int, int]:
-        """Put a newcomer in `slot`. Returns its id, and its predecessor's slot or NONE."""
-        new_id = self.arrivals * self.capacity + slot
+    def write(self, slot: int, new_id: int, previous_id: int, step: tuple[Any, ...]) -> int:
+        """Store a `Step`, and return its predecessor's slot or NONE. Safe to repeat."""
+        _, action, reward, _, terminated, truncated, _, error, extras = step
         tree = self.error_tree
         previous = _write(
-            self._records.values, tree.nodes, tree.starts, self.tally, self.size,
+            self._records.values, tree.nodes, tree.starts, self.tally,
             new_id, previous_id, reward, terminated, truncated, error,
         )  # fmt: skip
         self.action_column.values[slot] = action
-        self.arrivals += 1
+        if extras is not None:
+            self.extras_column.bytes[slot] = extras
+        self.arrivals = new_id // self.capacity + 1
         if slot == self.size:
             self.size += 1
-        return new_id, previous
+        return previous
 
-    def report(self, ids: np.ndarray, errors: np.ndarray) -> np.ndarray:
-        """Record TD errors, and return the slots of those transitions that are still held."""
+    def set_errors(self, ids: np.ndarray, errors: np.ndarray, slots: np.ndarray) -> int:
+        """Record the TD errors of the ids still held. Lists them in `slots`, and says how many."""
         tree, issued = self.error_tree, self.issued
-        return _report(
-            self.records, tree.nodes, tree.starts, self.tally, self.size, issued, ids, errors
+        return _set_errors(
+            self.records, tree.nodes, tree.starts, self.tally, self.size, issued, ids, errors, slots
         )
 
     def unlink(self, slot: int) -> None:
-        """Treat a transition's successor as forgotten."""
+        """Treat a transition's successor as evicted."""
         self.records["next_id"][slot] = NONE
 
-    def turn_away(self) -> None:
-        """A newcomer was forgotten at once."""
+    def reject(self) -> None:
+        """Count a transition that the retention rule did not admit."""
         self.arrivals += 1
-        count_forgotten(self.tally, 0, 0)
+        _count_evicted(self.tally, 0, 0)
 
     def clear(self) -> None:
         self.size = self.tally[NEGATIVE:] = 0
@@ -232,17 +193,43 @@ class Table:
         return self.records[name][: self.size]
 
 
+class Column:
+    """In each of `rows`, from byte `start` on, one value of a given dtype and shape."""
+
+    def __init__(self, rows: np.ndarray, start: int, dtype: Any, shape: tuple[int, ...]) -> None:
+        self._arguments = rows, start, dtype, shape
+        self.bytes = rows[:, start : start + np.dtype(dtype).itemsize * math.prod(shape)]
+        self.values: np.ndarray = self.bytes.view(dtype).reshape(len(rows), *shape)
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return Column, self._arguments  # A copied view would no longer see its rows.
+
+
+def pieces(count: int, row_bytes: int = 64) -> Iterator[np.ndarray]:
+    """The numbers below `count`, a few megabytes of rows at a time, so temporaries stay small."""
+    step = max(1, 2**22 // row_bytes)
+    for start in range(0, count, step):
+        yield np.arange(start, min(start + step, count))
+
+
 def _padded(nbytes: int) -> int:
     return -(-nbytes // 8) * 8
 
 
-@kernel
+@light_kernel
+def _count_evicted(tally: np.ndarray, age: int, replays: Any) -> None:
+    tally[FORGOTTEN] += 1
+    tally[FORGOTTEN_AGE] += age
+    tally[FORGOTTEN_REPLAYS] += replays
+    tally[UNSEEN] += replays == 0
+
+
+@light_kernel
 def _write(
     records: np.ndarray,
     errors: np.ndarray,
     starts: np.ndarray,
     tally: np.ndarray,
-    size: int,
     new_id: int,
     previous_id: int,
     reward: float,
@@ -250,26 +237,27 @@ def _write(
     truncated: bool,
     error: float,
 ) -> int:
-    slot = new_id % len(records)
-    previous = slot_of(records, size, previous_id)
+    slot, size = new_id % len(records), int(tally[NEGATIVE] + tally[ZERO] + tally[POSITIVE])
+    row, previous = records[slot], slot_of(records, size, previous_id)
+    if slot < size and row["id"] == new_id:  # Written already, before an interrupt.
+        return previous
     if previous != NONE:
         records[previous]["next_id"] = new_id
-    row = records[slot]
     if slot < size:
-        count_forgotten(tally, (new_id - row["id"]) // len(records), np.int64(row["replays"]))
-        count_held(tally, row["reward"], -1.0)
-    count_held(tally, np.float32(reward), 1.0)
+        _count_evicted(tally, (new_id - row["id"]) // len(records), np.int64(row["replays"]))
+        tally[ZERO + int(np.sign(row["reward"]))] -= 1
+    tally[ZERO + int(np.sign(np.float32(reward)))] += 1
     row["id"], row["next_id"], row["reward"], row["replays"] = new_id, NONE, reward, 0
     row["terminated"], row["truncated"] = terminated, truncated
     if error == UNKNOWN:
-        set_maximum(errors, starts, slot, np.float32(0))  # What is forgotten no longer counts.
+        set_maximum(errors, starts, slot, np.float32(0))  # What is evicted no longer counts.
         error = errors[-1] if size > (slot < size) else 1.0
     set_maximum(errors, starts, slot, np.float32(error))
     return previous
 
 
-@kernel
-def _report(
+@light_kernel
+def _set_errors(
     records: np.ndarray,
     errors: np.ndarray,
     starts: np.ndarray,
@@ -278,18 +266,17 @@ def _report(
     issued: int,
     ids: np.ndarray,
     new_errors: np.ndarray,
-) -> np.ndarray:
-    slots = np.empty(len(ids), np.int64)
+    slots: np.ndarray,
+) -> int:
     for i in range(len(ids)):
         if not 0 <= ids[i] < issued:
             raise ValueError("ids contains a number that is not an id from this memory")
         if not abs(new_errors[i]) <= FLOAT32_MAX:
             raise ValueError("td_errors contains NaN or infinity")
-        slots[i] = ids[i] % len(records)
-        prefetch(errors, slots[i], 0)
+        prefetch(errors, ids[i] % len(records), 0)
     held, ages = 0, 0.0
     for i in range(len(ids)):
-        slot = slots[i]
+        slot = ids[i] % len(records)
         if slot < size and records[slot]["id"] == ids[i]:
             records[slot]["replays"] += 1
             set_maximum(errors, starts, slot, np.float32(abs(new_errors[i])))
@@ -298,4 +285,4 @@ def _report(
             ages += issued - ids[i] + slot
     tally[REPLAYED] += held
     tally[REPLAYED_AGE] += ages / len(records) - held
-    return slots[:held]
+    return held

@@ -66,7 +66,7 @@ def advance(run: Run, step: int) -> None:
     """Set the run's clock, which drives the schedules, the target network and any model."""
     run.progress.step = step
     run.agent.advance(step)
-    run.memory.anneal(step)
+    run.memory.anneal(step, run.settings.steps)
     if run.memories.dyna is not None:
         run.memories.dyna.plan(step)
 

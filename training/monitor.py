@@ -29,10 +29,8 @@ class Monitor:
                 run.diagnostics.log(run.memories.named, run.board, progress.step)
 
     def pass_on_warnings(self) -> None:
-        """Print what the memories and the environments have had to say, each line once."""
+        """Print what the environments have had to say, each line once."""
         run, say = self.run, self.console.say_once
-        while run.memories.notes:
-            say(note := run.memories.notes.pop(0), note)
         for warnings in run.episodes.warnings, run.failures.warnings:
             while warnings:
                 say(warning := warnings.pop(0), f"Warning: {warning}")

@@ -4,14 +4,12 @@ import subprocess
 import sys
 
 import numba
-import numpy as np
 import pytest
 from helpers import CHILD_ENV
+from llvmlite import binding
 
-from relive.agents.networks import units
 from relive.common.compiled import kernel
 
-ROWS = np.full((1, 2), 3, np.float32)
 PROGRAM = """
 import gymnasium, numpy as np
 from relive.memory.fields import Field
@@ -19,11 +17,15 @@ assert Field("x", gymnasium.spaces.Box(0, 1, (2,))).one(np.ones(2, "f")).sum() =
 """
 
 
+def half(x):
+    return x / 2
+
+
 def compiles():
     """Whether a fresh copy of a kernel had to be compiled."""
-    fresh = kernel(units.to_unit.py_func)
+    fresh = kernel(half)
     with numba.core.event.install_recorder("numba:compile") as events:
-        assert fresh(ROWS, ROWS[0] - 2, ROWS[0] + 1).tolist() == [[0.5, 0.5]]
+        assert fresh(1.0) == 0.5
     return bool(events.buffer)
 
 
@@ -49,3 +51,25 @@ def test_two_processes_fill_an_empty_cache_together(tmp_path):
     both = [subprocess.Popen([sys.executable, "-c", PROGRAM], env=env) for _ in range(2)]
     assert [process.wait() for process in both] == [0, 0]
     assert {path.suffix for path in tmp_path.iterdir()} == {".kernel"}
+
+
+def test_another_cpu_has_entries_of_its_own(tmp_path, monkeypatch):
+    monkeypatch.setenv("NUMBA_CACHE_DIR", str(tmp_path))
+    assert compiles() and not compiles()
+    features = binding.get_host_cpu_features()
+    features["avx512f"] = not features.get("avx512f")
+    monkeypatch.setattr(binding, "get_host_cpu_features", lambda: features)
+    assert compiles()
+
+
+@pytest.mark.parametrize("newline", ["\n", "\r\n"])
+def test_an_edit_to_a_constant_in_another_file_is_seen(newline, tmp_path):
+    (tmp_path / "program.py").write_text(
+        "from constants import X\nfrom relive.common.compiled import kernel\n"
+        "@kernel\ndef read():\n    return X\nraise SystemExit(read())\n",
+        newline=newline,
+    )
+    env = CHILD_ENV | {"NUMBA_CACHE_DIR": str(tmp_path / "cache")}
+    for value in (3, 40):
+        (tmp_path / "constants.py").write_text(f"X = {value}\n", newline=newline)
+        assert subprocess.call([sys.executable, tmp_path / "program.py"], env=env) == value

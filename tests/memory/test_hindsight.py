@@ -1,5 +1,6 @@
 """Hindsight's draws, the functions that people give it, and banks. The naive model has the rest."""
 
+import contextlib
 import pickle
 
 import numpy as np
@@ -79,7 +80,7 @@ def test_a_flattened_discrete_goal_reaches_the_function_as_the_environment_gave_
     memory, (obs, next_obs) = m.Memory(5, flatten_space(space), Discrete(2)), [space.sample()] * 2
     memory.add(flatten(space, obs), 0, 0, flatten(space, next_obs), False, False)
     m.Hindsight(memory, lambda *x: seen.append(x) or 0, share=1, space=space).sample(1)
-    np.testing.assert_equal(seen[1], (obs["achieved_goal"], obs["achieved_goal"], {}))
+    np.testing.assert_equal(seen[-1], (obs["achieved_goal"], obs["achieved_goal"], {}))
 
 
 def costly(achieved, desired, info):
@@ -124,11 +125,57 @@ def test_a_function_that_cannot_answer_is_named(function, words):
         m.Hindsight(walks(), function).sample(9)
 
 
-def test_rewards_that_the_function_does_not_reproduce_are_said_once():
+def test_rewards_that_the_function_does_not_reproduce_are_refused_every_time():
     her = m.Hindsight(walks(scale=10), pays)
-    with pytest.warns(UserWarning, match="gives -1 for a step that paid -10") as warned:
-        her.sample(9), her.sample(9)
-    assert len(warned) == 1
+    for _ in range(2):
+        with pytest.raises(m.RefusedError, match="gives -1 for a step that paid -10"):
+            her.sample(9)
+
+
+def test_one_wrong_reward_that_comes_late_is_refused():
+    her = m.Hindsight(walks(24), pays)
+    for _ in range(30):
+        her.sample(99)
+    there = {"observation": 0, "achieved_goal": [1, 1], "desired_goal": [1, 1]}
+    her.add(there, 0, 50, there, True, False)
+    with pytest.raises(m.RefusedError, match="paid 50"):
+        for _ in range(64):
+            her.sample(99)
+
+
+def test_a_reward_that_differs_by_rounding_at_the_threshold_is_accepted():
+    memory = m.Memory(9, SPACE, Discrete(2))
+    obs = {"observation": 0, "achieved_goal": [1.5 + 1e-9, 0], "desired_goal": [1, 0]}
+    memory.add(obs, 0, -1, obs, False, False)  # In float32 it is just within reach.
+    assert m.Hindsight(memory, pays, share=1).sample(1).reward == 0
+
+
+def test_a_compute_terminated_that_is_not_implemented_counts_as_absent():
+    def placeholder(achieved, desired, info):
+        raise NotImplementedError
+
+    assert_same(*(m.Hindsight(walks(), pays, x).sample(24, 0.9, 2) for x in (placeholder, None)))
+
+
+@pytest.mark.parametrize(
+    ("sense", "leaks"),
+    [
+        (lambda achieved, desired: achieved[0], False),
+        (lambda achieved, desired: 0, False),
+        (lambda achieved, desired: desired[1], True),
+        (lambda achieved, desired: achieved[0] - desired[0], True),
+        (lambda achieved, desired: np.linalg.norm(achieved - desired), True),
+    ],
+)
+def test_an_observation_that_gives_the_goal_away_is_refused(sense, leaks):
+    space = Dict(sensors=Box(-9, 9, (2,)), achieved_goal=PLACE, desired_goal=PLACE)
+    memory = m.Memory(50, space, Discrete(2), seed=0)
+    for achieved, desired in np.random.default_rng(0).uniform(-1, 1, (50, 2, 2)):
+        obs = {"achieved_goal": achieved, "desired_goal": desired}
+        obs["sensors"] = [1, sense(achieved, desired)]
+        memory.add(obs, 0, pays(achieved, desired, {}), obs, False, True)
+    with pytest.raises(m.RefusedError, match="'sensors'") if leaks else contextlib.nullcontext():
+        assert len(m.Hindsight(memory, pays).sample(50).ids) == 50
 
 
 @pytest.mark.parametrize(

@@ -90,14 +90,34 @@ def test_a_loaded_memory_goes_on_as_its_twin(tmp_path, capacity, steps):
     assert batches[0].weight.mean() == pytest.approx(1)
 
 
-def test_the_switch_takes_only_true_or_false():
+@pytest.mark.parametrize(
+    ("step", "last_step", "power"),
+    [(0, None, 0), (40_000, None, 1 / 8), (4e4, 1e6, 1 / 8), (400, 1000, 1 / 8), (800, 1000, 1)],
+)
+def test_the_correction_fades_in_and_changes_nothing_that_is_kept(step, last_step, power):
+    weights, kept = [], []
+    for correct_bias in ("fade", True, False):
+        memory = gambler(200, correct_bias)
+        memory.anneal(step, last_step)
+        play(memory, 3000, np.random.default_rng(0))
+        batch = memory.sample(200)
+        weights.append(batch.weight[batch.reward == 1][0] / batch.weight[batch.reward == 0][0])
+        kept.append(memory.dataset().ids.tolist())
+    assert weights[0] == pytest.approx(weights[1] ** power) and weights[1] < 0.2 < weights[2]
+    assert kept[0] == kept[1] == kept[2]
+
+
+def test_the_switch_takes_only_its_three_values():
     with pytest.raises(ValueError, match="correct_bias"):
         RewardRetention(correct_bias=0.5)
 
 
 @pytest.mark.parametrize(
     ("target", "added"),
-    [("relive.memory.RewardRetention", {"correct_bias": False}), ("my.Own", {})],
+    [
+        ("relive.memory.RewardRetention", {"correct_bias": False, "fade_steps": 100_000}),
+        ("my.Own", {}),
+    ],
 )
 def test_only_the_built_in_rule_gains_the_key_in_old_settings(target, added):
     saved = {"_target_": target, "positive": 0.7}
@@ -119,7 +139,7 @@ class TwoArms(gym.Env):
         return np.ones(1, np.float32), reward, True, False, {}
 
 
-@pytest.mark.parametrize(("correct_bias", "arm"), [(False, 0), (True, 1)])
+@pytest.mark.parametrize(("correct_bias", "arm"), [(False, 0), (True, 1), ("fade", 1)])
 def test_dqn_takes_the_better_arm_only_with_the_weights(tmp_path, correct_bias, arm):
     settings = {
         "memory": "prioritized-forgetting",

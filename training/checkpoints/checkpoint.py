@@ -34,12 +34,17 @@ BY_CLOCK = "by_clock"
 def save_checkpoint(run: Run, folder: Path, by_clock: bool = False) -> None:
     """Write aside, sync, rename into place, and only then remove the oldest."""
     older, root = list_checkpoints(folder), folder / "checkpoints"
+    alike = [path for path in older if (path / BY_CLOCK).exists() == by_clock]
+    expired = alike[0 if by_clock else run.settings.checkpoint.keep - 1 :]
+    # The newest that stays shares no file with this one, so that it can stand in for it.
+    spare = next((path for path in older if path not in expired), None)
+    previous = next((path for path in older if path != spare), None)
     aside = root / f".new{PARTIAL}"
     aside.mkdir(parents=True)
     try:
         for name, memory in run.memories.named.items():
-            previous = older[0] / folder_of(name) if older else None
-            save_state(aside / folder_of(name), KIND, memory.state(), previous)
+            others = (path and path / folder_of(name) for path in (previous, spare))
+            save_state(aside / folder_of(name), KIND, memory.state(), *others)
         save_tensors(aside / AGENT, "agent", run.agent.state())
         save_policy(aside / POLICY, run.agent.policy, run.policy_inputs(), run.progress.step)
         if by_clock:
@@ -50,8 +55,7 @@ def save_checkpoint(run: Run, folder: Path, by_clock: bool = False) -> None:
         shutil.rmtree(aside, ignore_errors=True)
     sync_folder(root)
     sync_folder(folder)
-    alike = [path for path in older if (path / BY_CLOCK).exists() == by_clock]
-    for old in alike[0 if by_clock else run.settings.checkpoint.keep - 1 :]:
+    for old in expired:
         # Renamed first, so that a reader never finds half of one.
         shutil.rmtree(old.rename(root / f".old{PARTIAL}"))
 

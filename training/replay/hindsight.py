@@ -1,7 +1,6 @@
 """`memory=her`: finding an environment's goal interface, and wrapping a memory with it."""
 
 import contextlib
-from collections.abc import Callable
 from typing import Any
 
 import gymnasium as gym
@@ -25,24 +24,19 @@ def _what_it_lacks(env: gym.Env[Any, Any]) -> str | None:
     return None if env.has_wrapper_attr("compute_reward") else "it has no compute_reward"
 
 
-def in_hindsight(
-    memory: Memory, env: gym.Env[Any, Any], options: HindsightSettings, say: Callable[[str], object]
-) -> Hindsight:
+def in_hindsight(memory: Memory, env: gym.Env[Any, Any], options: HindsightSettings) -> Hindsight:
     if lack := _what_it_lacks(env):
         raise UsageError(
             "memory=her needs a goal environment, with achieved_goal and desired_goal in a Dict "
             f"observation and a method compute_reward(achieved, desired, info), but {lack}"
         )
 
-    def warn(message: str) -> None:
-        say(f"Note: {message} memory.hindsight.info names the numbers that are kept.")
-
     frames = env.get_wrapper_attr("stack_size") if env.has_wrapper_attr("stack_size") else 1
     with blaming("memory=her"):
         return Hindsight(
             memory, _method(env, "compute_reward"), _method(env, "compute_terminated"),
             strategy=options.strategy, share=options.share, space=env.observation_space,
-            frames=frames, warn=warn,
+            frames=frames,
         )  # fmt: skip
 
 
@@ -54,6 +48,10 @@ def _method(env: gym.Env[Any, Any], name: str) -> Any:
     def call(achieved: Any, desired: Any, info: dict[str, Any]) -> Any:
         try:
             return method(achieved, desired, info)
+        except NotImplementedError as error:
+            if name == "compute_reward":
+                raise UsageError("memory=her: compute_reward is not implemented") from error
+            raise
         except KeyError as error:
             keys = ",".join([*info, *map(str, error.args[:1])])
             raise UsageError(

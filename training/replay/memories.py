@@ -41,8 +41,6 @@ class Memories:
         self._spaces = agent.policy.observation_space, agent.policy.action_space
         self._extras = dict.fromkeys(episodes.kept, Box(-np.inf, np.inf, ()))
         self.named: dict[str, Memory] = {}
-        self.notes: list[str] = []
-        """What the user should be told, until it has been said."""
         self.replay: Replay
         if episodes.domains and settings.domains.memory == "separate":
             if not (each := settings.memory.capacity // len(episodes.domains)):
@@ -95,7 +93,7 @@ class Memories:
         if options is None:
             return memory
         adapter = self._envs.get(name) or next(iter(self._envs.values()))
-        return in_hindsight(memory, adapter.env, options, self.notes.append)
+        return in_hindsight(memory, adapter.env, options)
 
     def _make(self, name: str, capacity: int) -> Memory:
         settings = self._settings

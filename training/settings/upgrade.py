@@ -53,6 +53,7 @@ ADDED = [
     Added("agent.channels", "shorter"),
     Added("env_arguments", None),
     Added("load_buffer_ordered", False),
+    Added("memory.retention.fade_steps", 100_000, beside="_target_=relive.memory.RewardRetention"),
 ]
 
 

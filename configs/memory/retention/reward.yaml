@@ -3,4 +3,6 @@ _target_: relive.memory.RewardRetention
 positive: 0.7
 negative: 0.4
 zero: 0.0
-correct_bias: false # weight samples so that lucky outcomes count no more than they occur
+# Weight samples so that lucky outcomes count no more than they occur: true, false, or fade it in.
+correct_bias: fade
+fade_steps: ${schedule_steps} # or the whole run, if that is shorter

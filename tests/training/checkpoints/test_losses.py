@@ -63,3 +63,15 @@ def test_outputs_that_links_to_nothing_is_an_error(relive):
     assert "outputs" in relive.train(f"env=CartPole {IDLE} steps=5", code=1)
     with pytest.raises(OSError, match="outputs"):
         train("CartPole", {"steps": 5})
+
+
+def test_a_flipped_bit_in_any_chunk_leaves_a_checkpoint_to_resume_from(relive, monkeypatch):
+    monkeypatch.setattr("relive.common.chunks._MAX_ROWS", 16)
+    relive.train(f"env=CartPole {IDLE} steps=80 checkpoint.every=20 checkpoint.keep=3 out=run")
+    oldest, older, newest = sorted(Path("run/checkpoints").iterdir())
+    chunks = [next(path.glob("memory/table.reward-0000-*")) for path in (oldest, older, newest)]
+    assert chunks[0].samefile(chunks[2])
+    for chunk in newest.glob("memory/*.bin"):
+        assert not any(chunk.samefile(other) for other in older.glob("memory/*.bin"))
+    flip_byte(chunks[2])
+    assert f"Using {older.name}" in relive.train("resume=run steps=90")

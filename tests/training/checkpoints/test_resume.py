@@ -41,7 +41,7 @@ def test_3000_steps_and_a_resume_equal_6000(relive):
 def test_every_agent_engine_and_memory(relive, agent, engine, memory):
     command = (
         f"{WALK} env.kwargs.continuous={agent != 'dqn'} agent={agent} agent.engine={engine} "
-        f"memory={memory} memory.capacity=60 n_step=3 num_envs=2 schedule_steps=150"
+        f"memory={memory} memory.capacity=60 n_step=3 num_envs=2 schedule_steps=100"
     )
     assert_resumes(relive, command, 101, 160)
     table = Memory.load("parts").table

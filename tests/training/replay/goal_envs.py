@@ -51,6 +51,26 @@ class Prize(Switches):
         return np.where(self.compute_terminated(achieved, desired, info), self.pay, -self.cost)
 
 
+class Unfinished(Switches):
+    """Leaves `compute_terminated` as Gymnasium-Robotics' `GoalEnv` has it."""
+
+    def step(self, action):
+        self.now[action] = 1 - self.now[action]
+        self.steps += 1
+        obs = {"achieved_goal": self.now.copy(), "desired_goal": self.goal}
+        return obs, np.all(self.now == self.goal) - 1.0, False, self.steps == self.count, {}
+
+    def compute_terminated(self, achieved, desired, info):
+        raise NotImplementedError
+
+    def compute_reward(self, achieved, desired, info):
+        return np.all(achieved == desired, axis=-1) - 1.0
+
+
+class Unpaid(Unfinished):
+    compute_reward = Unfinished.compute_terminated
+
+
 class Guarded(Switches):
     def action_masks(self):
         return np.arange(self.count) != self.steps

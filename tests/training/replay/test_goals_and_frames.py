@@ -38,7 +38,6 @@ def test_hindsight_learns_goals_that_chance_does_not_reach(relive):
 def test_hindsight_resumes_exactly(relive, options):
     relive.train(f"{SWITCHES} steps=40 out=source")
     assert_resumes(relive, f"{SWITCHES} memory.capacity=90 {options}", 114, 160)
-    assert "Note: compute_reward" not in Path("whole/train.log").read_text()
 
 
 @pytest.mark.parametrize(("pay", "cost"), [(1000, 0), (0.001, 0), (1000, 0.01)])
@@ -77,13 +76,12 @@ def test_goals_are_found_in_stacks_in_flat_observations_and_beside_masks(env, fl
         assert (run.form.split(obs)[0]["desired_goal"] == final).all()
     last = batch.action == len(run.memory) - 1
     assert (batch.reward == last - 1).all() and ((batch.discount == 0) == last).all()
-    assert not (last.all() or run.memories.notes)
+    assert not last.all()
 
 
 def test_named_numbers_of_info_are_kept_used_exported_and_loaded(relive):
     command = f"env=goal_envs:Wearing memory=her memory.hindsight.info=[wear] num_envs=2 {SMALL}"
     assert_resumes(relive, command, 62, 80)
-    assert "Note: compute_reward" not in Path("whole/train.log").read_text()
     relive.evaluate("run=whole export=data.npz")
     relive.train(f"{command} load_buffer=data.npz steps=2 out=loaded")
     for run, size in (("whole", 80), ("loaded", 82)):
@@ -93,11 +91,9 @@ def test_named_numbers_of_info_are_kept_used_exported_and_loaded(relive):
         assert f"names {key}," in relive.train(f"{SWITCHES} memory.hindsight.info={key}", code=1)
 
 
-def test_a_wrapper_that_changes_the_rewards_gets_a_note(relive):
-    output = relive.train(
-        f"{SWITCHES} steps=60 env.wrappers=[{{_target_:toy_envs.Bonus,amount:5}}]"
-    )
-    assert output.count("hindsight's rewards are not the environment's") == 1
+def test_a_compute_terminated_that_is_not_implemented_counts_as_absent(relive):
+    relive.train(f"env=goal_envs:Unfinished memory=her {SMALL} steps=60 out=run")
+    assert summary("run")["updates"] > 0
 
 
 @pytest.mark.parametrize(
@@ -108,6 +104,8 @@ def test_a_wrapper_that_changes_the_rewards_gets_a_note(relive):
         (f"{SWITCHES} memory.hindsight.strategy=episode", "'future' or 'final'"),
         ("env=Pendulum memory.hindsight.share=0.5", "needs memory=her"),
         (f"env=goal_envs:Wearing memory=her {SMALL}", "memory.hindsight.info=[wear]"),
+        (f"{SWITCHES} env.wrappers=[{{_target_:toy_envs.Bonus,amount:5}}]", "step that paid"),
+        (f"env=goal_envs:Unpaid memory=her {SMALL}", "compute_reward is not implemented"),
         (f"{SWITCHES} model=dyna memory.hindsight.info=[wear]", "cannot imagine"),
         ("-m env=Pendulum memory=her,per", "memory=her needs a goal environment"),
         ("-m env=Pendulum memory=glob(h*)", "need a goal environment"),
