@@ -55,8 +55,8 @@ class PolicyFile:
             self.normalization: np.ndarray | None = state["wrapper_normalization"]
             """What it does in the place of a `NormalizeObservation`."""
             normalized = any("return" not in saved for saved in self.statistics or ())
-            self.is_ambiguous = normalized
-            """Whether it has yet to be told if its observations are normalized."""
+            self.takes_raw = None if normalized else True
+            """Whether observations come without `NormalizeObservation`. None until told."""
             self.needs_wrappers = normalized and self.normalization is None
 
 
@@ -100,7 +100,7 @@ class TrainedPolicy(PolicyFile):
             raise ValueError("this environment's normalizing wrappers are not those of the run")
         normalizers.freeze(self.statistics or [])
         twin = copy.copy(self)
-        twin.normalization, twin.needs_wrappers, twin.is_ambiguous = None, False, False
+        twin.takes_raw = False
         return twin
 
     def for_raw_observations(self) -> Self:
@@ -108,7 +108,7 @@ class TrainedPolicy(PolicyFile):
         if self.needs_wrappers:
             raise ValueError(f"{NEEDS_WRAPPERS}. Use policy.for_env(env) with those wrappers")
         twin = copy.copy(self)
-        twin.is_ambiguous = False
+        twin.takes_raw = True
         return twin
 
     def choose(self, obs: Any, masks: Any) -> np.ndarray:
@@ -129,7 +129,7 @@ class TrainedPolicy(PolicyFile):
         return as_batch([self._stored(raw, mask) for raw, mask in zip(rows, given, strict=True)])
 
     def _act(self, rows: Sequence[Any], masks: Any) -> np.ndarray:
-        if self.is_ambiguous:
+        if self.takes_raw is None:
             raise ValueError(
                 "this policy was trained behind NormalizeObservation, and cannot tell whether an "
                 "observation has been normalized. Use policy.for_env(env) with the environment "
@@ -142,7 +142,7 @@ class TrainedPolicy(PolicyFile):
 
     def _stored(self, raw: Any, mask: Any) -> Any:
         try:
-            numbers = self.normalization
+            numbers = None if self.takes_raw is False else self.normalization
             return self.form(raw if numbers is None else normalize(raw, numbers), mask)
         except ValueError as error:
             if self.stack == 1:

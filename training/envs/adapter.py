@@ -97,12 +97,13 @@ class Adapter:
             scale, statistics = self.normalizers.reward_scale(), self.normalizers.state()
         if self._tap is not None:
             own_reward = _checked_reward(self._tap.take())
+        terminated, truncated = bool(terminated), bool(truncated)
+        info = read_info(self.info) if terminated or truncated else None
+        numbers = read_numbers(self.info, kept) if kept else None
+        notes = self._warnings.add(raw) if self._warnings.steps_left else ()
         return Outcome(
-            obs, reward, bool(terminated), bool(truncated), own_reward, scale, statistics,
-            info=read_info(self.info) if terminated or truncated else None,
-            kept=read_numbers(self.info, kept) if kept else None,
-            warnings=self._warnings.add(raw) if self._warnings.steps_left else (),
-        )  # fmt: skip
+            obs, reward, terminated, truncated, own_reward, scale, statistics, info, numbers, notes
+        )
 
     def close(self) -> None:
         if self._tap is not None:

@@ -121,7 +121,8 @@ class Episodes:
             outcomes[i] = outcome._replace(truncated=True) if time_is_up else outcome
             if outcome.terminated or outcome.truncated or time_is_up:
                 fresh[i] = self._next(i, outcome.statistics, taken)
-        self._reset(fresh)
+        if fresh:
+            self._reset(fresh)
 
         self.unplayed, self.taken, self.failures.excused = None, taken, 0
         self.stepped = [episode.domain for episode in self.current]

@@ -73,7 +73,8 @@ def test_the_policy_takes_raw_observations_and_scores_as_evaluate_does(relive, o
     )
     with pytest.raises(ValueError, match="for_env"):  # Either kind of observation may come.
         policy(wrapped.reset(seed=0)[0])
-    policy, other = policy.for_env(raw), policy.for_env(wrapped)
+    other = policy.for_env(wrapped)
+    policy = other.for_env(raw)
     for seed in range(5):
         ours, theirs = policy(raw.reset(seed=seed)[0]), other(wrapped.reset(seed=seed)[0])
         assert ours == pytest.approx(theirs, abs=1e-4) and abs(ours[0]) < 1.9
