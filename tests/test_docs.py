@@ -56,7 +56,9 @@ def test_the_tutorial_runs_and_writes_the_curves_that_the_manual_names(relive):
     text = "".join(map(read, ("tutorial.md", "troubleshooting.md", "diagnostics.md")))
     tag = r"(train|eval|q|loss|memory|schedule|speed)/[a-z_]+"
     named = {words for words in quoted(text) if re.fullmatch(tag, words)}
-    assert named - written == {"loss/q", "schedule/epsilon", "train/success", "eval/success"}
+    assert named - written == {"loss/q", "schedule/epsilon"} | {
+        f"{phase}/{name}" for phase in ("train", "eval") for name in ("success", "failures")
+    }
 
 
 def test_the_example_of_a_file_of_settings(relive):
@@ -73,7 +75,7 @@ def test_the_command_for_the_defaults_of_stable_baselines(relive):
 
 
 def test_the_warnings_are_quoted_as_they_are_written():
-    source = "".join(path.read_text() for path in (ROOT / "training/monitor").glob("*.py"))
+    source = "".join(path.read_text() for path in (ROOT / "training/advice").glob("*.py"))
     quotes = re.findall(r'^\| "(.*?)" \|', read("troubleshooting.md"), re.MULTILINE)
     assert quotes and [words for words in quotes if words not in source] == []
 
@@ -126,6 +128,7 @@ def test_every_python_example_is_run_above():
     del found["memory.md"], found["hindsight.md"]  # tests/memory runs those.
     assert found.pop("change-the-algorithm.md")  # tests/agents/test_manual.py runs them all.
     assert found.pop("python.md")  # tests/training/test_interface.py runs them all.
+    assert found.pop("environments.md") == 1  # tests/training/envs/test_carryover.py runs it.
     assert found == {"README.md": 1, "tutorial.md": 1, "training.md": 2, "several-memories.md": 1}
 
 

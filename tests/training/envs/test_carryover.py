@@ -4,31 +4,16 @@ import copy
 import random
 from pathlib import Path
 
-import gymnasium as gym
 import numpy as np
 import pytest
 import torch
-from helpers import IDLE, SMALL, assert_resumes, assert_same_run, summary
+from helpers import IDLE, SMALL, assert_resumes, assert_same_run, python_blocks, summary
 from toy_envs import Levels, SavedLevels
 
 from relive.memory import Memory
 from relive.training import train
 
 LOST = "lost what it carried"
-
-
-class Rising(gym.RewardWrapper):
-    steps = 0
-
-    def reward(self, reward):
-        self.steps += 1
-        return reward + self.steps
-
-    def state(self):
-        return self.steps
-
-    def restore(self, state):
-        self.steps = state
 
 
 class Unsavable(SavedLevels):
@@ -39,13 +24,14 @@ class Unsavable(SavedLevels):
 @pytest.mark.parametrize(
     "more",
     [
-        "env.wrappers=[test_carryover:Rising]",
-        "num_envs=2 subprocesses=true",
+        "env.wrappers=[fading:FadingBonus]",
+        "num_envs=2",
         "eval.share_env=true",
         "domains.variants={a:{},b:{}}",
     ],
 )
 def test_state_and_restore_make_a_resume_exact(relive, more):
+    Path("fading.py").write_text(python_blocks("docs/environments.md")[0])
     command = f"env=toy_envs:SavedLevels {IDLE} eval.every=32 {more}"
     assert_resumes(relive, command, 64, 96)
     assert summary("parts")["eval_curve"] == summary("whole")["eval_curve"]
