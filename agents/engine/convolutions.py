@@ -15,7 +15,7 @@ from .products import sum_products
 from .program import FLOAT, Program, require
 
 _MAX_THREADS = 2
-"""With more, a convolution is left to torch, since a kernel uses only one."""
+"""With more threads, convolutions are left to torch, since kernels are single-threaded."""
 _SHORT_LINE = 12
 _CHANNELS_LAST = 0, 2, 3, 1
 
@@ -61,26 +61,26 @@ def convolve_back(
     output_mask: Any,
 ) -> None:
     _check(input, weight, dilation, transposed, groups)
-    by_input, by_weight, by_bias = out
-    slopes = program.dense(grad_output.permute(_CHANNELS_LAST))
-    if by_input is not None:
+    grad_input, grad_weight, by_bias = out
+    grads = program.dense(grad_output.permute(_CHANNELS_LAST))
+    if grad_input is not None:
         total = _zeros(program, _frame_shape(input, padding))
         filters = program.dense(weight.permute(2, 0, 3, 1)).flatten(2)
         # Neighbouring patches overlap, so the rows of one product are of different images.
-        lines = (x.movedim(0, 2) for x in (_patches(total, weight, stride), slopes))
-        for sums, slope in zip(*lines, strict=True):
+        lines = (x.movedim(0, 2) for x in (_patches(total, weight, stride), grads))
+        for sums, grad in zip(*lines, strict=True):
             for row, weights in enumerate(filters):
-                sum_products(program, sums[:, :, row], slope[:, None], weights, sums[:, :, row])
-        program.copy(by_input.permute(_CHANNELS_LAST), _inside(total, padding))
-    if by_weight is not None:
-        total = _zeros(program, by_weight.permute(2, 3, 1, 0).shape)
+                sum_products(program, sums[:, :, row], grad[:, None], weights, sums[:, :, row])
+        program.copy(grad_input.permute(_CHANNELS_LAST), _inside(total, padding))
+    if grad_weight is not None:
+        total = _zeros(program, grad_weight.permute(2, 3, 1, 0).shape)
         patches = _patches(_framed(program, input, padding), weight, stride)
-        for slope, pixels in _sheets(slopes, patches):
+        for grad, pixels in _sheets(grads, patches):
             sums = total.flatten(1, 2)
-            sum_products(program, sums, pixels.permute(2, 0, 3, 1), slope, sums)
-        program.copy(by_weight.permute(2, 3, 1, 0), total)
+            sum_products(program, sums, pixels.permute(2, 0, 3, 1), grad, sums)
+        program.copy(grad_weight.permute(2, 3, 1, 0), total)
     if by_bias is not None:
-        rows = slopes.flatten(0, 2)
+        rows = grads.flatten(0, 2)
         ones = torch.ones(1, 1, 1, len(rows))
         sum_products(program, by_bias[None], ones, rows, torch.zeros(len(by_bias)))
 
@@ -102,7 +102,7 @@ def _inside(frame: Tensor, padding: Any) -> Tensor:
 
 
 def _framed(program: Program, images: Tensor, padding: Any) -> Tensor:
-    """The images, dense, with their channels last and in a frame of zeros."""
+    """The images, contiguous, channels-last and zero-padded."""
     if not any(padding):
         return program.dense(images.permute(_CHANNELS_LAST))
     frame = _zeros(program, _frame_shape(images, padding))

@@ -1,4 +1,4 @@
-"""Operations that need no kernel of their own, because they can be said in simpler ones.
+"""Decompositions of operations into simpler ones, so that they need no kernel of their own.
 
 Each takes the arguments of the `torch.ops.aten` operation of its name, and changes none of them.
 """
@@ -81,8 +81,8 @@ def _huber(self: Tensor, target: Tensor, reduction: int, delta: float) -> Tensor
 
 def _huber_back(grad_output: Any, self: Any, target: Any, reduction: int, delta: float) -> Any:
     require(delta > 0)
-    slope = _spread(grad_output, self, reduction).expand(self.shape)
-    return aten.huber_loss_backward(slope, self, target, _NONE, delta)
+    grad = _spread(grad_output, self, reduction).expand(self.shape)
+    return aten.huber_loss_backward(grad, self, target, _NONE, delta)
 
 
 def _clamp(self: Tensor, min: Any, max: Any) -> Tensor:
@@ -105,7 +105,7 @@ def _batch_norm(
     momentum: float,
     eps: float,
 ) -> Any:
-    """Only for acting: in training it changes its arguments."""
+    """Batch normalization in eval mode. Training mode writes to the running statistics."""
     require(not training and input.dim() == 2)
     out = (input - running_mean) * (running_var + eps).rsqrt()
     out = out if weight is None else out * weight
@@ -117,7 +117,7 @@ def _boolean(function: Callable[..., Tensor], *inputs: Any) -> Tensor:
     return function(*inputs)
 
 
-REWRITES: dict[str, Callable[..., Any]] = {
+DECOMPOSITIONS: dict[str, Callable[..., Any]] = {
     "pow": _power,
     "sgn": lambda self: self.sign(),
     "isnan": lambda self: self != self,

@@ -1,4 +1,4 @@
-"""Going through long vectors in strips that fit the cache, as a large network's Adam needs."""
+"""Loop tiling: long vectors in tiles that fit the cache, as a large network's Adam needs."""
 
 from collections.abc import Iterator, Sequence
 from itertools import combinations, groupby
@@ -8,19 +8,19 @@ from .kernels.instruction import EACH
 from .program import Instruction, overlap
 from .recording import Call
 
-_STRIP = 16_384
+_TILE = 16_384
 
 
-def in_strips(steps: Sequence[Instruction | Call]) -> Iterator[Instruction | Call]:
-    """Where elementwise steps of one length follow each other, all do one strip, then the next."""
+def tile_loops(steps: Sequence[Instruction | Call]) -> Iterator[Instruction | Call]:
+    """Interleave consecutive elementwise instructions of one length, tile by tile."""
     for length, group in groupby(steps, _length):
         run: list[Any] = list(group)
-        if length < 8 * _STRIP or len(run) == 1 or _shifted(run):
+        if length < 8 * _TILE or len(run) == 1 or _shifted(run):
             yield from run
             continue
-        for start in range(0, length, _STRIP):
+        for start in range(0, length, _TILE):
             for step in run:
-                operands = [x[..., start : start + _STRIP] for x in step.operands]
+                operands = [x[..., start : start + _TILE] for x in step.operands]
                 yield step._replace(shape=operands[0].shape, operands=operands)
 
 
@@ -30,6 +30,6 @@ def _length(step: Instruction | Call) -> int:
 
 
 def _shifted(run: list[Instruction]) -> bool:
-    """Whether one element could be in two different strips."""
+    """Whether one element could be in two different tiles."""
     operands = [x for step in run for x in step.operands]
     return any(overlap(a, b) for a, b in combinations(operands, 2))

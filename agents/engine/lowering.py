@@ -1,4 +1,4 @@
-"""From torch's operations to instructions. One that no kernel can do stays a call to torch."""
+"""Lowering torch's operations to instructions. One without a kernel stays a call to torch."""
 
 import contextlib
 import math
@@ -9,7 +9,7 @@ import torch
 from torch import Tensor
 
 from .convolutions import convolve, convolve_back
-from .decompositions import REWRITES
+from .decompositions import DECOMPOSITIONS
 from .kernels import instruction as code
 from .kernels.formulas import FORMULAS
 from .kernels.rows import LARGEST, SMALLEST
@@ -29,7 +29,7 @@ _PLACEMENT = {"dtype", "layout", "device", "pin_memory", "memory_format", "non_b
 def lower(program: Program, call: Call) -> None:
     name = call.operation.overloadpacket.__name__.removesuffix("_")
     if call.operation.namespace == "aten" and all(x.numel() for x in tensors(call[1:3])):
-        for way in (_constant, _formula, _kernel, _rewrite):
+        for way in (_constant, _formula, _kernel, _decompose):
             known = len(program.steps)
             with contextlib.suppress(NoKernelError):
                 return way(program, name, call)
@@ -78,15 +78,15 @@ def _kernel(program: Program, name: str, call: Call) -> None:
     _KERNELS[name](program, call.out, **given)
 
 
-def _rewrite(program: Program, name: str, call: Call) -> None:
-    given = _arguments(call, REWRITES.get(name))
+def _decompose(program: Program, name: str, call: Call) -> None:
+    given = _arguments(call, DECOMPOSITIONS.get(name))
     dtype = torch.bool if name.startswith("bitwise") else FLOAT
     require(all(x.dtype == dtype for x in tensors(call[1:3])))
     require(all(x.dtype in (FLOAT, torch.bool) for x in tensors(call.out)))
     with Recorder(program.temporaries) as recorder:
         program.kept.append(recorder.calls)
-        found = REWRITES[name](**given)
-    # One that comes back as itself would be rewritten for ever.
+        found = DECOMPOSITIONS[name](**given)
+    # One that comes back as itself would be decomposed for ever.
     require(not any(_same_call(inner, call) for inner in recorder.calls))
     for inner in recorder.calls:
         lower(program, inner)
@@ -209,16 +209,16 @@ def _layer_norm_back(
 ) -> None:
     require(all(x.dtype == FLOAT and x.is_contiguous() for x in tensors(out)))
     size = math.prod(normalized_shape)
-    slope, x = (program.dense(y).view(-1, size) for y in (grad_out, input))
-    by_input, by_weight = (
+    grad, x = (program.dense(y).view(-1, size) for y in (grad_out, input))
+    grad_input, grad_weight = (
         program.temporary(shape) if found is None else found.view(shape)
         for found, shape in zip(out, (x.shape, (size,)), strict=False)
     )
-    _fill(program, by_weight, None)
+    _fill(program, grad_weight, None)
     known = *(program.dense(y).view(-1) for y in (mean, rstd)), _affine(program, weight, size, 1.0)
-    program.emit(code.NORM_BACK, x.shape, by_input, by_weight, slope, x, *known)
+    program.emit(code.NORM_BACK, x.shape, grad_input, grad_weight, grad, x, *known)
     if out[2] is not None:
-        _sum(program, out[2], slope, 0)
+        _sum(program, out[2], grad, 0)
 
 
 def _add_product(program: Program, out: Tensor, a: Tensor, b: Tensor, start: Tensor) -> None:

@@ -1,4 +1,4 @@
-"""Choosing the quickest way to a matrix product, by a rough count of CPU cycles."""
+"""Choosing the kernel for a matrix product, by an estimate of CPU cycles."""
 
 import torch
 from torch import Tensor
@@ -8,16 +8,16 @@ from .kernels.product import IN_PLACE, NARROW, PACKED, PANEL_DEPTH, PANEL_WIDTH
 from .program import FLOAT, Program, require
 
 _CACHED = 8192
-"""How many floats the nearest cache holds."""
+"""How many floats the L1 cache holds."""
 
 
 def product(program: Program, out: Tensor, a: Tensor, b: Tensor, start: Tensor | None) -> None:
     """`out = start + a @ b`, for matrices or batches of them. `out` is new."""
     require(all(x is None or x.dtype == FLOAT for x in (out, a, b, start)))
     start = None if start is None else start.expand(out.shape)
-    turned = out.mT, b.mT, a.mT, None if start is None else start.mT
+    transposed = out.mT, b.mT, a.mT, None if start is None else start.mT
     cycles, operands = min(
-        ((_tile_cycles(*way), way) for way in ((out, a, b, start), turned)), key=lambda x: x[0]
+        ((_tile_cycles(*way), way) for way in ((out, a, b, start), transposed)), key=lambda x: x[0]
     )
     depth = a.shape[-1]
     dense = depth == 1 or a.stride(-1) == b.stride(-2) == 1

@@ -40,7 +40,7 @@ class Instruction(NamedTuple):
     shape: Sequence[int]
     depth: int
     operands: Sequence[Tensor]
-    """Each has three axes."""
+    """Views with three axes: batch, rows and columns."""
 
 
 class Program:
@@ -133,7 +133,7 @@ def _end(x: Tensor) -> int:
 
 
 def _in_memory_order(operands: list[Tensor]) -> list[Tensor]:
-    """With their axes ordered as the first one's are in memory."""
+    """Permute all operands into the memory order of the first."""
     if operands[0].is_contiguous():
         return operands
     order = sorted(range(operands[0].dim()), key=lambda axis: -operands[0].stride()[axis])

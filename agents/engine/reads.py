@@ -4,6 +4,7 @@ This is a cheap early warning, and no proof: what it does not see is left to the
 """
 
 import contextlib
+import dis
 import functools
 import pickle
 import random
@@ -24,6 +25,7 @@ _MISSING: Any = object()
 _LIBRARIES = {"torch", "numpy", "numba", "pydantic", "gymnasium", *sys.stdlib_module_names}
 _PLAIN = (bool, int, float, str, bytes, type(None), np.generic, range)
 _CONTAINERS = (list, dict, set, deque, np.ndarray)
+_GLOBAL_OPCODES = {dis.opmap["LOAD_GLOBAL"], dis.opmap["STORE_GLOBAL"]}
 _GENERATORS = (random.Random, np.random.BitGenerator, np.random.RandomState)
 
 
@@ -38,7 +40,7 @@ class Snapshot:
         self.copies = [(name, x, _contents(x)) for name, x in named]
 
     def restore(self) -> str | None:
-        """Put back whatever has changed, and say what did the first change."""
+        """Undo all changes. Returns a description of the first, if there was any."""
         done = []
         for name, x, before in self.copies:
             now = _contents(x)
@@ -72,9 +74,11 @@ class Reads:
 
     def note_globals(self, frame: types.FrameType) -> None:
         """Note what a frame's code names in its module, and in the modules and classes it names."""
-        names, home = frame.f_code.co_names, sys.modules.get(frame.f_globals.get("__name__", ""))
-        for scope in (home, *(frame.f_globals.get(x, sys.modules.get(x)) for x in names)):
+        code, home = frame.f_code, sys.modules.get(frame.f_globals.get("__name__", ""))
+        named = (frame.f_globals.get(x, sys.modules.get(x)) for x in code.co_names)
+        for scope in (home, *named):
             if isinstance(scope, types.ModuleType | type) and not is_library(_module_of(scope)):
+                names = _global_names(code) if scope is home else code.co_names
                 for name in sorted(vars(self._keep(scope, "")).keys() & names):
                     self.note(scope, name, vars(scope)[name])
 
@@ -86,7 +90,7 @@ class Reads:
         try:
             # Looking at every layer's hooks and children before each replay would cost too much.
             if not isinstance(owner, nn.Module) or (name[0] != "_" and name in vars(owner)):
-                if not isinstance(value, types.ModuleType | type):
+                if not isinstance(value, types.ModuleType | type) and not _is_stock_layer(owner):
                     self._owner_of[id(owner), name] = owner
                 self._follow(value, name)
         finally:
@@ -123,12 +127,14 @@ class Reads:
             self._recorded.restore()
             for owner, name, value in zip(self._owners, self._names, self._values, strict=True):
                 if not _equal(getattr(owner, name, _MISSING), value):
-                    _put_back(owner, name, {name: value})
+                    with contextlib.suppress(AttributeError):  # Its class has gained it.
+                        _put_back(owner, name, {name: value})
             yield
         finally:
             present.restore()
 
     def _follow(self, value: Any, name: str) -> None:
+        """Prepare to note what is read from a value that the function has reached."""
         if isinstance(value, (*_PLAIN, types.ModuleType)) or id(value) in self._followed:
             return
         self._followed[id(value)], inner = value, list[Any]()
@@ -160,7 +166,7 @@ class Reads:
             inner = [*held.values()]
         elif isinstance(value, types.SimpleNamespace):
             inner = [vars(value)]
-        elif not isinstance(value, Tensor) and _contents(value):
+        elif not isinstance(value, Tensor) and (hasattr(value, "__dict__") or _contents(value)):
             self._intercept(type(self._keep(value, name)))
             inner = [type(value)]
             if isinstance(value, nn.Module):
@@ -171,6 +177,7 @@ class Reads:
             self._follow(x, name)
 
     def _keep(self, value: Any, name: str) -> Any:
+        """Include a mutable object in this snapshot and all later ones."""
         if id(value) not in self.objects:
             self.objects[id(value)] = name, value
             self._snapshot.copies.append((name, value, _contents(value)))
@@ -193,6 +200,16 @@ class Reads:
             with contextlib.suppress(TypeError):  # A compiled class is left to the audits.
                 cls.__getattribute__ = read
                 self._patches.callback(delattr, cls, "__getattribute__")
+
+
+@functools.cache
+def _global_names(code: types.CodeType) -> set[str]:
+    return {step.argval for step in dis.get_instructions(code) if step.opcode in _GLOBAL_OPCODES}
+
+
+def _is_stock_layer(owner: Any) -> bool:
+    """Whether `owner` is a layer of torch's or Relive's. They are many, and left to the audits."""
+    return isinstance(owner, nn.Module) and type(owner).__module__.startswith(("torch.", "relive."))
 
 
 def _module_of(scope: Any) -> str:
@@ -240,6 +257,7 @@ def _contents(x: Any) -> dict[Any, Any]:
 
 
 def _put_back(x: Any, key: Any, before: dict[Any, Any]) -> None:
+    """Restore one key of `_contents(x)`, or else all of them."""
     value = before.get(key, _MISSING)
     if isinstance(x, _CONTAINERS) and not isinstance(x, np.ndarray):
         x.clear()

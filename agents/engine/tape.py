@@ -12,14 +12,14 @@ from torch import Tensor
 
 from .kernels.instruction import WIDTH
 from .kernels.interpreter import play
-from .loop_tiling import in_strips
+from .loop_tiling import tile_loops
 from .lowering import lower
 from .program import Instruction, Program
 from .recording import Call, map_tensors, storage_id, tensors
 
 
 class Tape:
-    """`play()` does what `calls` did, on the same tensors. The outcome is in `results`."""
+    """`play()` repeats `calls` on the same tensors, and leaves the outputs in `results`."""
 
     def __init__(self, calls: Sequence[Call], temporaries: set[int], results: Any) -> None:
         program = Program(temporaries)
@@ -29,26 +29,26 @@ class Tape:
             steps, self.results = _share_buffers(program, results)
         self.through_torch = [step.operation for step in steps if isinstance(step, Call)]
         self.draws = any(torch.Tag.nondeterministic_seeded in op.tags for op in self.through_torch)
-        """Whether it draws from torch's generator."""
-        self._steps = [*in_strips(steps)]  # They keep alive all that the instructions point to.
+        """Whether the tape draws from torch's generator."""
+        self._steps = [*tile_loops(steps)]  # They keep alive all that the instructions point to.
         self._link()
-        self.play = self._stretches[0] if len(self._stretches) == 1 else self._play_all
+        self.play = self._segments[0] if len(self._segments) == 1 else self._play_all
 
     def _play_all(self) -> None:
-        for stretch in self._stretches:
-            stretch()
+        for segment in self._segments:
+            segment()
 
     def _link(self) -> None:
         rows = [_encode(step) for step in self._steps if isinstance(step, Instruction)]
         self._rows = np.array(rows, np.int64)
-        self._stretches: list[Callable[[], object]] = []
+        self._segments: list[Callable[[], object]] = []
         address = self._rows.ctypes.data
         for kind, steps in groupby(self._steps, type):
             if kind is Call:
-                self._stretches.append(functools.partial(_through_torch, [*steps]))
+                self._segments.append(functools.partial(_through_torch, [*steps]))
             else:
                 start, address = address, address + 8 * WIDTH * len([*steps])
-                self._stretches.append(functools.partial(play, start, address))
+                self._segments.append(functools.partial(play, start, address))
 
 
 def _encode(step: Instruction) -> list[int]:
@@ -71,7 +71,7 @@ def _through_torch(calls: list[Any]) -> None:
 
 
 def _share_buffers(program: Program, results: Any) -> tuple[list[Instruction | Call], Any]:
-    """Put each temporary where an earlier one has just been, which is still in the CPU's cache."""
+    """Reuse the buffers of dead temporaries, which are still in the CPU's cache."""
     used = [{storage_id(x): x for x in tensors(step[1:])} for step in program.steps]
     last = {key: n for n, keys in enumerate(used) for key in keys}
     for x in tensors(results):

@@ -149,6 +149,15 @@ def count_unseen(self):
     return 1 + 4 * (SHARED["calls"] > 4)
 
 
+class Defaults:
+    boost, calls = 1.0, 0
+
+
+def count_over_a_default(self):
+    self.defaults.calls += 1
+    return 1 + 4 * (self.defaults.calls > 4)
+
+
 class Knobs:
     def __init__(self):
         self.boost = 1.0
@@ -166,13 +175,14 @@ def edited(factor):
             self.schedule = (1 + 4 * (n > 2) for n in itertools.count())
             self.knobs, self.mapping = Knobs(), UserDict(boost=1.0)
             self.crowd, self.normal = {self.knobs}, torch.distributions.Normal(0, 1)
+            self.defaults = Defaults()
             self.dial, self.held = torch.ones(()), {"boost": 1.0}
 
         def advance(self, step):
             super().advance(step)
             if step >= 10_000:
                 self.boost = self.held["boost"] = 5.0
-                self.knobs.boost = self.mapping["boost"] = 5.0
+                self.defaults.boost = self.knobs.boost = self.mapping["boost"] = 5.0
                 self.normal = torch.distributions.Normal(0, 5)
                 self.dial.fill_(5)
                 self.extra = 5.0
@@ -189,6 +199,7 @@ FROM_THE_START = {
         lambda: count_on_self, lambda: count_on_class, lambda: count_in_a_global,
         lambda: count_in_a_dict, lambda: count_in_a_list, lambda: count_in_an_array,
         count_in_a_closure, lambda: count_in_an_import, lambda: count_unseen,
+        lambda: count_over_a_default,
     ],
     "draws from a Python or NumPy generator": [
         lambda: lambda self: self.rng.random(),
@@ -249,6 +260,7 @@ def extra_if_any(self):
         lambda self: sum(vars(self.knobs).values()),
         lambda self: sum(knobs.boost for knobs in self.crowd),
         lambda self: self.normal.scale,
+        lambda self: self.defaults.boost,
         lambda self: self.mapping["boost"],
     ],
 )
@@ -317,6 +329,13 @@ def test_audits_change_no_bit(cls):
     for step in range(8):
         train(audited, [step]).audit()
     np.testing.assert_equal(audited.state(), plain.state())
+
+
+def test_a_global_with_the_name_of_an_attribute_is_not_taken_for_it(monkeypatch):
+    monkeypatch.setitem(globals(), "boost", 0)
+    agent = train(make(edited(lambda self: self.boost)), range(3))
+    monkeypatch.setitem(globals(), "boost", 1)
+    assert train(agent, range(3, 5)).engine == "fused"
 
 
 def test_batches_that_are_short_while_the_buffer_fills_are_not_recorded():

@@ -1,4 +1,4 @@
-"""Signs that what matters in the data is tiny beside the rest, in any units."""
+"""Outliers and offsets that drown the signal in observations or rewards."""
 
 from collections.abc import Iterator
 from typing import Any
@@ -16,7 +16,7 @@ _RARE = 1 / 500
 
 
 def outlying_readings(encoder: Encoder, obs: Any) -> Iterator[tuple[str, str]]:
-    """Those whose values nearly all lie close together, and otherwise only far away."""
+    """Warn of observation features whose scale is set by a few outliers."""
     for vector in encoder.vectors:
         if vector.stats is None:
             continue
@@ -43,7 +43,7 @@ def outlying_readings(encoder: Encoder, obs: Any) -> Iterator[tuple[str, str]]:
 def outlying_rewards(
     rewards: np.ndarray, ends: np.ndarray, scale: float
 ) -> Iterator[tuple[str, str]]:
-    """`scale` is what the agent divides them by. A prize at an episode's end is no outlier."""
+    """Warn of offsets and outliers, given the reward `scale`. A terminal prize is no outlier."""
     low, high = float(rewards.min()), float(rewards.max())
     if not ends.any() and 0 < high - low < _TINY * abs(low):
         words = (

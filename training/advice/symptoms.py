@@ -15,11 +15,11 @@ from .outliers import outlying_readings, outlying_rewards
 
 _STATES = 128
 _LEAST_STEPS = 1000
-"""After the warm-up. Before that, nothing is expected of an agent."""
+"""Steps after the warm-up, before which no symptom is reported."""
 
 
 def symptoms(run: Run) -> Iterator[tuple[str, str]]:
-    """Each with a topic. Looking for them draws no random number and changes nothing."""
+    """Each symptom as a topic and a warning. Looking for them has no side effects."""
     memories = [x for x in run.memories.named.values() if len(x) and not x.imagined]
     if run.progress.step < run.settings.warmup + _LEAST_STEPS or not memories:
         return

@@ -33,7 +33,7 @@ def load_buffer(run: Run, source: str, timeout: float, console: Console) -> None
     else:
         offered = read_memories(path, lambda saved: _pour(run, saved, path), console.say)
     _start_statistics(run)
-    run.diagnostics.ignore_the_past(run.memories.named)
+    run.diagnostics.reset_totals(run.memories.named)
     run.progress.preloaded = kept = len(run.memory)
     left, share = max(0, run.settings.warmup - kept), run.settings.load_buffer_share
     fixed = f", fixed as {share:.0%} of each batch" if share else ""

@@ -32,7 +32,7 @@ class Board:
         self.lengths: dict[str, int] = {}
         """The event files, and how many bytes of each lead up to the present step."""
         self.recent: deque[tuple[float, int]] = deque(maxlen=RECENT)
-        """The return and length of the latest episodes. They serve a warning, and are not saved."""
+        """The latest episodes' returns and lengths, for a warning. They are not saved."""
         self._saved_episodes = 0
 
     def open(self, folder: Path, step: int, hyperparameters: dict[str, Any]) -> list[str]:
@@ -71,7 +71,7 @@ class Board:
                 entry[1] += 1
 
     def add_episode(self, step: int, episode: Row) -> None:
-        """Log what `Episodes.describe` says of one that ended at `step`, if it says anything."""
+        """Log an episode that ended at `step`, unless its description is empty."""
         if not episode:
             return
         row = self.table.add({"step": step, **episode})

@@ -21,7 +21,7 @@ def command(program: str, *arguments: str) -> str:
 
 
 def _shortest(program: Path) -> str:
-    """Its bare name if the shell finds it by that, as it does in an activated environment."""
+    """A program's bare name if it is on the PATH, or else its path."""
     if str(program.parent) in os.get_exec_path():
         return program.name
     return str(program.relative_to(Path.cwd()) if program.is_relative_to(Path.cwd()) else program)

@@ -24,7 +24,7 @@ _PLAIN_SECONDS, _LONGEST_SILENCE = 5, 30
 
 class _Screen(rich.console.Console):
     def on_broken_pipe(self) -> None:
-        """Whoever was reading has left, as `head` does. That is no reason to lose the run."""
+        """Go on silently if the reader of a pipe has left, as `head` does."""
         self.quiet = True
         os.dup2(os.open(os.devnull, os.O_WRONLY), self.file.fileno())
 
@@ -50,7 +50,7 @@ class Console:
         self._record(line)
 
     def table(self, table: Table) -> None:
-        """At its full width, since a table that is squeezed loses digits."""
+        """Print a table at its full width, since a table that is squeezed loses digits."""
         self.screen.print(
             Segments(self.screen.render(table, self.screen.options.update_width(999))), crop=False
         )
@@ -61,7 +61,7 @@ class Console:
             self.say(line)
 
     def note(self, line: str) -> None:
-        """For the log alone, which may be on a disk that is full."""
+        """Write a line to the log alone, unless the disk is full."""
         with contextlib.suppress(DiskError):
             self._record(line)
 

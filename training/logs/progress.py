@@ -66,5 +66,5 @@ class Progress:
         self.eval_returns = [*map(float, state["eval_returns"])]
         success = state["eval_success"]
         self.eval_success = None if success is None else real("eval_success", success, 0, 1)
-        self.used_torch, self.fallback = bool(state.get("used_torch")), state.get("fallback")
+        self.used_torch, self.fallback = bool(state["used_torch"]), state["fallback"]
         self.seconds = {name: real(name, state["seconds"][name], 0) for name in self.seconds}

@@ -39,7 +39,7 @@ class Diagnostics:
                 {prefix + tag: sample for tag, sample in samples.items()},
             )
 
-    def ignore_the_past(self, memories: dict[str, Memory]) -> None:
+    def reset_totals(self, memories: dict[str, Memory]) -> None:
         for name, memory in memories.items():
             self._period(name, memory)
 

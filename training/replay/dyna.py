@@ -23,7 +23,7 @@ _HELD_OUT = 10
 
 
 class Dyna(MixedReplay):
-    """Rollouts are short and start from real states, so that errors have little time to grow."""
+    """Mixes short model rollouts from real states into each batch."""
 
     def __init__(
         self,
@@ -87,7 +87,7 @@ class Dyna(MixedReplay):
                 return
 
     def _explore(self, obs: np.ndarray) -> np.ndarray:
-        """Not the agent's own exploration, whose state belongs to the real episodes."""
+        """ε-greedy actions. The agent's own exploration has state that belongs to real episodes."""
         actions = self.agent.policy(obs)
         random = self._rng.random(len(obs)) < self.options.epsilon
         actions[random] = self._random_actions(len(obs))[random]

@@ -22,7 +22,7 @@ from .dyna import Dyna, check_vectors
 from .hindsight import in_hindsight
 
 _AMPLE = 4
-"""Samples for each step. With the largest priority, each new transition takes about one of them."""
+"""The replay ratio above which new transitions can all be given the largest priority."""
 
 
 class Memories:
@@ -53,7 +53,7 @@ class Memories:
         else:
             self.replay = self._real(MAIN, settings.memory.capacity)
         self.own = dict(self.named)
-        """Those that hold what this run's environments did."""
+        """The memories that hold this run's own experience."""
 
         self.dyna = None
         if (model := settings.model) is not None:

@@ -1,1 +1,1 @@
-"""The compiled code. It takes raw addresses and checks nothing but indices: `program` does that."""
+"""The compiled kernels. They take raw addresses and check only indices, and trust `program`."""

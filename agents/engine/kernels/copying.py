@@ -16,7 +16,7 @@ _BLOCK = 8
 
 
 def _block(turned: bool) -> Callable[[int, int, int, int], None]:
-    """`block(out, out's row stride, source, source's)` copies 8×8 floats, turned over or not."""
+    """`block(out, out's row stride, source, source's)` copies 8×8 floats, transposed or not."""
 
     def generate(context: Any, builder: Any, signature: Any, args: Any) -> None:
         def row(address: Any, stride: Any, n: int) -> Any:

@@ -1,4 +1,4 @@
-"""The one compiled loop, which carries out a stretch of instructions."""
+"""The interpreter: one compiled loop that executes a segment of the tape."""
 
 from ....common.compiled import vector_kernel
 from . import instruction as code
@@ -11,7 +11,7 @@ from .rows import extreme, norm, norm_back, pick, total
 
 @vector_kernel
 def play(start: int, stop: int) -> None:
-    """The instructions between two addresses."""
+    """Execute the instructions between two addresses."""
     for address in range(start, stop, 8 * WIDTH):
         op = integers(address)
         kind = op[CODE]

@@ -101,7 +101,7 @@ _wide_panel, _double_panel, _narrow_panel = map(_panel, (PANEL_WIDTH, 2 * NARROW
 
 @inner_kernel
 def _width(columns: int) -> int:
-    """Of the next panel, when so many columns are left."""
+    """The width of the next panel, given how many columns are left."""
     if columns > PANEL_WIDTH - NARROW:
         return PANEL_WIDTH
     return 2 * NARROW if columns > NARROW else NARROW

@@ -1,4 +1,4 @@
-"""Kernels that work along rows: sums, extremes, picking by index, and layer normalisation."""
+"""Kernels that work along rows: sums, extremes, gather and scatter, and layer normalisation."""
 
 import math
 
@@ -99,7 +99,7 @@ def norm(op: Pointer, sheet: int) -> None:
 
 @inner_kernel
 def norm_back(op: Pointer, sheet: int) -> None:
-    """The gradient by `norm`'s input. That by its weights is added to the second operand."""
+    """Layer normalisation's backward pass. The weights' gradient is added to operand two."""
     out, by_weight, slope = floats(op[place(0)]), floats(op[place(1)]), floats(op[place(2)])
     x, means, scales = floats(op[place(3)]), floats(op[place(4)]), floats(op[place(5)])
     weight, n = floats(op[place(6)]), op[COLUMNS]

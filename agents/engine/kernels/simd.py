@@ -1,4 +1,4 @@
-"""Arithmetic on several floats at once, written as Python and emitted as LLVM's vector code.
+"""SIMD arithmetic, written as Python and emitted as LLVM's vector code.
 
 Numba's own loops are not vectorized where they call `exp`, or write over their input.
 """
@@ -32,7 +32,7 @@ def _comparison(sign: str) -> Callable[["Lanes", Any], Any]:
 
 
 class Lanes:
-    """A vector of float32, of int32, or of the truths that a comparison gives."""
+    """A vector of float32, of int32, or of the booleans from a comparison."""
 
     def __init__(self, builder: Any, value: Any) -> None:
         self.builder, self.value, self.count = builder, value, value.type.count
@@ -109,7 +109,7 @@ def sqrt(x: Lanes) -> Lanes:
 
 
 def polynomial(x: Lanes, coefficients: list[float]) -> Lanes:
-    """The first coefficient is the constant."""
+    """A polynomial, whose first coefficient is the constant term."""
     total = x.like(coefficients[-1])
     for coefficient in reversed(coefficients[:-1]):
         total = total * x + coefficient
@@ -149,7 +149,7 @@ def log(x: Lanes) -> Lanes:
 
 
 def log1p(x: Lanes) -> Lanes:
-    """The quotient undoes the rounding of 1 + x."""
+    """log(1 + x), corrected for the rounding of 1 + x."""
     total = x + 1
     return where((total == 1) | (x == math.inf), x, log(total) * (x / (total - 1)))
 
