@@ -45,6 +45,7 @@ def in_training(root: Path) -> list[list[str]]:
     run_command(
         "train", "env=checkpoint_cost:Wide", "env.time_limit=1000", f"memory.capacity={SIZE}",
         f"load_buffer={root / 'buffer'}", f"steps={SIZE // 100}", f"out={run}",
+        f"checkpoint.every={SIZE // 200}",
     )  # fmt: skip
     files = list((list_checkpoints(run)[0] / "memory").iterdir())
     new = [file for file in files if file.stat().st_nlink == 1]
@@ -53,7 +54,7 @@ def in_training(root: Path) -> list[list[str]]:
         for group in (files, new, [file for file in new if file.name.startswith(CHANGING)])
     )
     before = read_json(run / "summary.json")
-    run_command("train", f"resume={run}", "steps=150000")
+    run_command("train", f"resume={run}", "steps=150000", "checkpoint.every=50000")
     after = read_json(run / "summary.json")
     saving, training = (after[k] - before[k] for k in ("checkpoint_seconds", "train_seconds"))
     return [

@@ -18,7 +18,7 @@ MEMORIES: dict[str, dict[str, Any]] = {
     "vanilla": {"memory": "vanilla"},
     "per-max": {"memory": "per", "priorities.newcomer": "max"},
     "per-error": {"memory": "per", "priorities.newcomer": "error"},
-    "forgetting": {"memory": "prioritized-forgetting"},
+    "forgetting": {"memory": "prioritized-forgetting", "memory.retention.correct_bias": False},
     "corrected": {"memory": "prioritized-forgetting", "memory.retention.correct_bias": True},
 }
 FIFO = ("vanilla", "per-max", "per-error")

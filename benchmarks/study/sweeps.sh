@@ -5,11 +5,13 @@ set -euf
 
 sweep() { python train.py -m hydra/launcher=joblib checkpoint.every=0 "out=outputs/$name" "$@"; }
 report() { python evaluate.py "run=outputs/$name" "$@"; }
+forgetting="memory=prioritized-forgetting memory.retention.correct_bias=false"
 
 study() {
   for task in "env=Pendulum eval.every=2000" env=CartPole env=FrozenLake \
     "env=MountainCarContinuous eval.every=4000 eval.episodes=4"; do
-    sweep $task 'seed=range(10)' 'memory=glob(*)' memory.capacity=500,1e5
+    sweep $task 'seed=range(10)' memory=vanilla,ring,per memory.capacity=500,1e5
+    sweep $task 'seed=range(10)' $forgetting memory.capacity=500,1e5
     sweep $task 'seed=range(10)' memory/retention=reservoir,surprise memory.capacity=500
   done
   report
@@ -18,7 +20,8 @@ study() {
 # What the study found, or nearly found, on seeds that it had not seen.
 confirm() {
   task="env=Pendulum eval.every=2000 memory.capacity=500 seed=range(10,25)"
-  sweep $task memory=vanilla,prioritized-forgetting
+  sweep $task
+  sweep $task $forgetting
   sweep $task memory/retention=reservoir,surprise
   task="env=FrozenLake seed=range(10,25)"
   sweep $task memory=vanilla,per
@@ -32,7 +35,7 @@ rare() {
   task="env=FrozenLake env.kwargs.map_name=8x8 env.kwargs.is_slippery=false agent.epsilon_final=1
     agent.gamma=0.9 steps=40000 eval.every=2000 eval.episodes=1 memory.capacity=200 seed=range(10)"
   sweep $task memory=vanilla,per
-  sweep $task memory=prioritized-forgetting memory.retention.positive=0.7,0.99
+  sweep $task $forgetting memory.retention.positive=0.7,0.99
   sweep $task memory/retention=surprise
   report
 }
