@@ -77,6 +77,7 @@ class Run:
             "stack": self.settings.env.stack,
             "wrapper_statistics": statistics,
             "wrapper_normalization": recipe.numbers(statistics) if recipe and statistics else None,
+            "wrapper_raw_bounds": recipe and recipe.raw_bounds,
         }
 
     @interruptible

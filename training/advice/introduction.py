@@ -130,9 +130,8 @@ def _env_notes(run: Run) -> Iterator[str]:
             "the replay buffer stays true."
         )
     if normalizers.of_observations:
-        yield "from Python, use the saved policy as load_policy(run).for_env(env)."
-    if normalizers.of_observations and run.recipe is None:
-        yield f"{NEEDS_WRAPPERS}, so that environment needs them too."
+        why = "the saved policy takes raw observations" if run.recipe else NEEDS_WRAPPERS
+        yield f"{why}. In an environment with those wrappers, use load_policy(run).for_env(env)."
     if normalizers.of_rewards:
         yield "returns and scores are in the environment's own reward, before NormalizeReward."
     yield from _unused_frames(run)

@@ -9,18 +9,19 @@ from typing import Any, Self
 
 import gymnasium as gym
 import numpy as np
-from gymnasium.spaces import Discrete, Tuple
+from gymnasium.spaces import Box, Discrete, Tuple
 
 from ...agents import Policy
 from ...agents.networks.policy import OtherNetworkError
 from ...common.checks import whole
 from ...common.disk import reading
-from ...common.errors import RefusedError
+from ...common.errors import RefusedError, UsageError
 from ...common.nested import is_nested, list_parts, map_parts, part_at
-from ...common.spaces import build_space
+from ...common.spaces import build_space, describe_space
 from ...common.state import State, load_tensors
+from ..envs.adapter import Adapter
 from ..envs.masks import check_mask, mask_size
-from ..envs.normalizers import Normalizers, Statistics, normalize
+from ..envs.normalizers import Normalizers, RawCheck, Statistics, normalize
 from ..envs.observation_format import Form, as_batch
 
 Builder = Callable[[State], Policy]
@@ -28,12 +29,13 @@ NEEDS_WRAPPERS = (
     "the wrappers after this run's NormalizeObservation keep its policy from normalizing "
     "observations itself"
 )
-_RELEASE_0_1: State = {
+_ADDED: State = {
     "flatten": True,
     "mask_size": 0,
     "stack": 1,
     "wrapper_statistics": None,
     "wrapper_normalization": None,
+    "wrapper_raw_bounds": None,
 }
 """How a policy took its observations before these keys were saved."""
 
@@ -43,7 +45,7 @@ class PolicyFile:
 
     def __init__(self, source: Path | State) -> None:
         self._state = state = load_tensors(source, "policy") if isinstance(source, Path) else source
-        state = _RELEASE_0_1 | state
+        state = _ADDED | state
         with _reading(source):
             self.action_space = build_space(state["action_space"])
             self.form = Form.from_state(state)
@@ -54,10 +56,31 @@ class PolicyFile:
             self.statistics: Statistics | None = copy.deepcopy(state["wrapper_statistics"])
             self.normalization: np.ndarray | None = state["wrapper_normalization"]
             """What it does in the place of a `NormalizeObservation`."""
-            normalized = any("return" not in saved for saved in self.statistics or ())
-            self.takes_raw = None if normalized else True
-            """Whether observations come without `NormalizeObservation`. None until told."""
-            self.needs_wrappers = normalized and self.normalization is None
+            self.takes_raw = True
+            """Whether observations come without the run's `NormalizeObservation`."""
+            self._normalizers = sum("return" not in saved for saved in self.statistics or ())
+            self.needs_wrappers = bool(self._normalizers) and self.normalization is None
+            numbers, bounds = self.normalization, state["wrapper_raw_bounds"]
+            self._check_raw = None if numbers is None else RawCheck(numbers, bounds)
+
+    def take_over(self, env: Adapter) -> None:
+        """Have `env` give observations as the run stored them, or refuse one that cannot.
+
+        It may lack the run's `NormalizeObservation`, or have one more beneath it.
+        """
+        seen, trained_on = env.form.raw_space, self.form.raw_space
+        normalizers = len(env.normalizers.of_observations)
+        if not normalizers and self.normalization is not None:
+            if isinstance(seen, Box) and seen.shape == trained_on.shape:
+                env.normalization, seen = self.normalization, trained_on
+        elif normalizers < self._normalizers:
+            raise UsageError(f"{NEEDS_WRAPPERS}, so the environment must have them")
+        elif normalizers and not self._normalizers and "wrapper_statistics" in self._state:
+            raise UsageError("the policy was trained without NormalizeObservation: leave it out")
+        for found, expected in ((seen, trained_on), (env.env.action_space, self.action_space)):
+            if describe_space(found) != describe_space(expected):
+                raise UsageError(f"the policy was trained on {expected}, but now there is {found}")
+        env.form, env.hands_over_masks = self.form, True
 
 
 class TrainedPolicy(PolicyFile):
@@ -100,15 +123,15 @@ class TrainedPolicy(PolicyFile):
             raise ValueError("this environment's normalizing wrappers are not those of the run")
         normalizers.freeze(self.statistics or [])
         twin = copy.copy(self)
-        twin.takes_raw = False
+        twin.takes_raw, twin._check_raw = False, None
         return twin
 
     def for_raw_observations(self) -> Self:
-        """A policy that does the work of the run's `NormalizeObservation` itself."""
+        """A policy that normalizes each observation, even one that looks normalized already."""
         if self.needs_wrappers:
             raise ValueError(f"{NEEDS_WRAPPERS}. Use policy.for_env(env) with those wrappers")
         twin = copy.copy(self)
-        twin.takes_raw = True
+        twin.takes_raw, twin._check_raw = True, None
         return twin
 
     def choose(self, obs: Any, masks: Any) -> np.ndarray:
@@ -129,12 +152,11 @@ class TrainedPolicy(PolicyFile):
         return as_batch([self._stored(raw, mask) for raw, mask in zip(rows, given, strict=True)])
 
     def _act(self, rows: Sequence[Any], masks: Any) -> np.ndarray:
-        if self.takes_raw is None:
-            raise ValueError(
-                "this policy was trained behind NormalizeObservation, and cannot tell whether an "
-                "observation has been normalized. Use policy.for_env(env) with the environment "
-                "that the observations come from, or policy.for_raw_observations()"
-            )
+        if self.needs_wrappers and self.takes_raw:
+            warnings.warn(f"{NEEDS_WRAPPERS}. Use policy.for_env(env)", stacklevel=3)
+        if self._check_raw is not None:
+            for raw in rows:
+                self._check_raw(raw)
         if masks is None and self.form.mask_size and not self.form.reads_own_mask:
             message = "this policy was trained with action masks, and without one may break them"
             warnings.warn(message, stacklevel=3)
@@ -142,7 +164,7 @@ class TrainedPolicy(PolicyFile):
 
     def _stored(self, raw: Any, mask: Any) -> Any:
         try:
-            numbers = None if self.takes_raw is False else self.normalization
+            numbers = self.normalization if self.takes_raw else None
             return self.form(raw if numbers is None else normalize(raw, numbers), mask)
         except ValueError as error:
             if self.stack == 1:

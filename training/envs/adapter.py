@@ -15,7 +15,7 @@ from .early_warnings import EarlyWarnings
 from .factory import is_users, make_env
 from .info import Info, read_info, read_numbers
 from .masks import MASKABLE, MaskError, check_mask, has_own_mask, mask_in, mask_method, mask_size
-from .normalizers import Normalizers, RewardTap, Statistics
+from .normalizers import Normalizers, RewardTap, Statistics, normalize
 from .observation_format import Form
 from .old_gym import check_reset, check_step
 
@@ -60,12 +60,15 @@ class Adapter:
         """The action mask that came with it, unless the observation has its own."""
         self.hands_over_masks = False
         """Whether the caller obeys `mask`. If not, one that `form` has no room for is refused."""
+        self.normalization: np.ndarray | None = None
+        """What to do in the place of a `NormalizeObservation` that a saved policy expects."""
         self.carryover, self.normalizers = Carryover(env), Normalizers(env)
         rewards = self.normalizers.of_rewards
         self._tap = RewardTap(rewards[-1]) if rewards else None
         self._is_users, self._discrete = is_users(settings.id), isinstance(actions, Discrete)
         self._obeys_masks = bool(settings.action_mask) and isinstance(actions, MASKABLE)
         self._asks_for_mask = self._obeys_masks and not has_own_mask(space)
+        self._ignores_late_masks = settings.ignore_late_masks
         self._warnings = EarlyWarnings(space, self.form.flattens)
 
     def offers_masks(self, seed: int) -> bool:
@@ -126,8 +129,11 @@ class Adapter:
         return self._mask_method() if mask is None and self._mask_method else mask
 
     def _checked(self, raw: Any) -> Any:
-        self.mask = self._offered_mask() if self._asks_for_mask else None
+        has_use = self.form.mask_size or self.hands_over_masks or not self._ignores_late_masks
+        self.mask = self._offered_mask() if self._asks_for_mask and has_use else None
         try:
+            if self.normalization is not None:
+                raw = normalize(raw, self.normalization)
             if self.mask is not None and not self.form.mask_size:
                 if not self.hands_over_masks:
                     raise UsageError(

@@ -18,6 +18,7 @@ from gymnasium.wrappers import (
     TransformObservation,
 )
 
+from ...common.spaces import integer_range
 from ...common.state import State
 from .wrappers import Labelled, Stacked, is_built_in, layers
 
@@ -26,6 +27,8 @@ Statistics = list[State]
 SETTLED = 500
 """The count at which statistics stop moving. Drift would falsify what the replay buffer holds."""
 _FAR = 1e4
+_STANDARD, _MANY = 10, 10
+"""How large a normalized reading can be, and how many deviations are too many for a raw one."""
 
 
 class Normalizers:
@@ -74,7 +77,13 @@ class Normalizers:
                 wrapper.update_running_mean = False
 
     def freeze(self, statistics: Statistics) -> None:
-        self.restore(statistics)
+        """Of each kind, the outermost wrappers get `statistics`. Any others change nothing."""
+        left, chosen = list(statistics), []
+        for wrapper, own in zip(self._all, self.state() or (), strict=True):
+            alike = [i for i, saved in enumerate(left) if saved.keys() == own.keys()]
+            neutral = {"mean": 0 * own["mean"], "var": 0 * own["var"] + (1 - wrapper.epsilon)}
+            chosen.append(left.pop(alike[0]) if alike else own | neutral)
+        self.restore(chosen)
         for wrapper in self._all:
             wrapper.update_running_mean = False
 
@@ -104,7 +113,7 @@ class Normalizers:
         for wrapper in reversed(self._chain[: self._chain.index(normalizer)]):
             if (table := _through(wrapper, table)) is None:  # type: ignore[assignment]
                 return None
-        return Recipe(self._all.index(normalizer), normalizer.epsilon, table)
+        return Recipe(self._all.index(normalizer), normalizer, table)
 
 
 class Recipe:
@@ -112,8 +121,12 @@ class Recipe:
     -1), and the lower and upper bound to which it is then clipped.
     """
 
-    def __init__(self, index: int, epsilon: float, table: np.ndarray) -> None:
-        self.index, self.epsilon, self.table = index, epsilon, table
+    def __init__(self, index: int, normalizer: Any, table: np.ndarray) -> None:
+        self.index, self.epsilon, self.table = index, normalizer.epsilon, table
+        space, cells = normalizer.env.observation_space, table[0].astype(np.int64)
+        low, high = (space.low, space.high) if isinstance(space, Box) else integer_range(space)
+        self.raw_bounds = np.array([np.append(low, -np.inf)[cells], np.append(high, np.inf)[cells]])
+        """(2, ...): the bounds of the space beneath the normalizer."""
 
     def numbers(self, statistics: Statistics) -> np.ndarray:
         """(4, ...): the mean, the standard deviation and the bounds, as `normalize` takes them."""
@@ -128,6 +141,36 @@ def normalize(raw: Any, numbers: np.ndarray) -> Any:
     if np.squeeze(raw).shape != np.squeeze(mean).shape:
         return raw
     return np.clip((np.reshape(raw, mean.shape) - mean) / std, low, high)
+
+
+class RawCheck:
+    """Refuses an observation that looks normalized and cannot well be raw."""
+
+    def __init__(self, numbers: np.ndarray, raw_bounds: np.ndarray | None) -> None:
+        self._mean, self._std = mean, std = numbers[:2].reshape(2, -1)
+        self._seen = mean, mean
+        """The range so far, since a good policy goes where a run's first steps never went."""
+        low, high = (-np.inf, np.inf) if raw_bounds is None else raw_bounds.reshape(2, -1)
+        with np.errstate(all="ignore"):
+            margin = np.maximum(std / 2, np.nan_to_num(high - low, posinf=0) / 10)
+            # No data within its bounds has a larger variance (Bhatia and Davis 2000).
+            margin[std**2 > (high - mean) * (mean - low)] = np.inf
+            self._low, self._high = low - margin, high + margin
+
+    def __call__(self, obs: Any) -> None:
+        x, (least, most) = np.ravel(obs), self._seen
+        if x.shape != self._mean.shape or not np.isfinite(x).all():  # The next check refuses it.
+            return
+        far = np.maximum(least - x, x - most) > _MANY * np.maximum(self._std, (most - least) / 4)
+        # One far reading near 0 is no evidence: it may be a sensor that seldom fires.
+        is_far = far.mean() > 0.5 or (far & (abs(self._mean) > _STANDARD)).any()
+        if (abs(x) <= _STANDARD).all() and (is_far or ((x < self._low) | (x > self._high)).any()):
+            raise ValueError(
+                "this observation seems to have been through NormalizeObservation, whose work the "
+                "policy does itself. Use policy.for_env(env) with the environment that it comes "
+                "from. If it is a raw one after all, use policy.for_raw_observations()"
+            )
+        self._seen = np.minimum(least, x), np.maximum(most, x)
 
 
 class RewardTap(gym.Wrapper[Any, Any, Any, Any]):

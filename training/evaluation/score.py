@@ -12,8 +12,7 @@ from typing import Any, NamedTuple
 import numpy as np
 import xxhash
 
-from ...common.errors import DiskError, UsageError
-from ...common.spaces import describe_space
+from ...common.errors import DiskError
 from ..checkpoints import run_folder
 from ..checkpoints.policy_file import load_policy
 from ..checkpoints.trained_policy import TrainedPolicy
@@ -140,17 +139,7 @@ def _summarize(played: list[Played]) -> dict[str, Any]:
 def _fitting(settings: EnvSettings, mode: str | None, trained: TrainedPolicy) -> Iterator[Adapter]:
     """The environment, if it still has the spaces that the policy was trained on."""
     with contextlib.closing(Adapter(settings, mode)) as env, naming_extras():
-        for found, expected in (
-            (env.form.raw_space, trained.form.raw_space),
-            (env.env.action_space, trained.policy.action_space),
-        ):
-            if describe_space(found) != describe_space(expected):
-                raise UsageError(f"the policy was trained on {expected}, but now there is {found}")
-        if trained.statistics is not None and not env.normalizers.fit(trained.statistics):
-            raise UsageError("the policy was trained with other normalizing wrappers than these")
-        if trained.form.mask_size:
-            env.use_masks()
-        env.hands_over_masks = True
+        trained.take_over(env)
         yield env
 
 

@@ -41,6 +41,7 @@ class EnvSettings(Checked):
     frames: Count
     flatten: bool
     action_mask: Literal["auto", True, False]
+    ignore_late_masks: bool
     max_failures: Whole
 
 

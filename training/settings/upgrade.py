@@ -4,6 +4,7 @@ A new key gets a row at the end of `ADDED`, with the value that reproduces older
 never changes, whatever becomes of the default in `configs/`.
 """
 
+import contextlib
 import copy
 import shlex
 from collections.abc import Collection, Iterable
@@ -12,7 +13,7 @@ from typing import Any, NamedTuple
 
 import yaml
 
-from .overrides import key_of
+from .overrides import key_of, merged
 
 SCHEMA = "schema"
 """The key under which a `config.yaml` says how many rows `ADDED` had when it was written."""
@@ -54,6 +55,7 @@ ADDED = [
     Added("env_arguments", None),
     Added("load_buffer_ordered", False),
     Added("memory.retention.fade_steps", 100_000, beside="_target_=relive.memory.RewardRetention"),
+    Added("env.ignore_late_masks", True),
 ]
 
 
@@ -61,6 +63,9 @@ def upgrade(saved: Any) -> Any:
     """A copy of `saved` that has every key. What is malformed is left for the checks to name."""
     settings = copy.deepcopy(saved)
     known = settings.pop(SCHEMA, 0) if isinstance(settings, dict) else 0
+    with contextlib.suppress(AttributeError, LookupError, TypeError):
+        if not known and "max_failures" not in settings["env"]:  # Release 0.2.0 or earlier.
+            _keep_kwargs_apart(settings["env"]["kwargs"], settings["domains"]["variants"])
     for key, value, beside in ADDED[known if isinstance(known, int) else 0 :]:
         *parents, last = key.split(".")
         section = settings
@@ -91,6 +96,16 @@ def keys_given_in_0_1(log: Path, keys: Iterable[str]) -> set[str]:
         words = []
     in_name = {key for key in keys if f"_{key}=" in log.parent.name}
     return in_name | {key_of(word) for word in words if "=" in word or word.startswith("~")}
+
+
+def _keep_kwargs_apart(common: dict[str, Any], variants: dict[str, Any]) -> None:
+    """A domain's dict replaced that in `env.kwargs`, into which it would now be merged."""
+    own = [variant["kwargs"] for variant in variants.values()]
+    for key in [*common]:
+        if any(key in kwargs and merged(common[key], kwargs[key]) != kwargs[key] for kwargs in own):
+            value = common.pop(key)
+            for kwargs in own:
+                kwargs.setdefault(key, copy.deepcopy(value))
 
 
 def _has(section: dict[str, Any], mark: str) -> bool:

@@ -56,7 +56,7 @@ def trained(relive, obs, action, masks, more):
     kwargs = f"env.kwargs={{obs:{obs},action:{action},masks:{masks}}}"
     usual = f"{IDLE} steps=52 agent.normalize_obs=true"
     relive.train(f"env=test_onnx:Anything {kwargs} {usual} {more} out=run")
-    policy = load_policy("run", rebuild=True).for_raw_observations()
+    policy = load_policy("run", rebuild=True)
     env = Anything(obs, action, masks)
     env = gym.wrappers.FrameStackObservation(env, 2) if "stack" in more else env
     seen = [env.reset(seed=seed)[0] for seed in range(20)]

@@ -4,10 +4,11 @@ import gymnasium as gym
 import numpy as np
 import pytest
 from gymnasium.spaces import Box, Dict, Discrete, MultiBinary, MultiDiscrete
-from helpers import SMALL, assert_resumes, summary
+from helpers import SMALL, assert_resumes, assert_same_run, summary
 
 from relive.memory import Memory
 from relive.training import evaluate, load_policy, train
+from relive.training.settings.upgrade import upgrade
 
 ACTIONS = {
     "one": (Discrete(4, start=1), [4]),
@@ -112,6 +113,15 @@ def test_a_mask_that_the_first_reset_lacks_is_refused_until_the_run_expects_it(r
     legal = data.obs["legal_actions"]
     assert legal.all(axis=1).tolist() == [True, False, False, False, False] * 4
     assert legal[np.arange(20), data.action - 1].all()
+
+
+def test_an_old_run_goes_on_ignoring_late_masks(relive):
+    assert upgrade({"env": {"action_mask": "auto"}})["env"]["ignore_late_masks"]
+    command = f"{rules('late', strict=False)} agent.engine=torch"
+    relive.train(f"{command} env.action_mask=false steps=60 out=unmasked")
+    relive.train(f"{command} env.ignore_late_masks=true steps=23 out=old")
+    relive.train("resume=old steps=60")
+    assert_same_run("old", "unmasked")
 
 
 @pytest.mark.parametrize(("how", "actions"), [("info", "one"), ("method", "many")])

@@ -12,6 +12,7 @@ from toy_envs import Bonus, Walk
 
 from relive.memory import Memory
 from relive.training import evaluate, load_policy, train
+from relive.training.envs.normalizers import RawCheck
 
 OBS, REWARD = "gymnasium.wrappers.NormalizeObservation", "gymnasium.wrappers.NormalizeReward"
 WALK = f"env=toy_envs:Walk +env.kwargs.continuous=true {SMALL}"
@@ -71,15 +72,52 @@ def test_the_policy_takes_raw_observations_and_scores_as_evaluate_does(relive, o
     raw, wrapped = (
         wrappers.FrameStackObservation(env, 2) for env in (far(Walk(continuous=True)), make())
     )
-    with pytest.raises(ValueError, match="for_env"):  # Either kind of observation may come.
-        policy(wrapped.reset(seed=0)[0])
     other = policy.for_env(wrapped)
-    policy = other.for_env(raw)
     for seed in range(5):
         ours, theirs = policy(raw.reset(seed=seed)[0]), other(wrapped.reset(seed=seed)[0])
         assert ours == pytest.approx(theirs, abs=1e-4) and abs(ours[0]) < 1.9
+        assert ours == other.for_env(raw)(raw.reset(seed=seed)[0])
+    normalized = wrapped.reset(seed=0)[0]
+    with pytest.raises(ValueError, match=r"policy\.for_env\(env\)"):
+        policy(normalized)
+    assert policy.for_raw_observations()(normalized) in raw.action_space
     few, many = (evaluate(result.folder, env=make, episodes=n, quiet=True) for n in (1, 3))
     assert few["returns"] == many["returns"][:1]
+
+
+@pytest.mark.parametrize("in_settings", [False, True])
+def test_evaluate_scores_the_same_with_and_without_the_wrapper(relive, in_settings):
+    def plain():
+        return gym.make("Pendulum-v1", max_episode_steps=20)
+
+    def wrapped():
+        return wrappers.NormalizeObservation(plain())
+
+    settings = QUICK | {"agent.engine": "torch", "env.wrappers": [OBS] * in_settings}
+    result = train(plain if in_settings else wrapped, settings, quiet=True)
+    scores = [evaluate(result.folder, env=x, episodes=2, quiet=True) for x in (plain, wrapped)]
+    assert scores[0]["returns"] == pytest.approx(scores[1]["returns"], rel=1e-5)
+    assert result.policy([1, 0, 8]) in plain().action_space
+    with pytest.raises(ValueError, match="for_env"):  # No cosine is that large.
+        result.policy([2, 0, 1])
+
+
+@pytest.mark.parametrize(
+    ("mean", "std", "bound", "raw", "normalized"),
+    [
+        ([300, 0.5], [2, 0.3], np.inf, [[310, 0]], [1, 1]),
+        ([0, 0], [1e-3, 1e-3], np.inf, [[5e-3, 0]], [1, -1]),
+        ([0, 0, 0], [1, 1, 4e-4], np.inf, [[0, 0, 1]], None),  # A contact that seldom fires.
+        ([100], [3], np.inf, [[100], [50], [9], [0]], None),  # A distance that the policy closes.
+        ([0], [2], 1, [[4]], None),  # The environment ignores its bounds.
+    ],
+)
+def test_unusual_raw_observations_are_told_from_normalized_ones(mean, std, bound, raw, normalized):
+    check = RawCheck(np.array([mean, std], float), np.outer([-bound, bound], np.ones(len(mean))))
+    assert [check(obs) for obs in raw] == [None] * len(raw)
+    if normalized:
+        with pytest.raises(ValueError, match="for_env"):
+            check(normalized)
 
 
 def test_wrappers_that_no_file_can_hold_are_said_to_be_needed(relive, capsys):

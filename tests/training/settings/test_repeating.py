@@ -5,10 +5,11 @@ from pathlib import Path
 
 import pytest
 import yaml
-from helpers import IDLE, assert_same_run, saved_settings
+from helpers import IDLE, assert_same_run, compose, saved_settings
 
 from relive.training import plan
 from relive.training.settings import catalog, upgrade
+from relive.training.settings.schema import Settings
 from relive.training.settings.upgrade import Added
 
 TAXI = f"env=Taxi-v4 {IDLE} agent.gamma=0.9"
@@ -36,6 +37,17 @@ def test_a_row_fills_only_what_is_missing_and_only_where_it_belongs(monkeypatch)
     saved = {"agent": {"sigma": 0, "a": 7}, "model": None}
     assert upgrade.upgrade(saved) == {"agent": {"sigma": 0, "a": 7, "b": 2}, "model": None}
     assert upgrade.upgrade({"agent": {}}) == {"agent": {"a": 1}} and "b" not in saved["agent"]
+
+
+def test_the_domains_of_an_old_run_keep_their_arguments():
+    saved = compose({"env": "Pendulum"}).model_dump()
+    saved["env"]["kwargs"] = common = {"config": {"a": 1, "b": {"c": 2}}, "g": 3}
+    own = {"x": {"config": {"b": {"d": 4}}}, "y": {"g": 5}}
+    saved["domains"]["variants"] = {name: {"kwargs": kwargs} for name, kwargs in own.items()}
+    assert upgrade.upgrade(saved)["env"]["kwargs"] == common
+    del saved["env"]["max_failures"]  # As in release 0.2.0.
+    found = Settings(**upgrade.upgrade(saved)).environments()
+    assert {name: x.kwargs for name, x in found.items()} == {k: common | x for k, x in own.items()}
 
 
 @pytest.mark.parametrize("recorded", [True, False])
