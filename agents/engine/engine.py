@@ -3,6 +3,7 @@
 import contextlib
 import operator
 import random
+import sys
 import threading
 from collections.abc import Callable, Iterator
 from typing import Any
@@ -51,7 +52,10 @@ class Replay:
     def __init__(self, function: Callable[..., Any], args: Any, reads: Reads) -> None:
         self.function, self.args, self.reads = function, args, reads
         self.plays = self.audit_at = self.unaudited = 0
+        modules = len(sys.modules)
         self._inspect()
+        if len(sys.modules) != modules:  # What it has just imported could not be followed yet.
+            self._inspect()
         # Recorded apart, since some layers take other paths while they are being inspected.
         given = to_tensors(args, _CPU)
         leaves = enumerate(_leaves(given))

@@ -331,6 +331,18 @@ def test_audits_change_no_bit(cls):
     np.testing.assert_equal(audited.state(), plain.state())
 
 
+def test_a_side_effect_in_a_module_that_the_update_imports_first(tmp_path, monkeypatch):
+    def count(self):
+        import first_tally
+
+        first_tally.calls += 1
+        return 1 + 4 * (first_tally.calls > 99)
+
+    (tmp_path / "first_tally.py").write_text("calls = 0")
+    monkeypatch.syspath_prepend(tmp_path)
+    assert "writes Python state (calls)" in build(edited(count), "auto")[1]
+
+
 def test_a_global_with_the_name_of_an_attribute_is_not_taken_for_it(monkeypatch):
     monkeypatch.setitem(globals(), "boost", 0)
     agent = train(make(edited(lambda self: self.boost)), range(3))
