@@ -39,7 +39,7 @@ ACTIONS = {
     "unbounded": Box(-np.inf, np.inf, (1,)),
     "multi": MultiDiscrete([[2, 3]], start=[[-1, 4]]),
     "switches": MultiBinary(7),
-    "tuple": Tuple([Discrete(2)]),
+    "tuple": Tuple([Text(5)]),
 }
 
 

@@ -8,10 +8,11 @@ from gymnasium.spaces import Box
 from threadpoolctl import threadpool_limits
 
 from ..agents import Agent, build_agent
-from ..agents.networks.choices import COUNTABLE
 from ..agents.networks.units import is_bounded
 from ..common.errors import UsageError, blaming
+from ..common.spaces import describe_space
 from ..common.state import State, split_state
+from .envs.action_format import ActionFormat
 from .envs.failures import Failures
 from .envs.setup import open_environments
 from .logs.board import Board
@@ -38,11 +39,11 @@ class Run:
             self.failures = Failures(settings.env.max_failures)
             self.episodes, self.eval_envs = open_environments(settings, self.failures, stack)
             env = next(iter(self.eval_envs.values()))
-            self.form, self.normalizers = env.form, env.normalizers
+            self.form, self.actions, self.normalizers = env.form, env.actions, env.normalizers
             self.recipe = self.normalizers.trace()
-            spaces: tuple[Any, Any] = env.form.space, getattr(env.env, "action_space", None)
+            spaces: tuple[Any, Any] = env.form.space, env.actions.space
             cls, engine, options = agent_settings(settings)
-            _check_actions(spaces[1], cls.action_type, settings.choices["agent"])
+            _check_actions(env.actions, cls.action_type, settings.choices["agent"])
             with blaming("agent"):
                 seed = derive(settings.seed, Use.AGENT)
                 self.agent, self.why_not_fused = build_agent(
@@ -74,6 +75,7 @@ class Run:
         statistics, recipe = self.episodes.statistics, self.recipe
         return {
             **self.form.state(),
+            "raw_action_space": describe_space(self.actions.raw_space),
             "stack": self.settings.env.stack,
             "wrapper_statistics": statistics,
             "wrapper_normalization": recipe.numbers(statistics) if recipe and statistics else None,
@@ -91,23 +93,18 @@ def limit_threads(count: int) -> None:
     threadpool_limits(count)
 
 
-def _check_actions(space: object, wanted: Any, agent: str) -> None:
-    if not isinstance(space, (*COUNTABLE, Box)):
-        raise UsageError(
-            "actions must be Discrete, MultiDiscrete, MultiBinary or a bounded Box, not "
-            f"{type(space).__name__} ({space}). "
-            "Convert them with a gymnasium.ActionWrapper in env.wrappers"
-        )
+def _check_actions(actions: ActionFormat, wanted: Any, agent: str) -> None:
+    space, own = actions.space, actions.raw_space
     if isinstance(space, Box) and not is_bounded(space).all():
         raise UsageError(
-            f"the action space {space} has infinite bounds. Give it finite ones, in the "
+            f"the action space {own} has infinite bounds. Give it finite ones, in the "
             "environment or with a gymnasium.ActionWrapper in env.wrappers"
         )
     if not isinstance(space, wanted):
         kind, others = "discrete", "dqn or rainbow"
         if isinstance(space, Box):
-            kind, others = "continuous", "ddpg, td3 or sac"
-        raise UsageError(f"agent={agent} cannot take {kind} actions ({space}). Use agent={others}")
+            kind, others = "partly " * actions.is_mixed + "continuous", "ddpg, td3 or sac"
+        raise UsageError(f"agent={agent} cannot take {kind} actions ({own}). Use agent={others}")
 
 
 def _check_saveable(agent: Agent[Any]) -> None:

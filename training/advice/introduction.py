@@ -45,6 +45,8 @@ def introduce(run: Run, folder: Path, console: Console) -> None:
         where = f"channels {'last' if image.channels_last else 'first'} (agent.channels)"
         name = part_name("obs", image.route)
         console.say(f"image        {name}: {height}×{width} pixels, {channels} {where}")
+    if run.actions.parts:
+        console.say(f"actions      {run.actions.describe()}")
     console.say(f"memory       {choices['memory']} ({parts}): {ram}")
     console.say(f"engine       {run.agent.engine} on {settings.device}{reason}")
     console.say(f"folder       {folder}")

@@ -60,7 +60,7 @@ def _other_agent(theirs: Settings, ours: Settings) -> list[str]:
 def _other_spaces(trained: PolicyFile, run: Run) -> list[str]:
     spaces = {
         "observation": (trained.form.raw_space, run.form.raw_space),
-        "action": (trained.action_space, run.agent.policy.action_space),
+        "action": (trained.action_space, run.actions.raw_space),
     }
     faults = [
         f"its {kind} space is {theirs}, not {ours}"

@@ -29,6 +29,7 @@ def load_buffer(run: Run, source: str, timeout: float, console: Console) -> None
     if run.settings.load_buffer_ordered and not path.is_file():
         raise UsageError(f"load_buffer_ordered is only for .npz and .hdf5 files, not {source}")
     if is_minari or path.is_file():
+        run.actions.check_fits_dataset(f"load_buffer={source}")
         offered = _load_dataset(run, source, is_minari, console)
     else:
         offered = read_memories(path, lambda saved: _pour(run, saved, path), console.say)

@@ -9,7 +9,7 @@ from typing import Any, Self
 
 import gymnasium as gym
 import numpy as np
-from gymnasium.spaces import Box, Discrete, Tuple
+from gymnasium.spaces import Box, Tuple
 
 from ...agents import Policy
 from ...agents.networks.policy import OtherNetworkError
@@ -19,8 +19,9 @@ from ...common.errors import RefusedError, UsageError
 from ...common.nested import is_nested, list_parts, map_parts, part_at
 from ...common.spaces import build_space, describe_space
 from ...common.state import State, load_tensors
+from ..envs.action_format import ActionFormat
 from ..envs.adapter import Adapter
-from ..envs.masks import check_mask, mask_size
+from ..envs.masks import check_mask, in_action_order
 from ..envs.normalizers import Normalizers, RawCheck, Statistics, normalize
 from ..envs.observation_format import Form, as_batch
 
@@ -45,9 +46,10 @@ class PolicyFile:
 
     def __init__(self, source: Path | State) -> None:
         self._state = state = load_tensors(source, "policy") if isinstance(source, Path) else source
-        state = _ADDED | state
         with _reading(source):
-            self.action_space = build_space(state["action_space"])
+            state = _ADDED | {"raw_action_space": state["action_space"]} | state
+            self.action_space = build_space(state["raw_action_space"])
+            self.actions = ActionFormat(self.action_space)
             self.form = Form.from_state(state)
             self.step = whole("step", state["step"], 0)
             self.score: float | None = state["score"]
@@ -99,17 +101,19 @@ class TrainedPolicy(PolicyFile):
                 raise RefusedError(f"cannot load {source}: {error}{advice}") from error
 
     def __call__(self, obs: Any, mask: Any = None) -> Any:
-        action = self._act([obs], None if mask is None else [mask])[0]
-        return int(action) if isinstance(self.action_space, Discrete) else action
+        return self.actions.one(self._act([obs], None if mask is None else [mask])[0])
 
-    def batch(self, observations: Any, masks: Any = None) -> np.ndarray:
-        """An action for each of a list of observations, or of a vector environment's batch."""
+    def batch(self, observations: Any, masks: Any = None) -> Any:
+        """An action for each of a list of observations, or of a vector environment's batch.
+
+        Tuple and Dict actions have an array for each part, as a vector environment takes them.
+        """
         rows = self._rows(observations)
         if masks is not None and len(masks) != len(rows):
             raise ValueError(f"there are {len(masks)} masks for {len(rows)} observations")
         if not len(rows):
-            return np.empty((0, *(self.action_space.shape or ())), self.action_space.dtype)
-        return self._act(rows, masks)
+            return map_parts(lambda x: np.empty((0, *x.shape), x.dtype), self.action_space)
+        return self.actions.batch(self._act(rows, masks))
 
     def for_env(self, env: gym.Env[Any, Any]) -> Self:
         """A policy for the observations of `env`, with or without the run's normalizing wrappers.
@@ -135,13 +139,13 @@ class TrainedPolicy(PolicyFile):
         return twin
 
     def choose(self, obs: Any, masks: Any) -> np.ndarray:
-        """Actions for a prepared batch. A policy that was trained without masks obeys `masks`."""
+        """The agent's actions for a prepared batch. One trained without masks obeys `masks`."""
         policy = self.policy
         if masks is None or self.form.mask_size:
             return policy(obs)
         if (choices := policy.choices) is None:
             raise ValueError(f"a mask needs discrete actions, not {self.action_space}")
-        size = mask_size(self.action_space)
+        size = self.actions.mask_size()
         legal = choices.legal(np.array([check_mask(mask, size) for mask in masks]))
         return choices.best(np.where(legal, policy.forward(policy.encode(obs)), -np.inf))
 
@@ -160,6 +164,8 @@ class TrainedPolicy(PolicyFile):
         if masks is None and self.form.mask_size and not self.form.reads_own_mask:
             message = "this policy was trained with action masks, and without one may break them"
             warnings.warn(message, stacklevel=3)
+        if masks is not None:
+            masks = [in_action_order(mask, self.action_space) for mask in masks]
         return self.choose(self.prepare(rows, masks), masks)
 
     def _stored(self, raw: Any, mask: Any) -> Any:

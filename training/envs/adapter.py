@@ -6,15 +6,23 @@ from typing import TYPE_CHECKING, Any, NamedTuple
 
 import gymnasium as gym
 import numpy as np
-from gymnasium.spaces import Discrete
 
 from ...common.errors import RunError, UsageError, blaming
 from ...memory.fields import FLOAT32_MAX
+from .action_format import ActionFormat
 from .carryover import Carryover, own_global_generators, seed_global_generators
 from .early_warnings import EarlyWarnings
 from .factory import is_users, make_env
 from .info import Info, read_info, read_numbers
-from .masks import MASKABLE, MaskError, check_mask, has_own_mask, mask_in, mask_method, mask_size
+from .masks import (
+    MaskError,
+    check_mask,
+    check_own_mask_order,
+    has_own_mask,
+    in_action_order,
+    mask_in,
+    mask_method,
+)
 from .normalizers import Normalizers, RewardTap, Statistics, normalize
 from .observation_format import Form
 from .old_gym import check_reset, check_step
@@ -50,9 +58,15 @@ class Adapter:
             space: Any = getattr(env, "observation_space", None)
             with blaming("the environment's observation space"):
                 self.form = Form(space, settings.flatten)
-            actions = getattr(env, "action_space", None)
-            if settings.action_mask is True and not isinstance(actions, MASKABLE):
-                raise UsageError(f"env.action_mask=true needs discrete actions, not {actions}")
+            self.actions = actions = ActionFormat(getattr(env, "action_space", None))
+            has_choices = actions.is_discrete or actions.is_mixed
+            self._obeys_masks = bool(settings.action_mask) and has_choices
+            if settings.action_mask is True and not has_choices:
+                raise UsageError(
+                    f"env.action_mask=true needs discrete actions, not {actions.raw_space}"
+                )
+            if self._obeys_masks and has_own_mask(space):
+                check_own_mask_order(space, actions.raw_space)
             on_failure.pop_all()
         self.info: Any = None
         """The info of the last step or reset, as the environment gave it."""
@@ -65,8 +79,7 @@ class Adapter:
         self.carryover, self.normalizers = Carryover(env), Normalizers(env)
         rewards = self.normalizers.of_rewards
         self._tap = RewardTap(rewards[-1]) if rewards else None
-        self._is_users, self._discrete = is_users(settings.id), isinstance(actions, Discrete)
-        self._obeys_masks = bool(settings.action_mask) and isinstance(actions, MASKABLE)
+        self._is_users = is_users(settings.id)
         self._asks_for_mask = self._obeys_masks and not has_own_mask(space)
         self._ignores_late_masks = settings.ignore_late_masks
         self._warnings = EarlyWarnings(space, self.form.flattens)
@@ -82,16 +95,14 @@ class Adapter:
     def use_masks(self) -> None:
         """From now on each observation comes with its mask."""
         if not self.form.mask_size:
-            size = mask_size(self.env.action_space)
-            self.form = Form(self.form.raw_space, self.form.flattens, size)
+            self.form = self.form.with_masks(self.actions.mask_size())
 
     def reset(self, seed: int, statistics: Statistics | None = None) -> Any:
         self.normalizers.restore(statistics)
         return self._checked(self._seeded_reset(seed))
 
     def step(self, action: Any, kept: Sequence[str] = ()) -> Outcome:
-        # A copy, because some environments clip or scale the action in place.
-        result = self.env.step(int(action) if self._discrete else np.array(action))
+        result = self.env.step(self.actions.one(action))
         raw, reward, terminated, truncated, self.info = check_step(result)
         own_reward = reward = _checked_reward(reward)
         obs, scale, statistics = self._checked(raw), 1.0, None
@@ -134,14 +145,16 @@ class Adapter:
         try:
             if self.normalization is not None:
                 raw = normalize(raw, self.normalization)
+            self.mask = in_action_order(self.mask, self.actions.raw_space)
             if self.mask is not None and not self.form.mask_size:
+                size = self.actions.mask_size()
                 if not self.hands_over_masks:
                     raise UsageError(
                         "the environment now gives an action mask, but its first reset gave none, "
                         "so this run has no room for masks. Start a run with env.action_mask=true "
                         "to obey them, or with env.action_mask=false to ignore them"
                     )
-                self.mask = check_mask(self.mask, mask_size(self.env.action_space))
+                self.mask = check_mask(self.mask, size)
             return self.form(raw, self.mask)
         except ValueError as error:
             way_out = ". env.action_mask=false ignores masks" * isinstance(error, MaskError)

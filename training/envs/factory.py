@@ -14,7 +14,8 @@ from ..optional_packages import naming_extras
 from ..settings import catalog
 from ..settings.imports import call, find_class, find_module
 from . import old_gym
-from .python_envs import FROM_PYTHON, SUPPLY, checked, supplied
+from .action_format import ActionFormat
+from .python_envs import FROM_PYTHON, SUPPLY, check_not_vector, checked, supplied
 from .registry import find_id
 from .wrappers import (
     Borrowed,
@@ -70,14 +71,14 @@ def make_env(settings: "EnvSettings", render_mode: str | None = None) -> gym.Env
 
 
 def peek_at_actions(settings: "EnvSettings") -> object:
-    """The action space. Where a run follows, it takes this instance and need not open another."""
+    """The agent's action space. Where a run follows, it takes this instance and opens no other."""
     env = make_env(settings)
     actions = getattr(env, "action_space", None)
     if (supply := SUPPLY.get()) is None:
         env.close()
     else:
         supply.spare = (settings, None), env
-    return actions
+    return ActionFormat(actions).space
 
 
 def time_limit(env: gym.Env[Any, Any]) -> int | None:
@@ -98,6 +99,7 @@ def _own_source(env_id: str) -> Any:
     found = getattr(find_module("env", module_name), name, None) if module_name else None
     if inspect.isclass(found):
         old_gym.check_not_old(env_id, found)
+        check_not_vector(env_id, found)
         return find_class("env", env_id, gym.Env)
     if inspect.isroutine(found) and module_name.partition(".")[0] in sys.stdlib_module_names:
         raise UsageError(f"env: {env_id} is Python's own, and makes no environment")
@@ -128,10 +130,13 @@ def _construct(env_id: str, kwargs: dict[str, Any], limit: int | None) -> gym.En
 
 def _make_registered(env_id: str, kwargs: dict[str, Any], limit: int | None) -> gym.Env[Any, Any]:
     spec = gym.spec(canonical_id(env_id.rpartition(":")[2]))
+    if spec.entry_point is None:  # It has only a vector_entry_point.
+        check_not_vector(env_id, gym.vector.VectorEnv)
     try:
         entry = spec.entry_point
         if (creator := load_env_creator(entry) if isinstance(entry, str) else entry) is not None:
             old_gym.check_not_old(env_id, creator)
+            check_not_vector(env_id, creator)
             try:
                 inspect.signature(creator).bind(**spec.kwargs | kwargs)
             except TypeError as error:

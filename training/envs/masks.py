@@ -5,8 +5,9 @@ from typing import Any
 
 import gymnasium as gym
 import numpy as np
-from gymnasium.spaces import Dict, Discrete, MultiBinary, MultiDiscrete
+from gymnasium.spaces import Dict, Discrete, MultiBinary, MultiDiscrete, Tuple
 
+from ...common.errors import UsageError
 from ...common.nested import list_parts
 from ...common.spaces import integer_range
 
@@ -37,12 +38,38 @@ def mask_method(env: gym.Env[Any, Any]) -> Callable[[], Any] | None:
     return method if callable(method) else None
 
 
+def in_action_order(mask: Any, actions: Any) -> Any:
+    """One array, from a mask that is nested as a Tuple or Dict action is."""
+    if isinstance(mask, Mapping):
+        if not (isinstance(actions, Dict) and mask.keys() == actions.keys()):
+            raise MaskError(f"the action mask has the keys {list(mask)}, unlike {actions}")
+        pieces = [in_action_order(mask[key], part) for key, part in actions.items()]
+    elif isinstance(actions, Tuple) and isinstance(mask, tuple | list):
+        parts = actions.spaces if len(mask) == len(actions) else [None] * len(mask)
+        pieces = [*map(in_action_order, mask, parts)]
+    elif isinstance(mask, tuple | list) and any(map(np.ndim, mask)):  # One for each dimension.
+        pieces = [*mask]
+    else:
+        return mask
+    return np.concatenate([*map(np.ravel, pieces)])
+
+
+def check_own_mask_order(observations: Any, actions: Any) -> None:
+    """An observation's own mask is read in the order of its space."""
+
+    def names(space: Any) -> list[Any]:
+        routes = (tuple(k for k in route if isinstance(k, str)) for route, _ in list_parts(space))
+        return [*dict.fromkeys(filter(None, routes))]
+
+    if names(actions) and names(observations[KEY]) not in ([], names(actions)):
+        raise UsageError(f"obs[{KEY!r}] must have the keys of {actions}, in the same order")
+
+
 def check_mask(mask: Any, size: int) -> np.ndarray:
-    """A mask of shape (size,), from one array or one for each dimension. None allows all."""
+    """A mask of shape (size,), from one array. None allows all."""
     if mask is None:
         return np.ones(size, np.int8)
-    in_pieces = isinstance(mask, tuple | list) and any(map(np.ndim, mask))
-    values = np.concatenate([*map(np.ravel, mask)]) if in_pieces else np.ravel(mask)
+    values = np.ravel(mask)
     if len(values) != size or values.dtype.kind not in "biuf" or (values != (values != 0)).any():
         raise MaskError(
             f"the action mask must be {size} zeros and ones, one for each value of the action, "

@@ -18,6 +18,11 @@ from ...memory.fields import Field
 from .masks import KEY, check_mask, has_own_mask, own_masks
 
 _NAME, _REST = "the observation", "observation"
+_TO_NUMBERS = (
+    "Turn it into arrays of one size with a gymnasium.ObservationWrapper in env.wrappers: pad a "
+    "Sequence or a Graph to its largest size, beside a MultiBinary that marks the real entries, "
+    "and number the words of a Text"
+)
 
 
 class Form:
@@ -47,6 +52,9 @@ class Form:
             one = map_parts(lambda _, part: np.array([part]), self.raw_space[KEY], raw[KEY])  # type: ignore[index]
             mask = own_masks({KEY: one}, self.mask_size)[0]
         return self.assemble(seen, check_mask(mask, self.mask_size) if self.mask_size else None)
+
+    def with_masks(self, mask_size: int) -> "Form":
+        return Form(self.raw_space, self.flattens, mask_size)
 
     def assemble(self, seen: Any, legal: Any) -> Any:
         """The stored nest, from its parts: of spaces, of one observation or of a batch."""
@@ -163,7 +171,10 @@ def _check_kinds(space: Space[Any]) -> None:
         key, others = next(iter(faults)), ",".join(str(k) for k in space if k not in faults)
         wrapper = f"{{_target_:gymnasium.wrappers.FilterObservation,filter_keys:[{others}]}}"
         raise ValueError(
-            f"in {_name((key,))}, {faults[key]!s:.120}. Turn it into numbers with a wrapper, or "
-            f"leave it out: 'env.wrappers=[{wrapper}]'"
+            f"in {_name((key,))}, {faults[key]!s:.120}. {_TO_NUMBERS}. Or leave it out: "
+            f"'env.wrappers=[{wrapper}]'"
         )
-    describe_space(space)
+    try:
+        describe_space(space)
+    except ValueError as error:
+        raise ValueError(f"{error!s:.200}. {_TO_NUMBERS}") from error

@@ -72,6 +72,7 @@ def name_of(source: Source) -> str:
         name = source.spec.id if source.spec else type(source.unwrapped).__name__
         return re.sub(r"[^\w-]", "-", name) + FROM_PYTHON
     check_not_old(getattr(source, "__name__", type(source).__name__), source)
+    check_not_vector("this", source)
     if not callable(source):
         raise UsageError(
             "the environment must be a preset, an id, a gymnasium.Env, its class, or a function "
@@ -100,6 +101,19 @@ def module_folder(source: Source) -> Path | None:
 
 def checked(made: object, maker: str) -> Env:
     check_not_old(f"what {maker} returned", made)
+    check_not_vector(f"what {maker} returned", made)
     if not isinstance(made, gym.Env):
         raise UsageError(f"env: {maker} returned {made!r:.80}, which is not a gymnasium.Env")
     return made
+
+
+def check_not_vector(name: str, env: object) -> None:
+    """`env` is an instance or a class. Stable-Baselines3's vector environments have `step_wait`."""
+    cls = env if isinstance(env, type) else type(env)
+    if issubclass(cls, gym.vector.VectorEnv) or (
+        hasattr(cls, "step_wait") and not issubclass(cls, gym.Env)
+    ):
+        raise UsageError(
+            f"env: {name} is a vector environment, but Relive makes the copies itself. Give it the "
+            "id, the class or a function of a single one, with num_envs=8 and subprocesses=true"
+        )

@@ -63,8 +63,9 @@ def _environment(path: Path, memory: Memory) -> tuple[Form, EnvSpec | None]:
     """How the observations were stored, and how to make their environment."""
     if not (run_folder.is_run(path) or run_folder.is_checkpoint(path)):
         return Form(memory.observation_space, False), None
-    form = find_policy(path, "last", warnings.warn, PolicyFile).form
-    return form, _spec(run_folder.read_settings(path), form)
+    saved = find_policy(path, "last", warnings.warn, PolicyFile)
+    saved.actions.check_fits_dataset("export")
+    return saved.form, _spec(run_folder.read_settings(path), saved.form)
 
 
 def _spec(settings: Settings, form: Form) -> EnvSpec | None:

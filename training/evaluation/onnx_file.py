@@ -19,7 +19,7 @@ from ...common.nested import list_parts, map_parts
 from ..checkpoints.trained_policy import NEEDS_WRAPPERS, TrainedPolicy
 from ..envs.masks import KEY
 from ..optional_packages import naming_extras
-from .onnx_graph import OUTPUT, Graph
+from .onnx_graph import Graph
 
 SUFFIX = ".onnx"
 _TRIED = 64
@@ -39,26 +39,32 @@ def export_onnx(trained: TrainedPolicy, path: Path, say: Callable[[str], object]
     obs, masks = _examples(trained, graph.takes_mask)
     arrays = [part for _, part in list_parts(obs)] + ([] if masks is None else [masks])
     inputs = dict(zip(graph.input_names(), arrays, strict=True))
-    data = _translate(graph, inputs)
+    model = _translate(graph, inputs)
 
     options = onnxruntime.SessionOptions()
     options.intra_op_num_threads, options.log_severity_level = 1, 3
-    session = onnxruntime.InferenceSession(data, options, ["CPUExecutionProvider"])
+    providers = ["CPUExecutionProvider"]
+    session = onnxruntime.InferenceSession(model.SerializeToString(), options, providers)
     for count in (1, _TRIED):
-        (actions,) = session.run(None, {name: x[:count] for name, x in inputs.items()})
+        actions, *parts = session.run(None, {name: x[:count] for name, x in inputs.items()})
         first = map_parts(lambda part, count=count: part[:count], obs)
-        if not _agrees(trained, first, None if masks is None else masks[:count], actions):
+        agrees = _agrees(trained, first, None if masks is None else masks[:count], actions)
+        expected = (x for _, x in list_parts(trained.actions.batch(actions)))
+        if not (agrees and all(map(np.array_equal, parts, expected))):
             raise RunError("the ONNX model does not act as the policy does, so it was not written")
+    if parts:
+        del model.graph.output[0]  # The agent's own action was only for that check.
+    outputs = dict(zip((x.name for x in model.graph.output), parts or [actions], strict=True))
     with writing():
         path.parent.mkdir(parents=True, exist_ok=True)
-        write_file(path, data)
+        write_file(path, model.SerializeToString())
     say(f"Wrote the policy of step {trained.step:,} to {path}, checked with ONNX Runtime.")
-    for name, x in {**inputs, OUTPUT: actions}.items():
-        kind, shape = "output" if name == OUTPUT else "input", ("batch", *x.shape[1:])
+    for name, x in (inputs | outputs).items():
+        kind, shape = "output" if name in outputs else "input", ("batch", *x.shape[1:])
         say(f"  {kind:<7}{name}: {x.dtype} [{', '.join(map(str, shape))}]")
 
 
-def _translate(graph: Graph, inputs: dict[str, np.ndarray]) -> bytes:
+def _translate(graph: Graph, inputs: dict[str, np.ndarray]) -> Any:
     example = tuple(torch.tensor(x[:3]) for x in inputs.values())
     batch = ({0: torch.export.Dim("batch")},) * len(example)
     try:
@@ -66,12 +72,24 @@ def _translate(graph: Graph, inputs: dict[str, np.ndarray]) -> bytes:
             # Only strict tracing leaves the batch's size open where a network calls len().
             program = torch.export.export(graph, example, dynamic_shapes=(batch,), strict=True)
             found: Any = torch.onnx.export(
-                program, input_names=list(inputs), output_names=[OUTPUT], verbose=False
+                program, input_names=list(inputs), output_names=graph.output_names(), verbose=False
             )
     except Exception as error:  # Whatever torch makes of a user's network.
         raise RunError(f"torch cannot export this network: {str(error).strip():.600}") from error
     found.rename_axes({found.model.graph.inputs[0].shape[0]: "batch"})
-    return bytes(found.model_proto.SerializeToString())
+    model = found.model_proto
+    _clear_notes(model)
+    return model
+
+
+def _clear_notes(message: Any) -> None:
+    """The exporter notes stack traces at every level, and with them this machine's paths."""
+    for field, value in message.ListFields():
+        if field.name in ("metadata_props", "doc_string"):
+            message.ClearField(field.name)
+        elif field.message_type is not None:
+            for inner in [value] if hasattr(value, "ListFields") else value:
+                _clear_notes(inner)
 
 
 @contextlib.contextmanager
@@ -117,8 +135,9 @@ def _examples(trained: TrainedPolicy, takes_mask: bool) -> tuple[Any, np.ndarray
 
 
 def _agrees(trained: TrainedPolicy, obs: Any, masks: Any, actions: np.ndarray) -> bool:
-    policy, space = trained.policy, trained.action_space
-    expected = trained.for_raw_observations().batch(obs, masks)
+    policy, space = trained.policy, trained.actions.space
+    prepared = trained.prepare(obs, masks)
+    expected = trained.choose(prepared, masks)
     if actions.shape != expected.shape:
         return False
     if isinstance(space, Box):
@@ -130,7 +149,7 @@ def _agrees(trained: TrainedPolicy, obs: Any, masks: Any, actions: np.ndarray) -
         off = abs(actions.astype(float) - expected) > slack
         return bool(off.mean() <= (0 if is_float else 0.02))  # Rounding.
     assert policy.choices is not None
-    outputs = policy.forward(policy.encode(trained.prepare(obs, masks)))
+    outputs = policy.forward(policy.encode(prepared))
     values = outputs.reshape(len(actions), policy.choices.branches, -1)
     ours, theirs = (
         np.take_along_axis(values, policy.choices.to_index(x)[..., None], 2)

@@ -28,10 +28,21 @@ class Graph(nn.Module):
         self.normalization = None if numbers is None else [*torch.tensor(numbers)]
         vectors = [Vector((), space, False, False) for space in spaces if form.flattens]
         self.one_hots = [None if x.offsets is None else x.with_tensors() for x in vectors]
+        self.action_routes = [route for route, _ in list_parts(trained.action_space)]
+        self.action_parts = [
+            x._replace(columns=torch.tensor(x.columns), lowest=torch.tensor(x.lowest))
+            for x in trained.actions.parts
+        ]
+
+    def output_names(self) -> list[str]:
+        """The agent's action, and then any parts of the environment's, such as `action/0`."""
+        parts = ["/".join(map(str, (OUTPUT, *route))) for route in self.action_routes if route]
+        return [OUTPUT, *parts]
 
     def input_names(self) -> list[str]:
         """A Dict's keys, joined by slashes where it is nested. Anything else is `observation`."""
-        is_dict = isinstance(self.form.raw_space, Dict) and (OUTPUT,) not in self.routes
+        keys = {"/".join(map(str, route)) for route in self.routes}
+        is_dict = isinstance(self.form.raw_space, Dict) and keys.isdisjoint(self.output_names())
         start = () if is_dict else (_WHOLE,)
         names = ["/".join(map(str, (*start, *route))) for route in self.routes]
         return names + [KEY] * self.takes_mask
@@ -56,7 +67,8 @@ class Graph(nn.Module):
                 for key in route[:-1]:  # A dict by position serves for a tuple.
                     nest = nest.setdefault(key, {})
                 nest[route[-1]] = part
-        return self.policy(self.form.assemble(seen, mask))
+        actions = self.policy(self.form.assemble(seen, mask))
+        return actions, *[x.read(actions).to(getattr(torch, x.dtype)) for x in self.action_parts]
 
     def _own_mask(self, parts: list[Tensor]) -> Tensor:
         own = [x for route, x in zip(self.routes, parts, strict=True) if route[0] == KEY]

@@ -1,5 +1,6 @@
 """An exported policy acts as the loaded one does, on the environment's own observations."""
 
+import sys
 from pathlib import Path
 
 import gymnasium as gym
@@ -8,7 +9,7 @@ import onnxruntime
 import pytest
 import torch
 from gymnasium.spaces import Box, Dict, Discrete, MultiBinary, MultiDiscrete, Tuple
-from helpers import IDLE
+from helpers import IDLE, ROOT
 from toy_envs import ACTIONS, OBSERVATIONS, Spaces
 
 from relive.common.nested import list_parts
@@ -82,7 +83,7 @@ def trained(relive, obs, action, masks, more):
 def test_the_graph_is_the_policy(relive, case):
     policy, inputs, expected = trained(relive, *case)
     with torch.no_grad():
-        found = Graph(policy).eval()(*map(torch.tensor, inputs)).numpy()
+        found = Graph(policy).eval()(*map(torch.tensor, inputs))[0].numpy()
     np.testing.assert_allclose(found, expected, atol=1e-5, strict=True)
 
 
@@ -106,6 +107,8 @@ def test_onnx_runtime_acts_as_the_policy_does(relive, case):
     assert all(name in output for name in names)
     (found,) = session.run(["action"], dict(zip(names, inputs, strict=True)))
     np.testing.assert_allclose(found, expected, atol=1e-4, strict=True)
+    data = Path("deep/policy.onnx").read_bytes()
+    assert not any(str(x).encode() in data for x in (ROOT, Path.cwd(), sys.prefix, ".py"))
     assert "already exists" in relive.evaluate("run=run export=deep/policy.onnx", code=2)
 
 
