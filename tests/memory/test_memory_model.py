@@ -185,7 +185,7 @@ class Machine(RuleBasedStateMachine):
         n_step=st.integers(1, 4), strategy=st.sampled_from(["future", "final"]), ends=st.booleans()
     )
     def sample_in_hindsight(self, n_step, strategy, ends):
-        options = {"strategy": strategy, "share": 1, "warn": str}
+        options = {"strategy": strategy, "share": 1}
         batch, same = (
             m.Hindsight(memory, pays, arrives if ends else None, **options).sample(6, GAMMA, n_step)
             for memory in (self.memory, self.twin)
@@ -264,5 +264,7 @@ class Machine(RuleBasedStateMachine):
 )
 def test_memory_behaves_like_a_list(names, monkeypatch):
     monkeypatch.setattr("os.fsync", lambda _: None)  # Only slow, here.
+    # These rewards are arbitrary, so that no goal explains them.
+    monkeypatch.setattr(m.Hindsight, "_check_environment", lambda *_: None)
     options = settings(max_examples=9, stateful_step_count=25)
     run_state_machine_as_test(lambda: Machine(*names), settings=options)
