@@ -21,7 +21,7 @@ train_every: 1 # steps between rounds of updates; an agent's file may suggest an
 updates_per_train: 1 # updates in a round
 n_step: 1 # rewards summed in a TD target; likewise
 reward_clip: null # clip each sampled reward to plus or minus this; buffers and logs stay raw
-schedule_steps: 100000 # the default horizon of the schedules of beta and the learning rate
+schedule_steps: ${steps} # the length of the schedules; a resumed run keeps its own
 
 priorities:
   # A new transition's priority: max (the largest held), error (its own TD error), or auto, which is

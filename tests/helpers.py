@@ -21,8 +21,9 @@ from relive.training.settings.request import Request
 ROOT = Path(__file__).parent.parent
 SMALL = (
     "agent.hidden=[16,16] batch_size=16 train_every=1 warmup=50 eval.every=0 eval.episodes=1 "
-    "eval.max_steps=50"
+    "eval.max_steps=50 schedule_steps=100000"
 )
+"""The schedules are fixed, so that an extended run equals a longer one."""
 IDLE = f"{SMALL} agent.engine=torch"
 """For runs that hardly learn, of which recording the update would be the larger part."""
 CHILD_ENV = {**os.environ, "PYTHONPATH": f"{ROOT}{os.pathsep}{ROOT / 'tests'}"}
@@ -56,6 +57,7 @@ def assert_same_run(run, other):
 
 
 def assert_resumes(relive, command, stop, end):
+    command = f"schedule_steps={end} {command}"
     relive.train(f"{command} steps={end} out=whole")
     relive.train(f"{command} steps={stop} out=parts")
     output = relive.train(f"resume=parts steps={end}")

@@ -16,11 +16,12 @@ from .checkpoints import run_folder
 from .datasets.minari_files import PREFIX as MINARI
 from .envs.factory import canonical_id, peek_at_actions
 from .envs.registry import is_atari
+from .replay.memories import RAM_SHARE
 from .settings import catalog
 from .settings.files import read_domains
 from .settings.merge import Environments, amend, merge
 from .settings.overrides import SOURCES, Change, apply, as_path, overlaps
-from .settings.request import EVERYTHING, Request
+from .settings.request import EVERYTHING, Kept, Request
 from .settings.schema import (
     CHANGEABLE,
     Settings,
@@ -33,6 +34,7 @@ from .settings.schema import (
 from .settings.trust import admit, calls_alike
 
 ENVIRONMENTS = Environments(canonical_id, is_atari, peek_at_actions)
+_RECORDS = {"choices", "env_arguments", "auto_capacity"}
 
 
 @dataclass(frozen=True)
@@ -48,6 +50,8 @@ class Plan:
     """The keys that the user named, which a new run records."""
     fallback: str | None = None
     """Why the run starts over from its last checkpoint on torch, after a failed audit."""
+    ram_share: float = RAM_SHARE
+    """The limit of an automatic capacity, if the run has not begun."""
 
 
 def make_plan(request: Request, stack: contextlib.ExitStack | None = None) -> Plan:
@@ -76,8 +80,8 @@ def settings_for(
 ) -> Settings:
     """A new run's settings, or those that a request asks of the `saved` run that it may repeat.
 
-    That run keeps the agent and the memory that were the defaults, unless its `first` command
-    named them, and the folder that `latest` was.
+    That run keeps the agent, the memory, the schedules and the capacity that were the defaults,
+    unless its `first` command named them, and the folder that `latest` was.
     """
     places = dict(request.places)
     for key in SOURCES:
@@ -87,17 +91,24 @@ def settings_for(
         elif name is not None and not name.startswith(MINARI):
             path = run_folder.find_run(key, name) if name == "latest" else as_path(name)
             places[key] = str(path.absolute())
-    groups = (inherited(saved, first) if saved and not request.saved else {}) | request.groups
-    return merge(replace(request, groups=groups, places=places), ENVIRONMENTS)
+    kept = inherited(saved, first, request) if saved else Kept()
+    return merge(replace(request, places=places), ENVIRONMENTS, kept)
 
 
-def inherited(saved: Settings, first: Collection[str]) -> dict[str, str]:
-    """The choices that were left to the defaults, and on which other keys' meanings depend."""
-    return {
-        group: saved.choices[group]
+def inherited(saved: Settings, first: Collection[str], request: Request) -> Kept:
+    """What was left to the defaults: choices on which other keys depend, and what follows steps."""
+    groups = tuple(
+        (group, saved.choices[group])
         for group in ("agent", "memory")
         if not _covers(first, f"choices.{group}") and saved.choices[group] in catalog.names(group)
-    }
+    )
+    named = {*first, *named_keys(request)}
+    keeps_capacity = saved.wanted_capacity or "memory.capacity" not in named
+    return Kept(
+        groups,
+        None if "schedule_steps" in named else saved.schedule_steps,
+        saved.memory.capacity if keeps_capacity else None,
+    )
 
 
 def named_keys(request: Request) -> set[str]:
@@ -130,10 +141,10 @@ def continued(
     """`saved`, with those of `keys` that a resumed run may change taken from `asked`."""
     if not calls_alike(saved, asked):  # Otherwise the user has just named all its code.
         admit(saved, folder, request.options.trust)
-    config = saved.model_dump()
+    config, wishes = saved.model_dump(), asked.model_dump(exclude=_RECORDS)
     changes = [
         Change(tuple(key.split(".")), value)
-        for key, value in flatten(asked.model_dump(exclude={"choices", "env_arguments"}))
+        for key, value in flatten(wishes)
         if is_changeable(key) and (key == "launch_folder" or _covers(keys, key))
     ]
     apply(config, changes)

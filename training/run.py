@@ -28,7 +28,8 @@ class Run:
     """The environments, agent, memories and logs. Building a run checks them and writes nothing."""
 
     @interruptible
-    def __init__(self, settings: Settings) -> None:
+    def __init__(self, settings: Settings, ram_share: float | None = None) -> None:
+        """A run that has not begun gets `ram_share`, within which an automatic capacity stays."""
         self.settings = settings
         limit_threads(settings.threads)
         _check_device(settings.device)
@@ -52,8 +53,9 @@ class Run:
             _check_saveable(self.agent)
             self.board, self.diagnostics, self.progress = Board(), Diagnostics(), Progress()
             self.memories = Memories(
-                settings, self.agent, self.episodes, self.eval_envs, self.board
+                settings, self.agent, self.episodes, self.eval_envs, self.board, ram_share
             )
+            self.settings = settings.with_capacity(self.memories.capacity)
             self.memory = self.memories.replay
             self.prioritizes_new_steps = self.memories.wants_own_errors()
             """Whether a transition is stored with its own TD error."""

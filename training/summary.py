@@ -1,12 +1,17 @@
 """The summary of a finished run, on disk and on the screen."""
 
+import contextlib
 import statistics
 from pathlib import Path
 
+from ..common.errors import DamagedError
 from .checkpoints import run_folder
+from .checkpoints.policy_file import BEST
+from .checkpoints.trained_policy import PolicyFile
 from .envs.python_envs import FROM_PYTHON
 from .logs.command_line import command
 from .logs.console import Console
+from .logs.progress import Progress
 from .run import Run
 from .settings.schema import Settings
 
@@ -46,6 +51,11 @@ def conclude(run: Run, folder: Path, reason: str, console: Console) -> None:
             console.say(f"  success   {success:.0%}")
         for name, curve in progress.domain_curves.items():
             console.say(f"  {name:<9} {curve[-1]:.4g}")
+    if best := _clearly_better(run.progress, folder):
+        console.say(
+            f"The best policy, of step {best.step:,}, scored {best.score:.6g}, which is clearly "
+            "more than the last. To use it, evaluate or load the run with checkpoint=best."
+        )
     if run.failures.count:
         console.say(f"  failures  {run.failures.count:,}, each of which ended an episode")
     if not progress.updates:
@@ -59,6 +69,20 @@ def conclude(run: Run, folder: Path, reason: str, console: Console) -> None:
     else:
         console.say(f"  evaluate  {command('evaluate', f'run={folder}')}")
     console.say(f"  resume    {resume_command(settings, folder, progress.step, mean)}")
+
+
+def _clearly_better(progress: Progress, folder: Path) -> PolicyFile | None:
+    """The best policy, if it leads by three standard errors and a tenth of the curve's range."""
+    if progress.score is None:
+        return None
+    returns, curve = progress.eval_returns, progress.eval_curve
+    error = statistics.stdev(returns) / len(returns) ** 0.5 if len(returns) > 1 else 0
+    margin = max(3 * error, (max(curve) - min(curve)) / 10)
+    with contextlib.suppress(DamagedError):
+        best = PolicyFile(folder / BEST)
+        if best.score is not None and best.score > progress.score + margin:
+            return best
+    return None
 
 
 def resume_command(

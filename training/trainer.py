@@ -67,7 +67,9 @@ def _attempt(
     """Returns how the run ended, or after a failed audit the plan to resume it on torch."""
     with contextlib.ExitStack() as stack:
         stack.enter_context(console.announcing_compilation())
-        run = stack.enter_context(contextlib.closing(Run(plan.settings)))
+        begun = plan.branch_from or (plan.folder and list_checkpoints(plan.folder))
+        run = Run(plan.settings, None if begun else plan.ram_share)
+        stack.callback(run.close)
         warn_of_long_work(run, console.say)
         resumed = _start_or_resume(run, plan, console)
         _choose_engine(run, plan.fallback or run.progress.fallback)

@@ -24,7 +24,7 @@ noise: ou # gaussian or ou (Ornstein-Uhlenbeck)
 ou_theta: 0.1 # the share of its value that OU noise forgets each step
 sigma: 0.5 # the noise's standard deviation, in halves of each action's range
 sigma_final: 0.1 # null: constant
-sigma_steps: 30000
+sigma_steps: ${share_of:${schedule_steps},0.3}
 twin: false # two critics, and the lower target
 smoothing: 0.0 # the standard deviation of noise on the target's action
 smoothing_clip: 0.5

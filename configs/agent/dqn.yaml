@@ -24,6 +24,6 @@ dueling: false
 dueling_streams: 2 # 1: the value shares the advantages' last hidden layer
 epsilon: 1.0
 epsilon_final: 0.05
-epsilon_steps: 20000
+epsilon_steps: ${share_of:${schedule_steps},0.2}
 epsilon_hold: 1 # steps for which a random action is held, on average
 suggests: { n_step: 3, train_every: 2 } # unless a preset or the user says otherwise

@@ -5,7 +5,7 @@ defaults:
   - retention: fifo
   - _self_
 
-capacity: 100000
+capacity: auto # steps, within a quarter of the RAM, but at least 100,000
 hindsight:
   strategy: future # a later outcome of the same episode; or final, its last
   share: 0.8 # of each batch that is relabelled

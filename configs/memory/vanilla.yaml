@@ -5,4 +5,4 @@ defaults:
   - retention: fifo
   - _self_
 
-capacity: 100000
+capacity: auto # steps, within a quarter of the RAM, but at least 100,000

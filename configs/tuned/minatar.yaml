@@ -1,6 +1,7 @@
 # What the presets of DQN and Rainbow for MinAtar's games share.
 steps: 200000
 schedule_steps: 200000
+memory: { capacity: 100000 }
 warmup: 2000
 num_envs: 8
 batch_size: 64

@@ -48,6 +48,7 @@ def introduce(run: Run, folder: Path, console: Console) -> None:
     if run.actions.parts:
         console.say(f"actions      {run.actions.describe()}")
     console.say(f"memory       {choices['memory']} ({parts}): {ram}")
+    console.say(f"schedules    {settings.schedule_steps:,} steps long (schedule_steps)")
     console.say(f"engine       {run.agent.engine} on {settings.device}{reason}")
     console.say(f"folder       {folder}")
     for note in chain(_preset_notes(run), _agent_notes(run), _env_notes(run), _memory_notes(run)):
@@ -155,6 +156,17 @@ def _unused_frames(run: Run) -> Iterator[str]:
 
 def _memory_notes(run: Run) -> Iterator[str]:
     settings, memory = run.settings, next(iter(run.memories.own.values()))
+    if settings.memory.capacity < (wanted := settings.wanted_capacity or 0):
+        yield (
+            f"a buffer for all {wanted:,} steps would take too much of the RAM, so it holds "
+            f"{settings.memory.capacity:,}. To choose another size, set memory.capacity."
+        )
+    if run.progress.step and settings.steps > 2 * settings.schedule_steps:
+        yield (
+            f"steps={settings.steps} goes far beyond this run's schedules, which end by step "
+            f"{settings.schedule_steps:,}. A resumed run keeps its schedules and its capacity, so "
+            f"a new run with schedule_steps={settings.steps} may learn more."
+        )
     arrivals = settings.steps + (0 if settings.load_buffer_share else run.progress.preloaded)
     if type(memory.retention) is not Fifo and arrivals <= memory.capacity:
         yield (

@@ -1,7 +1,6 @@
 """A sweep's grid of runs: their settings, their folders, and the checks before they start."""
 
 import contextlib
-import dataclasses
 import functools
 import itertools
 import math
@@ -21,6 +20,7 @@ from ..checkpoints.load_buffer import load_buffer
 from ..logs.console import Console
 from ..plan import continued, disagreements, fill_in, inherited, named_keys, settings_for
 from ..replay.hindsight import is_goal_environment
+from ..replay.memories import RAM_SHARE
 from ..run import Run
 from ..settings import catalog
 from ..settings.overrides import (
@@ -33,7 +33,7 @@ from ..settings.overrides import (
     overlaps,
     parse,
 )
-from ..settings.request import Options, Request, read_request
+from ..settings.request import Kept, Options, Request, read_request
 from ..settings.schema import Settings, differences, flatten, is_changeable
 
 MAX_RUNS = 10_000
@@ -188,22 +188,23 @@ class EarlierRuns:
 
         `name` and `today` are what a new run would get, unless today's defaults refuse it.
         """
-        named = named_keys(request)
+        named, asked_by = named_keys(request), dict[Kept, Settings | None]()
 
-        @functools.cache
-        def ask(*groups: tuple[str, str]) -> Settings | None:
-            chosen = dict(groups) | request.groups
-            if today and all(today.choices[g] == chosen[g] for g in chosen.keys() - request.groups):
+        def ask(saved: Settings, first: set[str]) -> Settings | None:
+            kept = inherited(saved, first | named, request)
+            if today and kept == inherited(today, first | named, request):
                 return today
-            with contextlib.suppress(UsageError):
-                return settings_for(dataclasses.replace(request, groups=chosen))
-            return None
+            if kept not in asked_by:
+                asked_by[kept] = None
+                with contextlib.suppress(UsageError):
+                    asked_by[kept] = settings_for(request, saved, first)
+            return asked_by[kept]
 
         def repeat(folder: str) -> Settings | None:
             saved, first = self.saved[folder]
             if today is not None and today.seed != saved.seed:
                 return None
-            asked = ask(*({} if request.saved else inherited(saved, first)).items())
+            asked = ask(saved, first)
             if asked is None or disagreements(saved, asked, request, first | named | {"seed"}):
                 return None
             return continued(self.home / folder, saved, asked, request, first | named)
@@ -239,7 +240,7 @@ def rehearse(runs: Iterable[Settings], load: bool, console: Console) -> None:
     kinds = {settings.model_dump_json(exclude={"seed"}): settings for settings in runs}
     with console.announcing_compilation():
         for settings in kinds.values():
-            with contextlib.closing(Run(settings)) as run:
+            with contextlib.closing(Run(settings, RAM_SHARE)) as run:
                 warn_of_long_work(run, lambda line: console.say_once(line, line))
                 if settings.load_agent is not None:
                     load_agent(run, settings.load_agent, lambda _: None)

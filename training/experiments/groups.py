@@ -20,8 +20,8 @@ from ..checkpoints import run_folder
 from ..settings import catalog
 from ..settings.files import load_choices, read_yaml, take_checksum
 from ..settings.merge import tuned_file
-from ..settings.overrides import SOURCES
-from ..settings.schema import flatten
+from ..settings.overrides import SOURCES, resolve
+from ..settings.schema import LEAST_CAPACITY, flatten
 from ..settings.upgrade import upgrade
 
 Flat = dict[str, str]
@@ -36,7 +36,10 @@ _TASK = (
 )  # fmt: skip
 """Returns mean different things where these differ."""
 _MEMORY_KIND = ("choices.memory", *PART_KEYS)
-_IRRELEVANT = ("seed", "launch_folder", "threads", "subprocesses", "render", "log", "checkpoint")
+_IRRELEVANT = (
+    "seed", "launch_folder", "threads", "subprocesses", "render", "log", "checkpoint",
+    "auto_capacity",
+)  # fmt: skip
 """Settings that do not tell one kind of run from another."""
 _RELEVANT_IN_EVAL = ("stop_at", "time_limit", "share_env")
 
@@ -105,6 +108,8 @@ def _read(name: str, settings: dict[str, Any], summary: dict[str, Any]) -> Finis
         "eval": {key: settings["eval"][key] for key in _RELEVANT_IN_EVAL},
         "agent": {**settings["agent"], "engine": engine},
     }
+    if (auto := settings["auto_capacity"]) and auto["chosen"] == settings["memory"]["capacity"]:
+        relevant["memory"] = {**settings["memory"], "capacity": auto["wanted"]}  # On any machine.
     curves = {"": summary["eval_curve"], **summary["domain_curves"]}
     return FinishedRun(
         name,
@@ -264,12 +269,15 @@ def departures(settings: Flat) -> set[str]:
     files = {group: name for group, name in choices.items() if name in catalog.names(group)}
     is_game = settings["env.id"].startswith("ALE/")
     files["tuned"] = tuned_file(files.get("env", "any"), is_game, files.get("agent", "dqn"))
+    config, length = load_choices(files), int(settings["schedule_steps"])
+    if config["memory"]["capacity"] == "auto":
+        config["memory"]["capacity"] = max(LEAST_CAPACITY, length)
+    preset = config["schedule_steps"] if isinstance(config["schedule_steps"], int) else length
+    config = resolve(config | {"schedule_steps": length}) | {"schedule_steps": preset}
     return {
         key
-        for key, usual in flatten(load_choices(files))
-        if "${" not in str(usual)
-        and usual != "auto"
-        and settings.get(key) not in (None, str(usual), f"{usual}.0")
+        for key, usual in flatten(config)
+        if usual != "auto" and settings.get(key) not in (None, str(usual), f"{usual}.0")
     }
 
 

@@ -13,7 +13,7 @@ import signal
 import threading
 import traceback
 from collections.abc import Iterator, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any, Protocol
 
@@ -30,6 +30,7 @@ from ..evaluation.validation import Callback
 from ..logs.console import Console
 from ..optional_packages import not_installed
 from ..plan import make_plan
+from ..replay.memories import RAM_SHARE
 from ..settings import catalog
 from ..settings.files import own_hydra
 from ..settings.overrides import key_of, plain
@@ -49,6 +50,7 @@ class Job:
     callback: Callback | None = None
     label: str = ""
     """A search trial's values, which its folder's name does not show."""
+    ram_share: float = RAM_SHARE
 
     def run(self, stop: Stop, quiet: bool = True) -> bool:
         """Returns whether a signal cut the run short."""
@@ -59,7 +61,7 @@ class Job:
             with contextlib.ExitStack() as stack:
                 stack.enter_context(stop.listening())
                 stack.enter_context(env_override(self.environment))
-                plan = make_plan(Request(places=places), stack)
+                plan = replace(make_plan(Request(places=places), stack), ram_share=self.ram_share)
                 ending = carry_out(plan, self.command, Console(quiet), stop, self.callback)
         except Interrupted:  # Before its first step.
             return True
@@ -185,7 +187,7 @@ class OnCores:
             theirs.close()
         self.busy[pipe] = job
         with contextlib.suppress(ConnectionError):  # `wait` will find that it has died.
-            pipe.send(job)
+            pipe.send(replace(job, ram_share=job.ram_share / self.width))
 
     def _collect(self, pipe: Any) -> Job:
         job = self.busy.pop(pipe)

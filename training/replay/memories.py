@@ -9,18 +9,21 @@ from ...agents import Agent
 from ...common.checkpoints import MAIN
 from ...common.checks import check_fits
 from ...common.errors import UsageError, blaming
+from ...common.ram import ram_limit
 from ...common.state import check_state
-from ...memory import Memory, Proportional
+from ...memory import CompressedStorage, Memory, Proportional
 from ..envs.adapter import Adapter
 from ..envs.episodes import Episodes
 from ..logs.board import Board
 from ..settings.imports import instantiate
-from ..settings.schema import LOADED, MODEL, PART_BASES, Settings
+from ..settings.schema import LEAST_CAPACITY, LOADED, MODEL, PART_BASES, Settings
 from ..settings.seeds import Use, derive
 from .banks import ByDomain, MixedReplay, Replay
 from .dyna import Dyna, check_vectors
 from .hindsight import in_hindsight
 
+RAM_SHARE = 0.25
+"""How much of the RAM a buffer may take under `memory.capacity=auto`."""
 _AMPLE = 4
 """The replay ratio above which new transitions can all be given the largest priority."""
 
@@ -35,6 +38,7 @@ class Memories:
         episodes: Episodes,
         envs: dict[str, Adapter],
         board: Board,
+        ram_share: float | None,
     ) -> None:
         """`envs` has an instance of each domain, from which hindsight takes its rewards."""
         self._settings, self._envs = settings, envs
@@ -42,8 +46,9 @@ class Memories:
         self._extras = dict.fromkeys(episodes.kept, Box(-np.inf, np.inf, ()))
         self.named: dict[str, Memory] = {}
         self.replay: Replay
+        self.capacity = capacity = self._capacity_within(ram_share)
         if episodes.domains and settings.domains.memory == "separate":
-            if not (each := settings.memory.capacity // len(episodes.domains)):
+            if not (each := capacity // len(episodes.domains)):
                 raise UsageError("memory.capacity is divided among the domains, and is too small")
             self.replay = ByDomain(
                 {name: self._real(name, each) for name in episodes.domains}, episodes
@@ -51,7 +56,7 @@ class Memories:
             with blaming("memory"):
                 check_fits("the domains' memories together", self.replay.nbytes)
         else:
-            self.replay = self._real(MAIN, settings.memory.capacity)
+            self.replay = self._real(MAIN, capacity)
         self.own = dict(self.named)
         """The memories that hold this run's own experience."""
 
@@ -86,6 +91,19 @@ class Memories:
                 self.dyna.own, LOADED, memory, self._settings.load_buffer_share
             )
         return self.named[LOADED]
+
+    def _capacity_within(self, ram_share: float | None) -> int:
+        """The settings' capacity. An automatic one is lowered to fit in this share of the RAM."""
+        capacity = self._settings.memory.capacity
+        if not (ram_share and self._settings.wanted_capacity and capacity > LEAST_CAPACITY):
+            return capacity
+        self._make(MAIN, LEAST_CAPACITY)  # Its RAM is only reserved, and never touched.
+        least = self.named.pop(MAIN)
+        each = least.nbytes / LEAST_CAPACITY
+        if isinstance(least.storage, CompressedStorage):  # The frames may not compress at all.
+            each += least.fields.obs.nbytes / least.storage.frames
+        fitting = int(ram_share * ram_limit()[0] / each) // 1000 * 1000
+        return max(LEAST_CAPACITY, min(capacity, fitting))
 
     def _real(self, name: str, capacity: int) -> Any:
         """A new memory for real experience, as it is to be replayed."""

@@ -21,8 +21,8 @@ from . import catalog
 from .files import actual_choices, load_choices, load_config, preset_ids, read_domains, target_of
 from .imports import find_class, search_in
 from .overrides import PLACES, SOURCES, Change, apply, as_path, merged, resolve
-from .request import Request
-from .schema import PART_BASES, EnvSettings, Settings, check, check_settings, flatten
+from .request import Kept, Request
+from .schema import LEAST_CAPACITY, PART_BASES, EnvSettings, Settings, check, check_settings
 
 Config = dict[str, Any]
 _BASES: dict[str, type] = {"agent": Agent} | {f"memory/{k}": x for k, x in PART_BASES.items()}
@@ -37,11 +37,12 @@ class Environments(NamedTuple):
     action_space: Callable[[EnvSettings], object]
 
 
-def merge(request: Request, envs: Environments) -> Settings:
-    """The settings of the new run that `request` asks for."""
+def merge(request: Request, envs: Environments, kept: Kept | None = None) -> Settings:
+    """The settings of the new run that `request` asks for, or of the one that has `kept` some."""
+    kept = kept or Kept()
     if request.saved is None:
         search_in(str(Path.cwd()))
-        config = _defaults(request.groups, request.changes, envs)
+        config = _defaults(dict(kept.groups) | request.groups, request.changes, envs)
         paths: Config = {**dict.fromkeys(SOURCES), "launch_folder": str(Path.cwd())}
     else:
         config = _with_saved_run(request.saved, request, envs)
@@ -50,8 +51,28 @@ def merge(request: Request, envs: Environments) -> Settings:
     paths |= {key: x for key, x in request.places.items() if key in paths}
     paths["env_arguments"] = request.env_arguments
     # In a path, ${...} is no reference.
-    values = resolve({key: x for key, x in config.items() if key not in (*PLACES, *paths)})
-    return check_settings(values | paths)
+    config = {key: x for key, x in config.items() if key not in (*PLACES, *paths)}
+    _follow_steps(config, request.saved, kept)
+    return check_settings(resolve(config) | paths)
+
+
+def _follow_steps(config: Config, saved: Settings | None, kept: Kept) -> None:
+    """Give the schedules and the buffer their sizes, where those are left to `steps`."""
+    for key in ("steps", "schedule_steps"):  # So that 1e5 and 100000 give the same settings.
+        if isinstance(config.get(key), float) and config[key].is_integer():
+            config[key] = int(config[key])
+    if kept.schedule_steps and config.get("schedule_steps") == "${steps}":
+        config["schedule_steps"] = kept.schedule_steps
+    config["auto_capacity"] = None
+    if isinstance(memory := config.get("memory"), dict) and memory.get("capacity") == "auto":
+        steps: Any = config.get("steps")
+        steps = resolve(config)["steps"] if isinstance(steps, str) else steps
+        is_count = isinstance(steps, int) and steps < 2**62  # If not, the checks will name it.
+        wanted = chosen = max(LEAST_CAPACITY, steps if is_count else 0)
+        if saved and saved.wanted_capacity and saved.steps == steps:  # The same run once more.
+            wanted, chosen = saved.wanted_capacity, saved.memory.capacity
+        memory["capacity"] = kept.capacity or chosen
+        config["auto_capacity"] = {"wanted": wanted, "chosen": memory["capacity"]}
 
 
 def amend(saved: Settings, request: Request, envs: Environments) -> Settings:
@@ -228,13 +249,15 @@ def _with_saved_run(saved: Settings, request: Request, envs: Environments) -> Co
     env = [Change(("env",), saved.env.model_dump(include={"kwargs", "stack", "flatten"}))]
     before = _defaults(old, env, envs)
     after = _defaults(kept | request.groups, env + request.changes, envs)
-    values = saved.model_dump()
-    by_reference = {f"${{{key}}}": value for key, value in flatten(values)}
+    values = saved.model_dump(exclude={*SOURCES, "launch_folder", "env_arguments", "auto_capacity"})
+    if saved.wanted_capacity:
+        values["memory"]["capacity"] = "auto"
 
     def three_way(value: Any, old: Any, new: Any) -> Any:
         """`new` where the saved `value` was the default, and otherwise `value`."""
         if not all(isinstance(x, dict) for x in (value, old, new)):
-            default = by_reference.get(old, old) if isinstance(old, str) else old
+            is_reference = isinstance(old, str) and "${" in old
+            default = resolve(values | {"default": old})["default"] if is_reference else old
             return new if value == default else value
         if old.get("_target_") != new.get("_target_"):  # Another class has other options.
             value = {key: x for key, x in value.items() if key in new and key in old}

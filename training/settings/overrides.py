@@ -5,6 +5,7 @@ Hydra applies overrides only while it composes. These also go onto saved setting
 
 import copy
 import functools
+import math
 import os
 from collections.abc import Collection, Iterable, Sequence
 from pathlib import Path
@@ -137,6 +138,15 @@ def merged(old: Any, new: Any) -> Any:
     if not (isinstance(old, dict) and isinstance(new, dict)):
         return new
     return old | {key: merged(old.get(key), value) for key, value in new.items()}
+
+
+def _share_of(steps: Any, share: float) -> Any:
+    """`${share_of:STEPS,SHARE}` in whole steps. What is no number is left for the checks."""
+    is_number = isinstance(steps, int | float) and abs(steps) < math.inf
+    return max(1, round(min(steps, 2**63) * share)) if is_number else steps
+
+
+OmegaConf.register_new_resolver("share_of", _share_of, replace=True)
 
 
 def resolve(config: dict[str, Any]) -> dict[str, Any]:

@@ -5,7 +5,7 @@ import os
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -40,6 +40,14 @@ class Options(Checked):
 
     load_buffer_timeout: Amount = 0
     trust: bool = False
+
+
+class Kept(NamedTuple):
+    """What a run was given by default when it began, and keeps when its command is repeated."""
+
+    groups: tuple[tuple[str, str], ...] = ()
+    schedule_steps: int | None = None
+    capacity: int | None = None
 
 
 @dataclass

@@ -29,7 +29,9 @@ CHANGEABLE = (
     "env.max_failures",
 )  # fmt: skip
 """The keys that a resumed run may change. Anything else would make it another run."""
-_INCIDENTAL = ("choices", "launch_folder", "env_arguments")
+_INCIDENTAL = ("choices", "launch_folder", "env_arguments", "auto_capacity")
+LEAST_CAPACITY = 100_000
+"""The smallest buffer that `memory.capacity=auto` gives."""
 
 
 class EnvSettings(Checked):
@@ -57,6 +59,15 @@ class MemorySettings(Checked):
     sampler: Section
     retention: Section
     hindsight: HindsightSettings | None = None
+
+
+class AutoCapacity(Checked):
+    """What `memory.capacity=auto` came to."""
+
+    wanted: Count
+    """For the run's steps, on any machine."""
+    chosen: Count
+    """Within this machine's RAM."""
 
 
 class Variant(Checked):
@@ -153,6 +164,21 @@ class Settings(Checked):
     """Where the user's own modules are looked for."""
     env_arguments: list[str] | None
     """The arguments of an environment that Python passed without a name, if they are known."""
+    auto_capacity: AutoCapacity | None
+
+    @property
+    def wanted_capacity(self) -> int | None:
+        """None if a preset or the user has set the capacity, perhaps by editing a saved file."""
+        auto = self.auto_capacity
+        return auto.wanted if auto and auto.chosen == self.memory.capacity else None
+
+    def with_capacity(self, capacity: int) -> "Settings":
+        """These settings with the automatic capacity that the RAM allows."""
+        if (wanted := self.wanted_capacity) is None:
+            return self
+        memory = self.memory.model_copy(update={"capacity": capacity})
+        auto = AutoCapacity(wanted=wanted, chosen=capacity)
+        return self.model_copy(update={"memory": memory, "auto_capacity": auto})
 
     def environments(self) -> dict[str, EnvSettings]:
         """Each domain's environment, by name. Without domains there is one, named ""."""

@@ -56,6 +56,7 @@ ADDED = [
     Added("load_buffer_ordered", False),
     Added("memory.retention.fade_steps", 100_000, beside="_target_=relive.memory.RewardRetention"),
     Added("env.ignore_late_masks", True),
+    Added("auto_capacity", None),
 ]
 
 
