@@ -1,4 +1,4 @@
-"""What the presets score: the last policy of each seed, on episodes that training never saw.
+"""What the presets score: the last policy of each seed, on episodes with new seeds.
 
 The presets were tuned on seeds from 100 up. Runs are kept in outputs/scores, so an interrupted
 table carries on where it stopped.

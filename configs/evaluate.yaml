@@ -7,7 +7,11 @@ episodes: 100
 max_steps: null # cuts episodes that have no time limit; by default the run's eval.max_steps
 time_limit: null # cuts every episode; by default the run's eval.time_limit
 max_failures: null # failed episodes that are replaced by others; by default the run's env.max_failures
-seed: 0 # chooses the episodes; none of them was seen in training
+seed: 0 # chooses the episodes' seeds, which training did not use
+env: null # score on another environment; +env.kwargs.NAME=VALUE changes an argument
+controller: null # module:Class or module:function, which plays the same episodes
+num_envs: 1 # play the episodes in this many processes
+trace: false # write the first episode to trace.csv and trace.png
 render: false # show the policy in a window
 video: false # write the first episode to evaluation.mp4
 

@@ -37,6 +37,7 @@ eval:
   episodes: 10 # 0: no evaluation
   max_steps: 10000 # cuts evaluation episodes where the environment has no time limit
   time_limit: null # cuts every evaluation episode at this many steps
+  kwargs: {} # override env.kwargs in evaluations: later data, say, or the hardest level
   share_env: false # evaluate in the training instance, whose episode is then truncated
   stop_at: null # finish when an evaluation scores this much
 checkpoint:

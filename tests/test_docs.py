@@ -84,7 +84,7 @@ def test_the_warnings_are_quoted_as_they_are_written():
 def test_every_key_choice_and_source_file_that_a_page_names_exists(page):
     keys = {*documented(read("settings.md") + read("search.md")), *catalog.GROUPS}
     sections = "|".join({key.partition(".")[0] for key in keys if "." in key})
-    own = r"env\.kwargs\.|domains\.variants\.|hydra|memory\.sampler\.newest"
+    own = r"(env|eval)\.kwargs\.|domains\.variants\.|hydra|memory\.sampler\.newest"
     typed = [word for _, words in commands(page.read_text()) for word in words if "=" in word]
     for word in typed + " ".join(quoted(page.read_text())).split():
         key, equals, value = word.strip("'+").partition("=")
@@ -129,6 +129,7 @@ def test_every_python_example_is_run_above():
     assert found.pop("change-the-algorithm.md")  # tests/agents/test_manual.py runs them all.
     assert found.pop("python.md")  # tests/training/test_interface.py runs them all.
     assert found.pop("environments.md") == 1  # tests/training/envs/test_carryover.py runs it.
+    assert found.pop("evaluating.md") == 1  # tests/training/test_evaluation.py runs it.
     assert found == {"README.md": 1, "tutorial.md": 1, "training.md": 2, "several-memories.md": 1}
 
 

@@ -1,12 +1,11 @@
 """Training and evaluating from Python."""
 
 import contextlib
-import inspect
 import os
 import signal
 import sys
 import threading
-from collections.abc import Iterator, Mapping
+from collections.abc import Callable, Iterator, Mapping
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
@@ -22,12 +21,10 @@ from .checkpoints.trained_policy import TrainedPolicy
 from .envs.arguments import arguments_of
 from .envs.carryover import own_global_generators
 from .envs.python_envs import Source, module_folder, name_of, supplying
-from .evaluation.score import OtherEnv
 from .evaluation.validation import Callback
 from .logs.console import Console
-from .plan import ENVIRONMENTS, make_plan
+from .plan import make_plan
 from .reports import LITERAL, report
-from .settings.merge import choose_env
 from .settings.overrides import Change
 from .settings.request import Request, python_request
 from .signals import Stop
@@ -88,23 +85,21 @@ def evaluate(
     run: str | os.PathLike[str] = "latest",
     *,
     env: Source | None = None,
+    controller: str | Callable[..., Any] | None = None,
     quiet: bool = False,
     **options: Any,
 ) -> dict[str, Any]:
     """Do what the evaluate command does with these keys, and return the JSON that it writes.
 
     `env` takes the place of the run's environment, and gets its `env.kwargs` and wrappers.
+    `controller` is called with an observation, and plays the same episodes as the policy.
     """
     options = {"run": run, **options}
     given = {key: str(x) for key, x in options.items() if key in LITERAL and x is not None}
-    changes = [Change((key,), value) for key, value in options.items() if key not in LITERAL]
+    changes = [Change((k,), x) for k, x in options.items() if k not in LITERAL and "." not in k]
+    changes += python_request({key: x for key, x in options.items() if "." in key}).changes
     with _preserving_the_process(), supplying(env):
-        if env is None:
-            return report(given, changes, Console(quiet))
-        other: dict[str, Any] = {"id": choose_env(name_of(env), ENVIRONMENTS)[1]}
-        if isinstance(env, gym.Env) or (callable(env) and not inspect.signature(env).parameters):
-            other["kwargs"] = {}
-        return report(given, changes, Console(quiet), OtherEnv(other, arguments_of(env)))
+        return report(given, changes, Console(quiet), env, controller)
 
 
 def run_request(

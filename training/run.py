@@ -53,7 +53,12 @@ class Run:
             _check_saveable(self.agent)
             self.board, self.diagnostics, self.progress = Board(), Diagnostics(), Progress()
             self.memories = Memories(
-                settings, self.agent, self.episodes, self.eval_envs, self.board, ram_share
+                settings,
+                self.agent,
+                self.episodes,
+                self.eval_envs.like_training,
+                self.board,
+                ram_share,
             )
             self.settings = settings.with_capacity(self.memories.capacity)
             self.memory = self.memories.replay

@@ -9,6 +9,7 @@ from .checkpoints import run_folder
 from .checkpoints.policy_file import BEST
 from .checkpoints.trained_policy import PolicyFile
 from .envs.python_envs import FROM_PYTHON
+from .evaluation.rollouts import describe_repeats
 from .logs.command_line import command
 from .logs.console import Console
 from .logs.progress import Progress
@@ -46,7 +47,13 @@ def conclude(run: Run, folder: Path, reason: str, console: Console) -> None:
     if mean is None:
         console.say(f"Finished {effort}, with no evaluation.")
     else:
-        console.say(f"Score {mean:.4g} ± {std:.3g} over {len(returns)} episodes, after {effort}.")
+        if progress.eval_repeats:
+            repeats = describe_repeats(settings.eval.episodes, bool(progress.domain_curves))
+            console.say(f"Score {mean:.4g} after {effort}. {repeats}")
+        else:
+            console.say(
+                f"Score {mean:.4g} ± {std:.3g} over {len(returns)} episodes, after {effort}."
+            )
         if success is not None:
             console.say(f"  success   {success:.0%}")
         for name, curve in progress.domain_curves.items():

@@ -105,6 +105,8 @@ def _needs_exploration(run: Run) -> Iterator[tuple[str, str]]:
     score, options = run.progress.score, run.settings.eval
     if score is None or len(run.board.recent) < RECENT or run.settings.domains.variants:
         return
+    if options.kwargs:
+        return  # Evaluation has another task.
     returns, lengths = np.transpose(run.board.recent)
     (env,) = run.eval_envs.values()
     if lengths.max() > Limits(options.max_steps, options.time_limit).steps_in(env):

@@ -98,7 +98,12 @@ def _upgrade(state: State) -> State:
     """The state of a checkpoint that an earlier release wrote, with everything added since."""
     on_torch = state["settings"]["agent"]["engine"] == "torch" and state["progress"]["updates"] > 0
     added: State = {
-        "progress": {"eval_success": None, "used_torch": on_torch, "fallback": None},
+        "progress": {
+            "eval_success": None,
+            "used_torch": on_torch,
+            "fallback": None,
+            "eval_repeats": False,
+        },
         "episodes": {"taken": state["progress"]["step"], "generators": None},
         "failures": {"count": 0, "seeds": []},
         "eval_envs": {},

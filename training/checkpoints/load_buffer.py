@@ -78,7 +78,7 @@ def _pour(run: Run, saved: dict[str, State], path: Path) -> int:
 
 
 def _load_dataset(run: Run, source: str, is_minari: bool, console: Console) -> int:
-    env = next(iter(run.eval_envs.values()))
+    env = next(iter(run.eval_envs.like_training.values()))
     like = next(iter(run.memories.own.values()))
     spaces = file_spaces(run.form, like)
     with blaming(f"load_buffer={source}"):

@@ -8,7 +8,7 @@ from gymnasium import Env
 
 from ...common.errors import UsageError
 from ...common.state import State
-from ..settings.schema import Settings
+from ..settings.schema import EnvSettings, Settings
 from .adapter import Adapter
 from .episodes import Episodes
 from .failures import Failures, attempt
@@ -24,6 +24,8 @@ class EvalEnvs(dict[str, Adapter]):
     def __init__(self, is_separate: bool) -> None:
         self._is_separate = is_separate
         self._states: dict[str, Any] = {}
+        self.like_training: dict[str, Adapter] = self
+        """Instances without `eval.kwargs`, for the rewards and the time limit of training."""
 
     def remember(self) -> None:
         """Keep their `state()` after a whole evaluation, since an interrupted one is repeated."""
@@ -52,8 +54,13 @@ def open_environments(
     else:
         with contextlib.ExitStack() as briefly:
             keeper = stack if options.episodes else briefly
-            for name, variant in variants.items():
-                envs[name] = keeper.enter_context(contextlib.closing(Adapter(variant)))
+            if options.kwargs:
+                envs.like_training = _open(
+                    variants, stack if settings.memory.hindsight else briefly
+                )
+                envs.update(_open_with_eval_kwargs(settings, keeper, envs.like_training))
+            else:
+                envs.update(_open(variants, keeper))
             masked = _agree(settings, envs, failures)
         episodes = stack.enter_context(contextlib.closing(_second_instance(settings, failures)))
         training = {id(adapter.env.unwrapped) for adapter in _local_adapters(episodes)}
@@ -66,6 +73,22 @@ def open_environments(
     for env in envs.values() if masked else ():
         env.use_masks()
     return episodes, envs
+
+
+def _open(variants: dict[str, EnvSettings], stack: contextlib.ExitStack) -> dict[str, Adapter]:
+    return {k: stack.enter_context(contextlib.closing(Adapter(x))) for k, x in variants.items()}
+
+
+def _open_with_eval_kwargs(
+    settings: Settings, stack: contextlib.ExitStack, like_training: dict[str, Adapter]
+) -> dict[str, Adapter]:
+    try:
+        envs = _open(settings.environments(evaluating=True), stack)
+    except UsageError as error:
+        raise UsageError(f"eval.kwargs: {str(error).removeprefix('env.kwargs: ')}") from error
+    for name, env in envs.items():
+        _check_alike("eval.kwargs", {"training": like_training[name], "evaluation": env})
+    return envs
 
 
 def _second_instance(settings: Settings, failures: Failures) -> Episodes:
@@ -85,22 +108,27 @@ def _local_adapters(episodes: Episodes) -> list[Adapter]:
 
 def _agree(settings: Settings, envs: EvalEnvs, failures: Failures) -> bool:
     """Refuse domains that differ, and return whether observations come with action masks."""
+    _check_alike("domains", envs)
+    every = dict.fromkeys([*envs.like_training.values(), *envs.values()])
+    return settings.env.action_mask is True or any(_offers_masks(env, failures) for env in every)
+
+
+def _check_alike(key: str, envs: dict[str, Adapter]) -> None:
+    """Refuse environments in which one policy cannot act."""
     (first_name, first), *others = envs.items()
     for name, env in others:
         for kind in ("observation_space", "action_space"):
             ours, theirs = (getattr(adapter.env, kind, None) for adapter in (first, env))
             if ours != theirs:
                 raise UsageError(
-                    f"domains need equal spaces, but the {kind.replace('_', ' ')} of {first_name} "
+                    f"{key} need equal spaces, but the {kind.replace('_', ' ')} of {first_name} "
                     f"is {ours}, and that of {name} is {theirs}"
                 )
         if not env.normalizers.fit(first.normalizers.state()):
             raise UsageError(
-                f"domains share their statistics, so {first_name} and {name} need the same "
+                f"{key}: {first_name} and {name} share their statistics, so they need the same "
                 "normalizing wrappers"
             )
-    always = settings.env.action_mask is True
-    return always or any(_offers_masks(env, failures) for env in envs.values())
 
 
 def _offers_masks(env: Adapter, failures: Failures) -> bool:

@@ -13,9 +13,9 @@ from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 from matplotlib.ticker import EngFormatter, MaxNLocator
 
-_COLOURS = ("#555555", "#0072B2", "#D55E00", "#009E73", "#CC79A7", "#E69F00", "#56B4E9")
+COLOURS = ("#555555", "#0072B2", "#D55E00", "#009E73", "#CC79A7", "#E69F00", "#56B4E9")
 """Grey for the baseline, then Okabe and Ito's, which colour-blind readers can tell apart."""
-_STYLE: Any = {
+STYLE: Any = {
     "font.size": 9, "axes.titlesize": 9, "axes.spines.top": False, "axes.spines.right": False,
     "axes.grid": True, "axes.axisbelow": True, "grid.alpha": 0.25, "legend.frameon": False,
     "pdf.fonttype": 42, "text.parse_math": False, "figure.constrained_layout.use": True,
@@ -33,11 +33,11 @@ class Curve(Protocol):
     def curve(self) -> Sequence[Any]: ...
 
 
-@matplotlib.rc_context(_STYLE)
+@matplotlib.rc_context(STYLE)
 def draw_curves(panels: Mapping[str, Sequence[Curve]], stem: Path) -> None:
     """A group has the same look in every panel, so one legend serves all."""
     labels = dict.fromkeys(row.label for rows in panels.values() for row in rows)
-    looks = itertools.cycle(itertools.product(("-", "--", ":", "-."), _COLOURS))
+    looks = itertools.cycle(itertools.product(("-", "--", ":", "-."), COLOURS))
     styles, lines = dict(zip(labels, looks, strict=False)), {}
     columns = len(panels) if len(panels) <= 3 else 2 if len(panels) == 4 else 4
     width = max(5, 3.2 * columns)
@@ -63,7 +63,7 @@ def draw_curves(panels: Mapping[str, Sequence[Curve]], stem: Path) -> None:
     _save(figure, stem)
 
 
-@matplotlib.rc_context(_STYLE)
+@matplotlib.rc_context(STYLE)
 def draw_histograms(memories: dict[str, dict[str, np.ndarray]], stem: Path) -> None:
     """A row for each memory. Counts are on a log scale, because what is rare often matters."""
     columns = max(map(len, memories.values()))
@@ -71,7 +71,7 @@ def draw_histograms(memories: dict[str, dict[str, np.ndarray]], stem: Path) -> N
     for row, (name, samples) in enumerate(memories.items()):
         for column, (title, values) in enumerate(samples.items()):
             axes = figure.add_subplot(len(memories), columns, row * columns + column + 1)
-            axes.hist(values.astype(float), 40, color=_COLOURS[1], log=True)
+            axes.hist(values.astype(float), 40, color=COLOURS[1], log=True)
             axes.set(xlabel=title, ylim=(0.7, None), ylabel="" if column else f"Count in {name}")
             axes.yaxis.set_major_formatter(EngFormatter(sep=""))
             axes.minorticks_off()

@@ -6,9 +6,11 @@ from collections.abc import Callable, Iterable, Iterator, Sequence
 from typing import Any, NamedTuple
 
 import numpy as np
+import xxhash
 
 from ...agents import Agent
-from ..envs.adapter import Adapter
+from ...common.nested import list_parts
+from ..envs.adapter import Adapter, Outcome
 from ..envs.carryover import own_global_generators
 from ..envs.factory import time_limit
 from ..envs.failures import Failures, attempt
@@ -21,6 +23,7 @@ PAUSE_SECONDS = 1.0
 
 
 class Played(NamedTuple):
+    seed: int
     first_obs: Any
     rewards: list[float]
     reward_scale: float
@@ -33,6 +36,8 @@ class Played(NamedTuple):
     """Whether the episode was stopped by `Limits`."""
     success: float | str | None
     """The `is_success` of its last info."""
+    digest: int
+    """Of all its observations and rewards."""
 
 
 class Limits(NamedTuple):
@@ -77,25 +82,14 @@ class EvaluationProgress:
             self._show(f"evaluating: episode {self.episode:,}/{self.total:,}, step {self.steps:,}")
 
 
-def play(
-    policy: Callable[[Any], np.ndarray],
-    env: Adapter,
-    statistics: Statistics | None,
-    seeds: Iterable[int],
-    limits: Limits,
-    failures: Failures,
-    watch: Callable[[], object],
+def sound_episodes(
+    play: Callable[[int], Played | Exception], seeds: Iterable[int], failures: Failures
 ) -> Iterator[Played]:
-    """An episode for each seed. One in which the environment fails has no return, and is skipped.
-
-    Normalizing wrappers are frozen at `statistics`. `watch` is called before each step.
-    """
+    """An episode for each seed. One in which the environment fails is skipped."""
     for seed in seeds:
         if seed in failures.seeds:
             continue
-        with own_global_generators(), env.normalizers.frozen(statistics):
-            played = _play_episode(policy, env, seed, limits.steps_in(env), watch)
-        if isinstance(played, Exception):
+        if isinstance(played := play(seed), Exception):
             failures.tolerate(played)
             failures.seeds.append(seed)
         else:
@@ -103,31 +97,58 @@ def play(
             yield played
 
 
-def _play_episode(
-    policy: Callable[[Any], np.ndarray],
+def play_episode(
+    act: Callable[[Any], Any],
     env: Adapter,
+    statistics: Statistics | None,
+    limits: Limits,
     seed: int,
-    limit: float,
-    watch: Callable[[], object],
+    record: Callable[[Any, Outcome], object] | None = None,
 ) -> Played | Exception:
-    first = obs = attempt(env.reset, seed)
-    if isinstance(first, Exception):
-        return first
+    """One episode, or the environment's exception. Normalizing wrappers keep to `statistics`.
+
+    `act` takes one observation, and `record` gets each action with its outcome.
+    """
     rewards: list[float] = []
     own_rewards: list[float] = []
-    ended = False
-    while not ended and len(rewards) < limit:
-        watch()
-        last = attempt(env.step, policy(as_batch([obs]))[0])
-        if isinstance(last, Exception):
-            return last
-        obs, scale, terminated = last.next_obs, last.reward_scale, last.terminated
-        ended = terminated or last.truncated
-        rewards.append(last.reward)
-        own_rewards.append(last.own_reward)
-    success = read_info(env.info).get(SUCCESS)
-    total = math.fsum(own_rewards)
-    return Played(first, rewards, scale, total, obs, terminated, not ended, success)
+    ended, limit, digest = False, limits.steps_in(env), xxhash.xxh64()
+    with own_global_generators(), env.normalizers.frozen(statistics):
+        first = obs = attempt(env.reset, seed)
+        if isinstance(first, Exception):
+            return first
+        while not ended and len(rewards) < limit:
+            for _, part in list_parts(obs):
+                digest.update(np.asarray(part).tobytes())
+            last = attempt(env.step, action := act(obs))
+            if isinstance(last, Exception):
+                return last
+            if record is not None:
+                record(action, last)
+            obs, scale, terminated = last.next_obs, last.reward_scale, last.terminated
+            ended = terminated or last.truncated
+            rewards.append(last.reward)
+            own_rewards.append(last.own_reward)
+    digest.update(np.array(own_rewards).tobytes())
+    success, total = read_info(env.info).get(SUCCESS), math.fsum(own_rewards)
+    return Played(
+        seed, first, rewards, scale, total, obs, terminated, not ended, success, digest.intdigest()
+    )
+
+
+def count_distinct(played: Sequence[Played]) -> int:
+    return len({episode.digest for episode in played})
+
+
+def repeats_one_episode(played: dict[str, list[Played]]) -> bool:
+    """Whether each domain has played several episodes, and the seeds changed nothing in them."""
+    return all(len(each) > count_distinct(each) == 1 for each in played.values())
+
+
+def describe_repeats(count: int, has_domains: bool) -> str:
+    return (
+        f"All {count:,} episodes{' of each domain' * has_domains} were the same one: the seed "
+        "changes nothing, so this does not show how the policy does in any other."
+    )
 
 
 def success_rate(played: Sequence[Played]) -> float | None:

@@ -5,8 +5,10 @@ import math
 import statistics
 from collections.abc import Callable
 from dataclasses import dataclass
+from functools import partial
 from itertools import count
 from pathlib import Path
+from typing import Any
 
 from ...common.disk import write_file
 from ...common.errors import DamagedError, writing
@@ -14,11 +16,21 @@ from ..checkpoints.policy_file import BEST, policy_state, save_policy
 from ..checkpoints.run_folder import set_aside
 from ..checkpoints.trained_policy import PolicyFile, TrainedPolicy
 from ..envs.carryover import own_global_generators
+from ..envs.observation_format import as_batch
 from ..logs.console import Console
 from ..run import Run
 from ..settings.seeds import Use, derive
 from ..signals import Interrupted, Stop, interruptible
-from .rollouts import EvaluationProgress, Limits, Played, check_q, play, success_rate
+from .rollouts import (
+    EvaluationProgress,
+    Limits,
+    Played,
+    check_q,
+    play_episode,
+    repeats_one_episode,
+    sound_episodes,
+    success_rate,
+)
 
 
 @dataclass(frozen=True)
@@ -52,15 +64,17 @@ class Validation:
         playing = EvaluationProgress(total, lambda status: self.console.show(step, status))
         frozen = run.episodes.statistics
 
-        def watch() -> None:
+        def act(obs: Any) -> Any:
             if stop.signal is not None:
                 raise Interrupted
             playing.step()
+            return run.agent.policy(as_batch([obs]))[0]
 
         played = {}
         for name, env in run.eval_envs.items():
             seeds = (derive(run.settings.seed, Use.VALIDATION_EPISODE, i) for i in count())
-            each = play(run.agent.policy, env, frozen, seeds, self._limits, run.failures, watch)
+            play = partial(play_episode, act, env, frozen, self._limits)
+            each = sound_episodes(play, seeds, run.failures)
             played[name] = playing.episodes(each, options.episodes)
         run.eval_envs.remember()
         return played
@@ -71,6 +85,7 @@ class Validation:
         if cuts := self._limits.describe_cuts(episodes, "eval."):
             self.console.say_once("cut", cuts)
         progress.eval_returns = [episode.total for episode in episodes]
+        progress.eval_repeats = repeats_one_episode(played)
         score = statistics.fmean(progress.eval_returns)
         progress.eval_steps.append(progress.step)
         progress.eval_curve.append(score)

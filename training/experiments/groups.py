@@ -32,7 +32,7 @@ T = TypeVar("T")
 
 _TASK = (
     "env.id", "env.kwargs", "env.wrappers", "env.time_limit", "eval.time_limit", "domains.variants",
-    "env_arguments",
+    "env_arguments", "eval.kwargs",
 )  # fmt: skip
 """Returns mean different things where these differ."""
 _MEMORY_KIND = ("choices.memory", *PART_KEYS)
@@ -41,7 +41,7 @@ _IRRELEVANT = (
     "auto_capacity",
 )  # fmt: skip
 """Settings that do not tell one kind of run from another."""
-_RELEVANT_IN_EVAL = ("stop_at", "time_limit", "share_env")
+_RELEVANT_IN_EVAL = ("stop_at", "time_limit", "share_env", "kwargs")
 
 
 @dataclass(frozen=True)
@@ -114,7 +114,7 @@ def _read(name: str, settings: dict[str, Any], summary: dict[str, Any]) -> Finis
     return FinishedRun(
         name,
         int(settings["seed"]),
-        {key: str(value) for key, value in flatten(relevant)},
+        {key: str(value) for key, value in flatten(relevant) if value != {}},
         np.array(summary["eval_steps"] + carried, np.int64),
         {
             domain: np.array(curve + curve[-1:] * len(carried), float)

@@ -23,6 +23,8 @@ class Progress:
     domain_curves: dict[str, list[float]] = field(default_factory=dict)
     eval_returns: list[float] = field(default_factory=list)
     """Of each episode of the last evaluation."""
+    eval_repeats: bool = False
+    """Whether those were all the same episode, in each domain."""
     eval_success: float | None = None
     """The last evaluation's success rate, if the environment reports `is_success`."""
     used_torch: bool = False
@@ -64,7 +66,7 @@ class Progress:
         self.eval_curve = [*map(float, state["eval_curve"])]
         self.domain_curves = {k: [*map(float, x)] for k, x in state["domain_curves"].items()}
         self.eval_returns = [*map(float, state["eval_returns"])]
-        success = state["eval_success"]
+        self.eval_repeats, success = bool(state["eval_repeats"]), state["eval_success"]
         self.eval_success = None if success is None else real("eval_success", success, 0, 1)
         self.used_torch, self.fallback = bool(state["used_torch"]), state["fallback"]
         self.seconds = {name: real(name, state["seconds"][name], 0) for name in self.seconds}

@@ -29,6 +29,8 @@ GROUP_OF = {group: group for group in catalog.GROUPS} | {
 }
 """The group that a key chooses in. `memory.sampler=` replaces a part as `memory/sampler=` does."""
 LITERAL = (*GROUP_OF, *PLACES, *OUT_KEYS)
+_FREE = ("env.kwargs.", "eval.kwargs.", "domains.variants.")
+"""The sections whose keys the user names."""
 
 
 class Change(NamedTuple):
@@ -116,7 +118,7 @@ def apply(config: dict[str, Any], changes: Sequence[Change]) -> None:
     for change in copy.deepcopy(changes):
         (*parents, last), value, kind = change
         section: Any = config
-        free = change.key.startswith(("env.kwargs.", "domains.variants."))  # The user names these.
+        free = change.key.startswith(_FREE)
         for parent in parents:
             if free and isinstance(section, dict):
                 section.setdefault(parent, {})

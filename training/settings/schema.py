@@ -14,7 +14,7 @@ from ...common.errors import UsageError, blaming
 from ...common.state import check_state
 from ...memory import Retention, Sampler, Storage
 from .imports import find_class
-from .overrides import merged
+from .overrides import merged, overlaps
 from .upgrade import without_foreign_keys
 
 Section = dict[str, Any]
@@ -117,6 +117,7 @@ class EvalSettings(Checked):
     episodes: Whole
     max_steps: Count
     time_limit: Count | None
+    kwargs: dict[str, Any]
     share_env: bool
     stop_at: Number | None
 
@@ -180,18 +181,20 @@ class Settings(Checked):
         auto = AutoCapacity(wanted=wanted, chosen=capacity)
         return self.model_copy(update={"memory": memory, "auto_capacity": auto})
 
-    def environments(self) -> dict[str, EnvSettings]:
+    def environments(self, evaluating: bool = False) -> dict[str, EnvSettings]:
         """Each domain's environment, by name. Without domains there is one, named ""."""
-        found, count = {}, len(self.domains.variants)
+        found, count, base = {}, len(self.domains.variants), self.env
+        if evaluating:
+            base = base.model_copy(update={"kwargs": merged(base.kwargs, self.eval.kwargs)})
         for index, (name, variant) in enumerate(self.domains.variants.items()):
-            env = self.env.model_dump() | variant.model_dump(exclude_none=True)
-            env["kwargs"] = merged(self.env.kwargs, variant.kwargs)
+            env = base.model_dump() | variant.model_dump(exclude_none=True)
+            env["kwargs"] = merged(base.kwargs, variant.kwargs)
             if self.domains.label:
                 label = "relive.training.envs.wrappers:Labelled"
                 env["wrappers"].append({"_target_": label, "index": index, "count": count})
                 env["wrappers"][-1] |= {} if self.env.flatten else {"flatten": False}
             found[name] = EnvSettings(**env)
-        return found or {"": self.env}
+        return found or {"": base}
 
 
 class EvaluateSettings(Checked):
@@ -204,6 +207,10 @@ class EvaluateSettings(Checked):
     seed: Whole
     render: bool
     video: bool
+    trace: bool
+    env: str | None
+    controller: str | None
+    num_envs: Annotated[Count, Field(le=1024)]
     baseline: str | None
     target: float | None
     buffer: bool
@@ -260,12 +267,29 @@ def check_settings(data: Any) -> Settings:
             "eval.share_env=true means one instance, in this process: it cannot go with "
             "num_envs above 1 or subprocesses=true"
         )
+    _check_eval_kwargs(settings)
     if settings.eval.stop_at is not None and not settings.eval.episodes:
         raise UsageError("eval.stop_at needs evaluations, but eval.episodes is 0")
     settings = _with_all_options(settings)
     if (network := settings.agent["network"]) is not None:
         find_class("agent.network", network, Module)
     return settings
+
+
+def _check_eval_kwargs(settings: Settings) -> None:
+    keys = dict(flatten(settings.eval.kwargs))
+    if keys and settings.eval.share_env:
+        raise UsageError(
+            "eval.kwargs needs a second instance of the environment, so it cannot go with "
+            "eval.share_env=true or with an instance from Python. Pass a class or a function"
+        )
+    for name, variant in settings.domains.variants.items():
+        for key, _ in flatten(variant.kwargs):
+            if overlaps(key, keys):
+                raise UsageError(
+                    f"both eval.kwargs and the domain {name} set {key}. Leave it to the domains, "
+                    f"and score the finished run with evaluate.py +env.kwargs.{key}=VALUE"
+                )
 
 
 def _with_all_options(settings: Settings) -> Settings:

@@ -132,7 +132,9 @@ def _is_own(settings: Settings) -> bool:
 
 
 def _calls(settings: Settings) -> object:
-    return named_code(settings), [(env.id, env.kwargs) for env in settings.environments().values()]
+    envs = [*settings.environments().values()]
+    envs += settings.environments(evaluating=True).values() if settings.eval.kwargs else ()
+    return named_code(settings), [(env.id, env.kwargs) for env in envs]
 
 
 def _mark(settings: Settings) -> Path:

@@ -57,6 +57,7 @@ ADDED = [
     Added("memory.retention.fade_steps", 100_000, beside="_target_=relive.memory.RewardRetention"),
     Added("env.ignore_late_masks", True),
     Added("auto_capacity", None),
+    Added("eval.kwargs", {}),
 ]
 
 
