@@ -55,7 +55,7 @@ def _load_memory(folder: Path) -> State:
 
 def upgrade_memory(state: State) -> State:
     """A saved memory of any format, as today's format has it. See docs/format.md."""
-    state = {"extras": [], "resetting": [], "check_links": True, **state}
+    state = {"extras": [], "resetting": [], "check_links": True, "float64": False, **state}
     storage, retention = state["storage"]["state"], state["retention"]["state"]
     if {"pointers", "blocks", "cursor"} <= storage.keys():
         storage["pools"] = [{key: storage.pop(key) for key in ("blocks", "cursor")}]

@@ -40,6 +40,15 @@ def describe_space(space: Space[Any]) -> dict[str, Any]:
     }
 
 
+def are_alike(one: Any, other: Any) -> bool:
+    """Whether two spaces are equal, or are one Box of floats in two precisions."""
+    if all(isinstance(x, Box) and x.low.dtype.kind == "f" for x in (one, other)):
+        with np.errstate(over="ignore"):
+            first, second = (np.array([x.low, x.high], np.float32) for x in (one, other))
+        return np.array_equal(first, second)
+    return describe_space(one) == describe_space(other)
+
+
 def build_space(data: dict[str, Any]) -> Space[Any]:
     """The space that `describe_space` described."""
     kind = data["type"]

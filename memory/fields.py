@@ -22,9 +22,12 @@ UNKNOWN = -1.0
 
 
 class Field:
-    """How the values of one space are held. They keep their dtype, but float64 becomes float32."""
+    """How the values of one space are held. They keep their dtype, but float64 becomes float32.
 
-    def __init__(self, name: str, space: Space[Any]) -> None:
+    With `float64`, that happens only to pixels, which have no use for twice the RAM.
+    """
+
+    def __init__(self, name: str, space: Space[Any], float64: bool = False) -> None:
         if not isinstance(space, Box | Discrete | MultiDiscrete | MultiBinary):
             raise ValueError(
                 f"the {name} space must be Box, Discrete, MultiDiscrete or MultiBinary, not "
@@ -36,7 +39,9 @@ class Field:
         self.shape = tuple(int(side) for side in space.shape or ())
         size = whole(f"the size of one {name}", math.prod(self.shape), high=MAX_ELEMENTS)
         dtype = np.dtype(np.dtype(space.dtype).name)
-        self.dtype = FLOAT32 if dtype.kind == "f" and dtype.itemsize > 4 else dtype
+        if dtype.kind == "f" and dtype.itemsize > 4:
+            dtype = FLOAT64 if float64 and not _holds_pixels(space) else FLOAT32
+        self.dtype = dtype
         self.nbytes = size * self.dtype.itemsize
         # A Box's bounds are advice that many environments ignore, but a discrete value is an index.
         self._range = None if isinstance(space, Box) else integer_range(space)
@@ -45,7 +50,7 @@ class Field:
             self._choices = range(int(space.start), int(space.start) + int(space.n))
         self.is_restricted = self.dtype.kind == "f" or self._range is not None
         """Whether some bit patterns are not valid values."""
-        self._is_vector = self.dtype == FLOAT32 and len(self.shape) == 1
+        self._is_vector = dtype in (FLOAT32, FLOAT64) and len(self.shape) == 1
 
     def one(self, value: Any) -> Any:
         """One checked value, ready to be assigned to an array of this field."""
@@ -76,9 +81,11 @@ class Field:
             if self.dtype.kind != "f" and (held != given).any():
                 bad = given[held != given][0]
                 raise ValueError(f"{self.name} contains {bad}, which {self.dtype} cannot hold")
-        if self.dtype.kind == "f" and not np.isfinite(held).all():
-            bad = given[~np.isfinite(held)][0]
-            raise ValueError(f"{self.name} contains {bad}, which is not a finite {self.dtype}")
+        if self.dtype.kind == "f":
+            is_wide = self.dtype == FLOAT64  # Networks compute in float32 all the same.
+            if not (fits := abs(held) <= FLOAT32_MAX if is_wide else np.isfinite(held)).all():
+                bad, dtype = given[~fits][0], FLOAT32 if is_wide else self.dtype
+                raise ValueError(f"{self.name} contains {bad}, which is not a finite {dtype}")
         held = held.reshape(shape)
         if self._range is not None:
             low, high = self._range
@@ -101,6 +108,10 @@ class Field:
     def from_bytes(self, rows: np.ndarray) -> np.ndarray:
         """A byte matrix seen as values of this field."""
         return np.ndarray((rows.nbytes // self.nbytes, *self.shape), self.dtype, rows)
+
+
+def _holds_pixels(space: Any) -> bool:
+    return bool(space.low.size >= 1024 and space.low.min() >= -255 and space.high.max() <= 255)
 
 
 _NUMBER = Box(-np.inf, np.inf, ())
@@ -165,8 +176,8 @@ def fits_float32(values: np.ndarray) -> bool:
     return fits
 
 
-def field_for(name: str, space: Space[Any]) -> Field:
-    return PackedField(name, space) if is_nested(space) else Field(name, space)
+def field_for(name: str, space: Space[Any], float64: bool = False) -> Field:
+    return (PackedField if is_nested(space) else Field)(name, space, float64)
 
 
 def extras_field(spaces: Mapping[str, Space[Any]] | None) -> "PackedField | None":
@@ -185,9 +196,9 @@ class PackedField(Field):
     `one` and `many` check each part and pack them, and `unpack` gives the structure back.
     """
 
-    def __init__(self, name: str, space: Space[Any]) -> None:
+    def __init__(self, name: str, space: Space[Any], float64: bool = False) -> None:
         describe_space(space)  # Refuses now what could not be saved later.
-        self.parts = [Field(part_name(name, route), part) for route, part in list_parts(space)]
+        self.parts = [Field(part_name(name, route), x, float64) for route, x in list_parts(space)]
         if not self.parts:
             raise ValueError(f"the {name} space is empty: {space}")
         ends = list(accumulate(part.nbytes for part in self.parts))
@@ -271,9 +282,11 @@ class StepFields:
         observation_space: Space[Any],
         action_space: Space[Any],
         extras: Mapping[str, Space[Any]] | None,
+        float64: bool = False,
     ) -> None:
-        self.obs = field_for("obs", observation_space)
-        self.next_obs = field_for("next_obs", observation_space)
+        self.float64 = float64
+        self.obs = field_for("obs", observation_space, float64)
+        self.next_obs = field_for("next_obs", observation_space, float64)
         self.action = Field("action", action_space)
         self.extras = extras_field(extras)
 

@@ -34,6 +34,7 @@ class Memory:
 
     `storage` is how observations are held, `sampler` what is replayed, and `retention` what is
     evicted; any three work together. `extras` names further fields, each with its space.
+    `float64` keeps observations of that dtype exact, instead of storing them as float32.
     Bad input raises ValueError and changes nothing. Any thread may make any call, and any call may
     be interrupted: see `_recover`.
     """
@@ -50,13 +51,15 @@ class Memory:
         retention: Retention | None = None,
         extras: Mapping[str, Space[Any]] | None = None,
         check_links: bool = True,
+        float64: bool = False,
     ) -> None:
         self.capacity = whole("capacity", capacity)
         self.observation_space, self.action_space = observation_space, action_space
-        self.fields = fields = StepFields(observation_space, action_space, extras)
+        self.fields = fields = StepFields(observation_space, action_space, extras, float64)
         self.extras = dict(sorted((extras or {}).items()))
-        if not isinstance(check_links, bool):
-            raise ValueError(f"check_links must be True or False, not {check_links!r}")
+        for name, flag in (("check_links", check_links), ("float64", float64)):
+            if not isinstance(flag, bool):
+                raise ValueError(f"{name} must be True or False, not {flag!r}")
         self.check_links = check_links
         """Whether a step is linked to the one before only if it begins where that one ended."""
         self.storage: Storage = check_unused(storage or FullStorage(), Storage)

@@ -16,11 +16,11 @@ from ..common.chunks import SavedArray
 from ..common.errors import RefusedError
 from ..common.flat import flatten_batch, unflatten_batch
 from ..common.nested import is_nested, map_leaves, map_parts
-from ..common.spaces import describe_space
+from ..common.spaces import are_alike, describe_space
 from ..common.state import State
 from . import links
 from .bank import unwrap
-from .fields import field_for
+from .fields import StepFields
 from .memory import Memory
 from .saving import build_part, describe_part, read_spaces, read_table
 from .storage import Storage
@@ -110,7 +110,7 @@ def _match_spaces(
 
 
 def _pour(state: State, memory: Memory, convert: Convert, storage: Storage | None) -> int:
-    table, field = read_table(state), field_for("obs", read_spaces(state)["observation_space"])
+    table, field = read_table(state), StepFields(**read_spaces(state)).obs
     contents = state["storage"]["state"]
     if storage is None and describe_part(memory.storage, {})["type"] == state["storage"]["type"]:
         storage = memory.storage  # It can read its own kind, even if that is a user's.
@@ -152,8 +152,8 @@ def find_conversion(
 
 
 def _between(saved: Any, wanted: Any) -> Convert | None:
-    """The two may differ in the order of a Dict's keys, and in what is flattened."""
-    if describe_space(saved) == describe_space(wanted):
+    """The two may differ in the order of a Dict's keys, in what is flattened, and in precision."""
+    if are_alike(saved, wanted):
         return lambda batch: batch
     steps: Any
     if isinstance(saved, Dict) and isinstance(wanted, Dict) and set(saved) == set(wanted):

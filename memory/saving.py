@@ -22,6 +22,7 @@ def describe(memory: "Memory") -> State:
         "capacity": memory.capacity,
         "imagined": memory.imagined,
         "check_links": memory.check_links,
+        "float64": memory.fields.float64,
         "observation_space": describe_space(memory.observation_space),
         "action_space": describe_space(memory.action_space),
         "extras": [[name, describe_space(space)] for name, space in memory.extras.items()],
@@ -62,9 +63,10 @@ def check_layout(own: StepFields, state: State) -> None:
 
 
 def read_spaces(state: State) -> dict[str, Any]:
-    """The spaces of a saved memory, as keywords for `Memory`."""
+    """The spaces of a saved memory and its precision, as keywords for `Memory`."""
     spaces = {name: build_space(state[name]) for name in ("observation_space", "action_space")}
-    return {**spaces, "extras": {name: build_space(space) for name, space in state["extras"]}}
+    extras = {name: build_space(space) for name, space in state["extras"]}
+    return {**spaces, "extras": extras, "float64": bool(state["float64"])}
 
 
 def read_table(state: State) -> Table:

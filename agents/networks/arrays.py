@@ -28,6 +28,12 @@ def rows(x: Array, columns: int, dtype: str = "float32") -> Array:
     return astype(x.reshape(x.shape[0], columns), dtype)
 
 
+def exact_rows(x: Array, columns: int) -> Array:
+    """`rows`, as float64 where float32 could round away what varies around a large offset."""
+    fits = x.dtype.itemsize < 4 or x.dtype == namespace(x).float32
+    return rows(x, columns, "float32" if fits else "float64")
+
+
 def array_kernel(formula: Callable[..., Array]) -> Callable[..., Array]:
     """`formula` as it is for tensors, and compiled for NumPy arrays."""
     compiled = kernel(formula)

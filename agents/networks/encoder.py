@@ -10,7 +10,7 @@ from gymnasium.spaces import Box, Dict, MultiBinary
 from ...common.nested import LEGAL, Route, list_parts, part_at
 from ...common.spaces import integer_range
 from ...common.state import State
-from .arrays import Array, HoldsArrays, namespace, rows
+from .arrays import Array, HoldsArrays, astype, exact_rows, namespace, rows
 from .choices import Choices
 from .spec import PLAIN, NetworkSpec
 from .statistics import Background, RunningStats
@@ -51,7 +51,7 @@ class Vector(HoldsArrays):
 
     def observe(self, obs: np.ndarray) -> None:
         if self.stats is not None:
-            self.stats.add(rows(obs, self.columns))
+            self.stats.add(exact_rows(obs, self.columns))
 
     def __call__(self, obs: Array) -> Array:
         if self.offsets is not None:
@@ -59,9 +59,9 @@ class Vector(HoldsArrays):
             one_hot = xp.zeros((count, self.size), dtype=xp.float32)
             one_hot[xp.arange(count)[:, None], rows(obs, self.columns, "int64") + self.offsets] = 1
             return one_hot
-        x = rows(obs, self.columns)
         if self.stats is not None:
-            return self.stats.normalize(x)
+            return self.stats.normalize(exact_rows(obs, self.columns))
+        x = rows(obs, self.columns)
         return to_unit(x, *self.affine) if self.affine else x
 
 
@@ -108,7 +108,7 @@ class Image(HoldsArrays):
             return namespace(obs).moveaxis(pixels.reshape(-1, *self.shape[1:], self.shape[0]), 3, 1)
         if self.brightest and (gain := int(self.peak) // self.brightest) > 1:
             return images.clip(max=int(self.peak) // gain) * gain
-        return images
+        return astype(images, "float32") if images.dtype == namespace(obs).float64 else images
 
     def _channels_first(self, obs: Array) -> Array:
         images = namespace(obs).moveaxis(obs, -1, -3) if self.channels_last else obs
@@ -116,7 +116,7 @@ class Image(HoldsArrays):
 
     def _pixels(self, images: Array) -> Array:
         pixels = namespace(images).moveaxis(images, 1, 3).reshape(-1, self.shape[0])
-        return rows(pixels, self.shape[0])
+        return exact_rows(pixels, self.shape[0])
 
 
 class Encoder(HoldsArrays):

@@ -176,7 +176,8 @@ def _pattern(space: Any, count: int) -> np.ndarray:
         values = np.clip(
             whole_numbers / 64 - 2 if is_float else whole_numbers, space.low, space.high
         )
-        return np.asarray(values, np.float32 if is_float else space.dtype)
+        # Integers too, since stored fingerprints were made from values that float32 had rounded.
+        return np.asarray(values.astype(np.float32), np.float32 if is_float else space.dtype)
     low, high = integer_range(space)
     return np.asarray(low + whole_numbers % (high - low + 1), space.dtype)
 

@@ -114,8 +114,9 @@ def _add(table: np.ndarray, count: int, rows: np.ndarray) -> None:
     for j in range(table.shape[1]):
         if table[_SQUARES, j] > 0:
             spread = 0.8 * table[_SQUARES, j] / table[_SIZES, j]  # Equal to a Gaussian's σ.
-            # A flicker in a float32's last bit is no signal, nor is what is left of a sum of 0.
-            table[GAIN, j] = 1 / max(spread, 2**-23 * abs(table[MEAN, j]), 1e-30)
+            # A flicker in a float's last bit is no signal, nor is what is left of a sum of 0.
+            last_bit = 2.0**-23 if rows.itemsize == 4 else 2.0**-52
+            table[GAIN, j] = 1 / max(spread, last_bit * abs(table[MEAN, j]), 1e-30)
 
 
 @array_kernel

@@ -6,7 +6,7 @@ from pathlib import Path
 from ...agents import Agent
 from ...common.checkpoints import list_checkpoints, read_newest
 from ...common.errors import UsageError
-from ...common.spaces import describe_space
+from ...common.spaces import are_alike
 from ...common.state import load_tensors
 from ..run import Run
 from ..settings.imports import find_class
@@ -65,7 +65,7 @@ def _other_spaces(trained: PolicyFile, run: Run) -> list[str]:
     faults = [
         f"its {kind} space is {theirs}, not {ours}"
         for kind, (theirs, ours) in spaces.items()
-        if describe_space(theirs) != describe_space(ours)
+        if not are_alike(theirs, ours)
     ]
     if trained.statistics and not run.normalizers.fit(trained.statistics):
         faults.append("it has other normalizing wrappers")

@@ -33,6 +33,7 @@ NEEDS_WRAPPERS = (
 _ADDED: State = {
     "flatten": True,
     "mask_size": 0,
+    "float64": False,
     "stack": 1,
     "wrapper_statistics": None,
     "wrapper_normalization": None,

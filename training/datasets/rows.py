@@ -286,7 +286,7 @@ class Rows:
             flat = (part.reshape(len(packed), -1) for _, part in parts)
             shuffled = np.random.default_rng(0).permutation
             picked = [x[:, shuffled(x.shape[1])[:_SAMPLED_FEATURES]] for x in flat]
-            return np.hstack(picked, dtype=np.float32)
+            return np.hstack(picked, dtype=np.float64)
 
         spread = numbers(self.steps.obs[_some(np.arange(len(self.numbers)))]).std(axis=0)
         return np.asarray(numbers(obs) / np.where(spread > 0, spread, np.inf))

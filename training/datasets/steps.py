@@ -53,12 +53,17 @@ class Spaces:
     """What the columns of `Steps` mean."""
 
     def __init__(
-        self, observation: Any, action: Any, extras: dict[str, Any], optional: Sequence[str] = ()
+        self,
+        observation: Any,
+        action: Any,
+        extras: dict[str, Any],
+        optional: Sequence[str] = (),
+        float64: bool = False,
     ) -> None:
         """The `optional` extras are all ones where a file has none that can be relied on."""
         self.optional = optional
         self.observation, self.action, self.extras = observation, action, extras
-        self.fields = StepFields(observation, action, extras)
+        self.fields = StepFields(observation, action, extras, float64)
 
     def pack_extras(self, extras: dict[str, Any], count: int) -> np.ndarray:
         ones = {name: np.ones((count, *self.extras[name].shape)) for name in self.optional}
@@ -74,7 +79,8 @@ class Spaces:
         for route, space in list_parts(self.observation):
             # Only a note, because many environments overstep their own bounds.
             if (values := part_at(obs, route)).dtype.kind == "f":
-                strays = (values < np.float32(space.low)) | (values > np.float32(space.high))
+                values, low, high = (x.astype(np.float32) for x in (values, space.low, space.high))
+                strays = (values < low) | (values > high)
                 if (share := strays.reshape(len(strays), -1).any(axis=1).mean()) > 0.05:
                     name = part_name("observations", route)
                     say(f"Note: {share:.0%} of the {name} are outside {space}. Other units?")
@@ -112,7 +118,9 @@ def file_spaces(form: Form, like: Memory) -> Spaces:
     """The spaces of a dataset, which has raw observations and may lack the masks."""
     apart = form.mask_size and not form.reads_own_mask
     masks = {KEY: MultiBinary(form.mask_size)} if apart else {}
-    return Spaces(form.raw_space, like.action_space, like.extras | masks, optional=[*masks])
+    return Spaces(
+        form.raw_space, like.action_space, like.extras | masks, [*masks], like.fields.float64
+    )
 
 
 def split_masks(steps: Steps, stored: Spaces, form: Form, in_file: Spaces) -> Steps:

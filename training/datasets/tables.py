@@ -168,7 +168,8 @@ class _Table:
 
     def _read(self, key: str, space: Any, rows: int | None = None) -> np.ndarray:
         rows = rows or self.count
-        return field_for(key, space).many(self._values(key, space, rows), (rows,))
+        float64 = space is self.spaces.observation and self.spaces.fields.float64
+        return field_for(key, space, float64).many(self._values(key, space, rows), (rows,))
 
     def _values(self, key: str, space: Any, rows: int) -> Any:
         values = self.columns.read(key, space)

@@ -57,7 +57,7 @@ class Adapter:
             on_failure.callback(env.close)
             space: Any = getattr(env, "observation_space", None)
             with blaming("the environment's observation space"):
-                self.form = Form(space, settings.flatten)
+                self.form = Form(space, settings.flatten, float64=settings.float64)
             self.actions = actions = ActionFormat(getattr(env, "action_space", None))
             has_choices = actions.is_discrete or actions.is_mixed
             self._obeys_masks = bool(settings.action_mask) and has_choices

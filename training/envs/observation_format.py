@@ -32,9 +32,11 @@ class Form:
     So does a Dict that has such a key of its own, which an agent would mistake for the mask.
     """
 
-    def __init__(self, raw_space: Space[Any], flatten: bool, mask_size: int = 0) -> None:
-        self.raw_space, self.mask_size = raw_space, mask_size
-        self._observe = Observer(raw_space, flatten)
+    def __init__(
+        self, raw_space: Space[Any], flatten: bool, mask_size: int = 0, float64: bool = False
+    ) -> None:
+        self.raw_space, self.mask_size, self.float64 = raw_space, mask_size, float64
+        self._observe = Observer(raw_space, flatten, float64)
         self.flattens, seen = self._observe.flattens, self._observe.space
         self.reads_own_mask = bool(mask_size) and has_own_mask(raw_space)
         self._nests = LEGAL in seen.spaces if isinstance(seen, Dict) else bool(mask_size)
@@ -54,7 +56,7 @@ class Form:
         return self.assemble(seen, check_mask(mask, self.mask_size) if self.mask_size else None)
 
     def with_masks(self, mask_size: int) -> "Form":
-        return Form(self.raw_space, self.flattens, mask_size)
+        return Form(self.raw_space, self.flattens, mask_size, self.float64)
 
     def assemble(self, seen: Any, legal: Any) -> Any:
         """The stored nest, from its parts: of spaces, of one observation or of a batch."""
@@ -88,12 +90,14 @@ class Form:
             "raw_observation_space": describe_space(self.raw_space),
             "flatten": self.flattens,
             "mask_size": self.mask_size,
+            "float64": self.float64,
         }
 
     @classmethod
     def from_state(cls, state: State) -> "Form":
         size = whole("mask_size", state["mask_size"], 0, 2**26)
-        return cls(build_space(state["raw_observation_space"]), state["flatten"], size)
+        space = build_space(state["raw_observation_space"])
+        return cls(space, state["flatten"], size, bool(state["float64"]))
 
     def _convert(self, other: "Form", batch: Any) -> Any:
         return self.join(*other.split(batch))
@@ -105,11 +109,11 @@ class Observer:
     With `flatten`, a Dict or a Tuple becomes one vector, as Gymnasium flattens it.
     """
 
-    def __init__(self, raw_space: Space[Any], flatten: bool = False) -> None:
+    def __init__(self, raw_space: Space[Any], flatten: bool = False, float64: bool = False) -> None:
         _check_kinds(raw_space)
         self.raw_space, self.flattens = raw_space, flatten and is_nested(raw_space)
         self.space = spaces.flatten_space(raw_space) if self.flattens else raw_space
-        fields = (Field(_name(route), part) for route, part in list_parts(self.space))
+        fields = (Field(_name(route), part, float64) for route, part in list_parts(self.space))
         self._fields = map_parts(lambda _: next(fields), self.space)
         self._is_single = not is_nested(self.space)
 

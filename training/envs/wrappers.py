@@ -12,7 +12,7 @@ import numpy as np
 from gymnasium.spaces import Box, Dict, Discrete, MultiBinary, MultiDiscrete, Tuple, flatten_space
 
 from ...common.errors import RunError, UsageError
-from ...common.nested import is_nested, map_parts
+from ...common.nested import is_nested, list_parts, map_parts
 from ...common.spaces import integer_range
 from ..settings.imports import call, find_class
 from .observation_format import Observer
@@ -147,7 +147,7 @@ class Stacked(gym.ObservationWrapper[Any, Any, Any]):
 
 
 def _precise(checked: Any, raw: Any) -> Any:
-    """Floats stay as wide as they came, so that the run can tell what storing them loses."""
+    """Floats stay as wide as they came, since the run decides what it keeps of them."""
     is_float = np.asarray(checked).dtype.kind == "f"
     return np.array(raw).reshape(np.shape(checked)) if is_float else checked
 
@@ -172,16 +172,20 @@ class Labelled(gym.ObservationWrapper[Any, Any, Any]):
     Without `flatten`, one that has parts or several axes keeps them, in a Dict with the `domain`.
     """
 
-    def __init__(self, env: Env, index: int, count: int, flatten: bool = True):
+    def __init__(
+        self, env: Env, index: int, count: int, flatten: bool = True, float64: bool = False
+    ):
         super().__init__(env)
         space: Any = env.observation_space
         self._index, self._label = index, np.eye(count, dtype=np.float32)[index]
         self._flattens = flatten or not (is_nested(space) or len(space.shape) > 1)
         self._nests = not isinstance(space, Dict) or _DOMAIN in space.spaces
         if self._flattens:
-            self._observe = Observer(space, flatten=True)
+            self._observe = Observer(space, True, float64)
             flat: Any = flatten_space(Tuple([self._observe.space, Discrete(count)]))
-            self.observation_space = Box(np.float32(flat.low), np.float32(flat.high))
+            boxes = (part.low.dtype for _, part in list_parts(space) if isinstance(part, Box))
+            dtype: Any = np.result_type(np.float32, *(boxes if float64 else ())).type
+            self.observation_space = Box(dtype(flat.low), dtype(flat.high), dtype=dtype)
         else:
             self.observation_space = Dict(list(self._beside(space, Discrete(count)).items()))
 
@@ -189,7 +193,7 @@ class Labelled(gym.ObservationWrapper[Any, Any, Any]):
         if not self._flattens:
             return self._beside(observation, self._index)
         flat: Any = gym.spaces.flatten(self._observe.space, self._observe(observation))
-        return np.concatenate([flat, self._label], dtype=np.float32)
+        return np.concatenate([flat, self._label], dtype=self.observation_space.dtype)
 
     def _beside(self, nest: Any, label: Any) -> dict[Any, Any]:
         return ({"observation": nest} if self._nests else dict(nest.items())) | {_DOMAIN: label}

@@ -43,7 +43,9 @@ def export(path: Path, name: str | None, target: str, console: Console) -> None:
     memory = read_memories(path, gather, console.say)
     if not len(memory):
         raise UsageError(f"{path} holds no transitions")
-    spaces = Spaces(memory.observation_space, memory.action_space, memory.extras)
+    spaces = Spaces(
+        memory.observation_space, memory.action_space, memory.extras, float64=memory.fields.float64
+    )
     steps = by_episode(memory.dataset(), spaces)
     form, spec = _environment(path, memory)
     if not form.is_plain:

@@ -2,12 +2,14 @@
 
 from typing import Any
 
+import numpy as np
 import torch
 from gymnasium.spaces import Dict
 from torch import Tensor, nn
 
 from ...agents.networks.encoder import Vector
 from ...common.nested import list_parts
+from ...memory.fields import Field
 from ..checkpoints.trained_policy import TrainedPolicy
 from ..envs.masks import KEY
 
@@ -28,6 +30,9 @@ class Graph(nn.Module):
         self.normalization = None if numbers is None else [*torch.tensor(numbers)]
         vectors = [Vector((), space, False, False) for space in spaces if form.flattens]
         self.one_hots = [None if x.offsets is None else x.with_tensors() for x in vectors]
+        held = (Field("obs", part, form.float64).dtype for _, part in list_parts(form.space))
+        self.dtypes = [torch.float64 if x == np.float64 else torch.float32 for x in held]
+        """The precision in which the run stored each part's floats. The raw parts come first."""
         self.action_routes = [route for route, _ in list_parts(trained.action_space)]
         self.action_parts = [
             x._replace(columns=torch.tensor(x.columns), lowest=torch.tensor(x.lowest))
@@ -58,23 +63,28 @@ class Graph(nn.Module):
         seen: Any = {}
         if self.form.flattens:
             pairs = zip(self.one_hots, parts, strict=True)
-            seen = torch.cat([one_hot(x) if one_hot else _rows(x) for one_hot, x in pairs], dim=1)
+            columns = [one_hot(x) if one_hot else _rows(x) for one_hot, x in pairs]
+            seen = torch.cat([x.to(self.dtypes[0]) for x in columns], dim=1)
         elif self.routes == ((),):
-            seen = parts[0]
+            seen = _as_stored(parts[0], self.dtypes[0])
         else:
-            for route, part in zip(self.routes, parts, strict=True):
+            for route, part, dtype in zip(self.routes, parts, self.dtypes, strict=False):
                 nest = seen
                 for key in route[:-1]:  # A dict by position serves for a tuple.
                     nest = nest.setdefault(key, {})
-                nest[route[-1]] = part
+                nest[route[-1]] = _as_stored(part, dtype)
         actions = self.policy(self.form.assemble(seen, mask))
         return actions, *[x.read(actions).to(getattr(torch, x.dtype)) for x in self.action_parts]
 
     def _own_mask(self, parts: list[Tensor]) -> Tensor:
         own = [x for route, x in zip(self.routes, parts, strict=True) if route[0] == KEY]
         is_stack = sum(_rows(x).shape[1] for x in own) > self.form.mask_size
-        return torch.cat([_rows(x[:, -1] if is_stack else x) for x in own], dim=1)
+        return torch.cat([_rows(x[:, -1] if is_stack else x).float() for x in own], dim=1)
 
 
 def _rows(x: Tensor) -> Tensor:
-    return x.reshape(x.shape[0], -1).float()
+    return x.reshape(x.shape[0], -1)
+
+
+def _as_stored(x: Tensor, dtype: torch.dtype) -> Tensor:
+    return x.to(dtype) if x.is_floating_point() else x

@@ -123,7 +123,12 @@ class Memories:
         seed = derive(settings.seed, Use.MEMORY, *([] if name == MAIN else name.encode()))
         with blaming("memory"):
             memory = self.named[name] = Memory(
-                capacity, *self._spaces, seed, extras=self._extras, **parts
+                capacity,
+                *self._spaces,
+                seed,
+                extras=self._extras,
+                float64=settings.env.float64,
+                **parts,
             )
             check_state(memory.state())  # Now, rather than at the first checkpoint.
         return memory

@@ -42,6 +42,7 @@ class EnvSettings(Checked):
     stack: Annotated[Count, Field(le=1024)]
     frames: Count
     flatten: bool
+    float64: bool
     action_mask: Literal["auto", True, False]
     ignore_late_masks: bool
     max_failures: Whole
@@ -192,7 +193,7 @@ class Settings(Checked):
             if self.domains.label:
                 label = "relive.training.envs.wrappers:Labelled"
                 env["wrappers"].append({"_target_": label, "index": index, "count": count})
-                env["wrappers"][-1] |= {} if self.env.flatten else {"flatten": False}
+                env["wrappers"][-1] |= {"flatten": self.env.flatten, "float64": self.env.float64}
             found[name] = EnvSettings(**env)
         return found or {"": base}
 

@@ -58,6 +58,7 @@ ADDED = [
     Added("env.ignore_late_masks", True),
     Added("auto_capacity", None),
     Added("eval.kwargs", {}),
+    Added("env.float64", False),
 ]
 
 

@@ -74,11 +74,13 @@ def test_flattening_goes_on_as_it_did_but_says_what_it_loses(relive, capsys):
 @pytest.mark.parametrize(
     ("usual", "spread", "warns"), [(1.7e9, 1, True), (1.7e9, 1e5, False), (0.1, 1e-17, False)]
 )
-def test_a_reading_that_float32_flattens_is_named(relive, capsys, usual, spread, warns):
-    space = Dict(clock=Box(-np.inf, np.inf, (2,), np.float64))
+def test_a_reading_that_its_declared_float32_flattens_is_named(
+    relive, capsys, usual, spread, warns
+):
+    space = Dict(clock=Box(-np.inf, np.inf, (2,)))
     short_run(space, lambda rng: {"clock": [0.1, usual + spread * rng.normal()]})
     output = capsys.readouterr().out
-    assert ("obs['clock'][1] varies by" in output) == ("float32" in output) == warns
+    assert ("obs['clock'] is declared as" in output) == ("dtype=np.float64" in output) == warns
 
 
 def test_a_flattened_buffer_loads_into_a_structured_run(relive):
