@@ -182,6 +182,12 @@ def test_a_controller_is_not_given_normalized_observations(relive):
     assert seen == [*range(10)]
 
 
+def test_episodes_are_not_called_the_same_if_the_environment_ignores_its_seed(relive):
+    relive.train(f"env=toy_envs:Unrepeatable {QUICK} out=run")
+    Path("idle.py").write_text("def rule(obs): return 0")
+    assert "began other episodes" in relive.evaluate("run=run episodes=2 controller=idle:rule")
+
+
 def test_an_episode_that_fails_for_the_controller_alone_is_not_paired(relive, no_plot):
     class Brittle(Wage):
         def step(self, action):
@@ -254,7 +260,7 @@ def test_the_table_has_each_step_and_text_stays_text(relive, no_plot):
 def test_a_long_episode_of_images_and_many_readings_is_drawn(tmp_path):
     trace = Trace()
     for step in range(100):
-        obs = {"eye": np.full((20, 20, 3), step), "lidar": np.arange(30), "$x_$": np.inf}
+        obs = {"eye": np.full((2, 20, 20, 3), step), "lidar": np.arange(30), "$x_$": np.inf}
         trace.add(obs=obs, action=(1, np.ones(1)), reward=0.0)
         trace.steps += 1
     assert [*trace.frames["obs/eye"]] == [*range(0, 100, 8)]

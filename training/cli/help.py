@@ -24,6 +24,7 @@ Score a trained policy, compare the runs of a sweep, or describe or export a buf
 
   {program}
   {program} run=outputs/RUN episodes=100 checkpoint=best video=true
+  {program} run=outputs/RUN controller=my_rules:PID trace=true
   {program} run=outputs/study
   {program} run=outputs/RUN buffer=true export=data.npz
 

@@ -6,12 +6,13 @@ import re
 import statistics
 from collections.abc import Callable, Iterator
 from dataclasses import replace
-from itertools import count
+from itertools import chain, count
 from pathlib import Path
 from typing import Any, NamedTuple
 
 import numpy as np
 import xxhash
+from gymnasium.utils.env_checker import data_equivalence
 
 from ...common.errors import DiskError, UsageError, blaming
 from ...common.state import check_state
@@ -98,6 +99,8 @@ def score(
         **match.summarize("policy", played["policy"], limits),
     }
     _say_score(report, played["policy"], console)
+    if repeats_one_episode(played["policy"]) and envs == settings.environments():
+        console.say("Training had this environment too. For other data: +env.kwargs.NAME=VALUE")
     if rival := players.get("controller", players["policy"]).controller:
         summary = match.summarize("controller", played["controller"], limits)
         report["controller"] = {"name": rival.name, **summary}
@@ -257,7 +260,6 @@ def _say_score(report: dict[str, Any], played: ByDomain, console: Console) -> No
     mean, total, distinct = (report[key] for key in ("mean", "episodes", "distinct_episodes"))
     if repeats_one_episode(played):
         console.say(f"Mean {mean:.5g}. {describe_repeats(total // len(played), len(played) > 1)}")
-        console.say("If training played it too, score on other data: +env.kwargs.NAME=VALUE")
     elif total == 1:
         console.say(f"Mean {mean:.5g}, of one episode.")
     else:
@@ -276,14 +278,19 @@ def _say_score(report: dict[str, Any], played: ByDomain, console: Console) -> No
 
 def _compare(report: dict[str, Any], ours: ByDomain, theirs: ByDomain, console: Console) -> None:
     """Say the paired differences, in all and by domain, and add them to `report`."""
-    differences: dict[str, list[float]] = {}
+    pairs: dict[str, list[tuple[Played, Played]]] = {}
     for domain, episodes in theirs.items():
-        totals = {episode.seed: episode.total for episode in episodes}
-        differences[domain] = [x.total - totals[x.seed] for x in ours[domain] if x.seed in totals]
+        by_seed = {episode.seed: episode for episode in episodes}
+        pairs[domain] = [(x, by_seed[x.seed]) for x in ours[domain] if x.seed in by_seed]
+    differences = {domain: [a.total - b.total for a, b in each] for domain, each in pairs.items()}
     every = [x for each in differences.values() for x in each]
     same = "the same episodes"
     if len(every) < report["episodes"]:
         same = f"its episodes, of which the policy also finished {len(every):,}"
+    elif not all(
+        data_equivalence(a.first_obs, b.first_obs, exact=True) for a, b in chain(*pairs.values())
+    ):
+        same = "the same seeds, from which the environment began other episodes"
     success = f", with success in {report['success']:.1%}" if "success" in report else ""
     console.say(f"The controller {report['name']} scores {report['mean']:.5g} on {same}{success}.")
     if every:

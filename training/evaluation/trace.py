@@ -11,8 +11,8 @@ from ...common.disk import write_file
 from ...common.errors import writing
 from ..logs.spreadsheet import csv_bytes
 
-_IMAGE_SIZE = 256
-"""An array with two or three axes and more numbers than this is kept as pictures."""
+_IMAGE_SIZE, _MAX_SIZE = 256, 1024
+"""Past the first, an array with several axes is an image. Past the second, any has only a mean."""
 _MAX_FRAMES, _MAX_DEPTH = 16, 8
 
 
@@ -22,7 +22,7 @@ class Trace:
     def __init__(self) -> None:
         self.steps = 0
         self.values: dict[str, dict[int, Any]] = defaultdict(dict)
-        """Numbers and text. Of an image, this has the mean."""
+        """Numbers and text."""
         self.arrays: dict[str, str] = {}
         """For each name in `values`, the name of the array that it comes from."""
         self.frames: dict[str, dict[int, np.ndarray]] = defaultdict(dict)
@@ -31,10 +31,11 @@ class Trace:
 
     def add(self, **sections: Any) -> None:
         for name, array in _arrays(sections, "", _MAX_DEPTH):
-            if array.ndim in (2, 3) and array.size > _IMAGE_SIZE and array.dtype.kind != "U":
-                self._add_frame(name, array)
+            array, is_text = array.squeeze(), array.dtype.kind == "U"
+            if array.ndim > 1 and array.size > _IMAGE_SIZE and not is_text:
+                self._add_frame(name, array[(-1,) * (array.ndim - 3)])  # The newest of a stack.
+            if array.size > _MAX_SIZE and not is_text:
                 name, array = f"{name}/mean", np.asarray(array.mean())
-            array = array.squeeze()
             for index, value in np.ndenumerate(array.astype(int) if array.dtype == bool else array):
                 column = "/".join([name, *map(str, index)])
                 self.values[column][self.steps], self.arrays[column] = value, name

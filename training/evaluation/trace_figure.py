@@ -41,7 +41,7 @@ def draw_trace(traces: dict[str, Trace], title: str, path: Path) -> None:
             maps.append(rest)
 
     columns = 1 if len(lines) <= 6 else 2 if len(lines) <= 12 else 3 if len(lines) <= 21 else 4
-    images = [*traces["policy"].frames]
+    images = [name for name, frames in traces["policy"].frames.items() if frames]
     heights = [0.7 + 1.35 * math.ceil(len(lines) / columns)]
     heights += [0.9 + 0.115 * min(len(rows), _MAX_LABELS) for rows in maps]
     heights += [0.3 + 1.7 * len(traces)] * len(images)
@@ -53,16 +53,17 @@ def draw_trace(traces: dict[str, Trace], title: str, path: Path) -> None:
     for rows in maps:
         _draw_map(next(parts), rows, [*traces], steps)
     for name in images:
-        _draw_frames(next(parts), name, {k: x.frames[name] for k, x in traces.items()})
+        _draw_frames(next(parts), name, {k: x.frames.get(name, {}) for k, x in traces.items()})
     figure.savefig(path, dpi=110)
 
 
 def _signals(traces: dict[str, Trace]) -> Signals:
-    """A step without a finite number is NaN. Text has no signal."""
+    """A step without a finite number is NaN. Text and pixels have no signal."""
     found: Signals = {}
     for player, trace in traces.items():
         for name, values in trace.values.items():
-            if numbers := {step: x for step, x in values.items() if not isinstance(x, str)}:
+            numbers = {step: x for step, x in values.items() if not isinstance(x, str)}
+            if numbers and trace.arrays[name] not in trace.frames:
                 signal = np.array([numbers.get(step, np.nan) for step in range(trace.steps)], float)
                 found.setdefault(name, {})[player] = np.where(np.isinf(signal), np.nan, signal)
     return found
@@ -119,10 +120,11 @@ def _draw_map(figure: SubFigure, rows: Signals, players: list[str], steps: int) 
         axes.set(title=player, xlabel="Step")
         axes.grid(False)
     every = math.ceil(len(rows) / _MAX_LABELS)
-    labels = [_shortened(name, 40) for name in rows]
+    ranges = zip(rows, low.filled(np.nan).flat, high.filled(np.nan).flat, strict=True)
+    labels = [f"{_shortened(name, 40)}  [{least:.3g}, {most:.3g}]" for name, least, most in ranges]
     panels[0].set_yticks(range(0, len(rows), every), labels[::every], fontsize=7)
     bar = figure.colorbar(image, ax=panels, aspect=max(10, min(len(rows), 60)), pad=0.01)
-    bar.set_ticks([0, 1], labels=["the row's lowest", "the row's highest"])
+    bar.set_ticks([0, 1], labels=["row's lowest", "row's highest"])
 
 
 def _draw_frames(figure: SubFigure, name: str, frames: dict[str, dict[int, np.ndarray]]) -> None:
@@ -130,9 +132,10 @@ def _draw_frames(figure: SubFigure, name: str, frames: dict[str, dict[int, np.nd
     panels = figure.subplots(len(frames), _FRAMES, squeeze=False)
     for axes in panels.flat:
         axes.set_axis_off()
+    kept = [*max(frames.values(), key=lambda images: max(images, default=-1))]
+    steps = [kept[i] for i in np.linspace(0, len(kept) - 1, min(len(kept), _FRAMES), dtype=int)]
     for row, (player, images) in zip(panels, frames.items(), strict=True):
-        chosen = [*images][:: max(1, math.ceil(len(images) / _FRAMES))]
-        for axes, step in zip(row, chosen, strict=False):
+        for axes, step in zip(row, filter(images.__contains__, steps), strict=False):
             axes.imshow(_picture(images[step]), cmap="gray", interpolation="nearest")
             axes.set_title(f"{player}, step {step:,}", color=_LOOKS[player], fontsize=8)
 

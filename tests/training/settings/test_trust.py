@@ -72,6 +72,15 @@ def test_every_way_to_run_it_lists_its_code_and_waits_for_trust(relive, gift):
     assert train(None, {"resume": "gift", "steps": 9, "trust": True}).summary["steps"] == 9
 
 
+def test_a_controller_is_not_imported_from_its_folder(relive, gift):
+    edit("gift", "agent", _target_="relive.agents.DQN")
+    with contextlib.chdir("gift"):
+        line = "run=. env=toy_envs:Walk controller=theirs:make"
+        assert "no module theirs" in relive.evaluate(line, code=2)
+        assert "trust=true" in relive.evaluate("run=. +env.kwargs.size=1", code=2)
+    assert not gift()
+
+
 def test_moving_its_data_imports_nothing(relive, gift, no_figures):
     sys.path.append(str(Path("home").absolute()))  # Even if it could.
     relive.train(f"env=toy_envs:Walk {QUICK} load_agent=gift load_buffer=gift out=mine")
