@@ -52,13 +52,13 @@ def report(
     changed = {key for key in defaults if config[key] != defaults[key]} - {"run", "trust"}
     passed = {"env": env, "controller": controller, "env.kwargs": of_env or None}
     changed |= {key for key, value in passed.items() if value is not None}
+    other = _other_env(options.env if env is None else env, of_env)
     path, use = _choose(options)
     if unused := sorted(changed - _USES[use]):
         purpose = next(purpose for purpose, keys in _USES.items() if unused[0] in keys)
         raise UsageError(f"{unused[0]}= is to {purpose}, but this command would {use} in {path}")
 
     if use == "score a policy":
-        other = _other_env(options.env if env is None else env, of_env)
         rival = options.controller if controller is None else controller
         return score(path, options, console, other, rival)
     if use == "export a policy":
