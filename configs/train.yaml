@@ -32,6 +32,7 @@ priorities:
 log:
   every: 200
   diagnostics_every: 1000 # of the replay memory; 0: never
+  hook: null # module:function, which is called with a step and a dict of its curves
 eval:
   every: 5000 # 0: only at the end
   episodes: 10 # 0: no evaluation

@@ -30,6 +30,10 @@ class Part:
     def updated(self, slots: np.ndarray) -> None:
         """The TD errors in `slots` have changed. A slot may be listed more than once."""
 
+    def curves(self) -> dict[str, float]:
+        """Numbers to log, by name. This must change nothing that sampling or eviction reads."""
+        return {}
+
     def rebuild(self) -> None:
         """After loading: recompute the `derived` attributes, and check the others."""
         if self.derived:

@@ -127,6 +127,7 @@ def test_every_python_example_is_run_above():
     found = {page.name: len(blocks) for page in PAGES if (blocks := python_blocks(page))}
     del found["memory.md"], found["hindsight.md"]  # tests/memory runs those.
     assert found.pop("change-the-algorithm.md")  # tests/agents/test_manual.py runs them all.
+    assert found.pop("diagnostics.md") == 1  # tests/training/test_logs.py runs it.
     assert found.pop("python.md")  # tests/training/test_interface.py runs them all.
     assert found.pop("environments.md") == 1  # tests/training/envs/test_carryover.py runs it.
     assert found.pop("evaluating.md") == 1  # tests/training/test_evaluation.py runs it.

@@ -1,7 +1,14 @@
 """What a run logs as it trains: curves, the status line, replay diagnostics and warnings."""
 
+import contextlib
+import inspect
+import statistics
+from collections.abc import Iterator
+from pathlib import Path
+
 from .advice.symptoms import symptoms
-from .logs.console import Console
+from .envs.carryover import own_global_generators
+from .logs.console import Console, format_score
 from .logs.episode_table import MAX_COLUMNS
 from .run import Run
 
@@ -27,6 +34,37 @@ class Monitor:
             if every and progress.is_due(progress.diagnosed_at, every, done):
                 progress.diagnosed_at = progress.step
                 run.diagnostics.log(run.memories.named, run.board, progress.step)
+
+    def say_score(self) -> None:
+        """Print the evaluation that has just been recorded."""
+        progress = self.run.progress
+        *earlier, score = progress.eval_curve
+        line = f"Step {progress.step:,}: score {format_score(score)}"
+        if len(progress.eval_returns) > 1 and not progress.eval_repeats:
+            line += f" ± {statistics.pstdev(progress.eval_returns):.3g}"
+        if progress.eval_success is not None:
+            line += f", success {progress.eval_success:.0%}"
+        self.console.say(line + ", the best so far" * bool(earlier and score > max(earlier)))
+
+    @contextlib.contextmanager
+    def hooked(self, folder: Path) -> Iterator[None]:
+        """Set `log.hook` up. A class gets an instance for this run, which is closed at its end."""
+        self._hook = self.run.hook
+        with contextlib.ExitStack() as stack:
+            if inspect.isclass(self.run.hook):
+                with own_global_generators():
+                    self._hook = self._hook(folder, self.run.settings.model_dump())
+                if hasattr(self._hook, "close"):
+                    stack.callback(self._hook.close)
+            stack.callback(self.call_hook)  # A signal may come in the middle of an evaluation.
+            yield
+
+    def call_hook(self) -> None:
+        """Give `log.hook` all the curves of this step at once."""
+        curves, self.run.board.fresh = self.run.board.fresh, {}
+        if curves and self._hook is not None:
+            with own_global_generators():
+                self._hook(self.run.progress.step, {tag: float(x) for tag, x in curves.items()})
 
     def pass_on_warnings(self) -> None:
         """Print what the environments have had to say, each line once."""
@@ -62,5 +100,5 @@ class Monitor:
             note = f"Note: info has too many keys. Only {MAX_COLUMNS} columns are logged."
             self.console.say_once("columns", note)
         if "train/return" in means:
-            self._recent_return = f"{means['train/return']:.4g}"
+            self._recent_return = format_score(means["train/return"])
         self.show(f"  {speed:,.0f} steps/s")

@@ -19,6 +19,7 @@ from .logs.board import Board
 from .logs.progress import Progress
 from .replay.diagnostics import Diagnostics
 from .replay.memories import Memories
+from .settings.imports import find_hook
 from .settings.schema import Settings, agent_settings
 from .settings.seeds import Use, derive
 from .signals import interruptible
@@ -33,6 +34,7 @@ class Run:
         self.settings = settings
         limit_threads(settings.threads)
         _check_device(settings.device)
+        self.hook = find_hook(settings.log.hook)
         for key in ("load_buffer_share", "load_buffer_ordered"):
             if getattr(settings, key) and settings.load_buffer is None:
                 raise UsageError(f"{key} needs data: add load_buffer=")

@@ -4,6 +4,7 @@ import contextlib
 import statistics
 from pathlib import Path
 
+from ..common import VERSION
 from ..common.errors import DamagedError
 from .checkpoints import run_folder
 from .checkpoints.policy_file import BEST
@@ -11,7 +12,7 @@ from .checkpoints.trained_policy import PolicyFile
 from .envs.python_envs import FROM_PYTHON
 from .evaluation.rollouts import describe_repeats
 from .logs.command_line import command
-from .logs.console import Console
+from .logs.console import Console, format_score
 from .logs.progress import Progress
 from .run import Run
 from .settings.schema import Settings
@@ -24,6 +25,7 @@ def conclude(run: Run, folder: Path, reason: str, console: Console) -> None:
     std = None if mean is None else statistics.pstdev(returns)
     success = None if mean is None else progress.eval_success
     summary = {
+        "version": VERSION,
         "steps": progress.step,
         "planned_steps": settings.steps,
         "stopped_by": reason,
@@ -47,21 +49,20 @@ def conclude(run: Run, folder: Path, reason: str, console: Console) -> None:
     if mean is None:
         console.say(f"Finished {effort}, with no evaluation.")
     else:
+        score = f"Score {format_score(mean)}"
         if progress.eval_repeats:
             repeats = describe_repeats(settings.eval.episodes, bool(progress.domain_curves))
-            console.say(f"Score {mean:.4g} after {effort}. {repeats}")
+            console.say(f"{score} after {effort}. {repeats}")
         else:
-            console.say(
-                f"Score {mean:.4g} ± {std:.3g} over {len(returns)} episodes, after {effort}."
-            )
+            console.say(f"{score} ± {std:.3g} over {len(returns)} episodes, after {effort}.")
         if success is not None:
             console.say(f"  success   {success:.0%}")
         for name, curve in progress.domain_curves.items():
-            console.say(f"  {name:<9} {curve[-1]:.4g}")
+            console.say(f"  {name:<9} {format_score(curve[-1])}")
     if best := _clearly_better(run.progress, folder):
         console.say(
-            f"The best policy, of step {best.step:,}, scored {best.score:.6g}, which is clearly "
-            "more than the last. To use it, evaluate or load the run with checkpoint=best."
+            f"The best policy, of step {best.step:,}, scored {format_score(best.score or 0)}, "
+            "clearly more than the last. To use it, evaluate or load the run with checkpoint=best."
         )
     if run.failures.count:
         console.say(f"  failures  {run.failures.count:,}, each of which ended an episode")

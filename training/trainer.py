@@ -11,6 +11,7 @@ from signal import Signals
 from typing import NamedTuple, cast
 
 from ..agents.engine import StaleTapeError
+from ..common import VERSION
 from ..common.checkpoints import list_checkpoints, read_newest
 from ..common.errors import RunError, UsageError, writing
 from .advice.introduction import introduce, warn_of_long_work
@@ -118,10 +119,11 @@ class Trainer:
                 progress.evaluated_at, settings.eval.every, done
             ):
                 self.evaluate(done)
-                if self._callback_stops():
+                if self._tell_users_code(self.callback):
                     reason = "callback"
             else:
                 self._save_if_due(done)
+                self._tell_users_code(None)
             if settings.eval.is_enough(progress.score):
                 reason = "stop_at"
             self.monitor.look_for_symptoms(ending=reason is not None)
@@ -150,6 +152,7 @@ class Trainer:
             self.save()
             raise
         self.validation.record(played)
+        self.monitor.say_score()
         self.monitor.pass_on_warnings()
         if self.saved_at == progress.step and not outdated:
             with progress.timing("checkpoint"):
@@ -171,7 +174,8 @@ class Trainer:
         run = self.run
         self.stop.rescue = self._save_and_leave
         try:
-            with self.console.progress(run.progress.step, run.settings.steps):
+            bar = self.console.progress(run.progress.step, run.settings.steps)
+            with self.monitor.hooked(self.folder), bar:
                 reason = self.train()
         except Interrupted:  # The step or the evaluation is still due when the run resumes.
             reason = None
@@ -218,10 +222,11 @@ class Trainer:
         if run.progress.step < pause:  # A slow environment, far from its next log.
             self.monitor.show()
 
-    def _callback_stops(self) -> bool:
-        """The run is saved if the caller's code raises."""
+    def _tell_users_code(self, callback: Callback | None) -> bool:
+        """Call the hook, and return whether `callback` stops the run. An error in either saves."""
         try:
-            return self.callback is not None and self.validation.call_back(self.callback)
+            self.monitor.call_hook()
+            return callback is not None and self.validation.call_back(callback)
         except BaseException:
             self.save()
             raise
@@ -314,7 +319,7 @@ def _open_folder(
     run_folder.note_code(folder, run.settings)
     for outdated in (run_folder.SUMMARY, run_folder.FAILURE):
         (folder / outdated).unlink(missing_ok=True)
-    versions = ", ".join(f"{name} {version(name)}" for name in _LIBRARIES)
+    versions = ", ".join([f"relive {VERSION}", *(f"{x} {version(x)}" for x in _LIBRARIES)])
     console.log_to(
         folder / run_folder.LOG,
         f"$ {typed}",

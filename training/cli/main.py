@@ -7,6 +7,7 @@ import sys
 import threading
 from collections.abc import Sequence
 
+from ...common import VERSION
 from ...common.errors import FAILURES, MISTAKES
 from ..logs.command_line import command
 from .help import usage
@@ -30,6 +31,9 @@ def main(name: str, arguments: Sequence[str]) -> int:
     """Run the command `name`, and return its exit code."""
     if {"-h", "--help"} & {*arguments}:
         sys.stdout.write(usage(name, command(name)) + "\n")  # At once, for `head`.
+        return 0
+    if "--version" in arguments:
+        print(f"relive {VERSION}")
         return 0
     try:
         return _run(name, arguments)

@@ -27,7 +27,7 @@ from ...common.errors import FAILURES, MISTAKES, DivergedError, UsageError
 from ..checkpoints import run_folder
 from ..checkpoints.run_folder import LAUNCHER
 from ..evaluation.validation import Callback
-from ..logs.console import Console
+from ..logs.console import Console, format_score
 from ..optional_packages import not_installed
 from ..plan import make_plan
 from ..replay.memories import RAM_SHARE
@@ -85,9 +85,9 @@ class Job:
         score = summary["eval_return"]
         early = f", stopped at step {summary['steps']:,}" * (summary["stopped_by"] != "steps")
         if summary["stopped_by"] == "callback":
-            self._say("pruned", f", with {score:.5g} at step {summary['steps']:,}")
+            self._say("pruned", f", with {format_score(score)} at step {summary['steps']:,}")
         else:
-            self._say("finished" if score is None else f"{score:.5g}", early)
+            self._say("finished" if score is None else format_score(score), early)
 
     def fail(self, reason: str) -> None:
         self._say("failed", f": {reason}")

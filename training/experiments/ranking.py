@@ -10,7 +10,7 @@ import numpy as np
 from ...common.disk import write_file
 from ...common.errors import writing
 from ..checkpoints import run_folder
-from ..logs.console import Console, plain_table
+from ..logs.console import Console, format_score, plain_table
 from ..logs.spreadsheet import csv_bytes
 from ..settings.files import settings_text
 from ..settings.schema import Settings
@@ -95,7 +95,7 @@ def write_ranking(folder: Path, entries: list[Entry], console: Console) -> None:
         own = entry.outcome
         table.add_row(
             str(rank), str(entry.number), _fresh(entry),
-            f"{own.score:.5g}" if own.state == "finished" else own.state,
+            format_score(own.score) if own.state == "finished" else own.state,
             *map(str, entry.point.values()),
         )  # fmt: skip
     console.say("")
@@ -114,7 +114,7 @@ def write_best(folder: Path, winner: Entry, settings: Settings) -> None:
 
 def _fresh(entry: Entry) -> str:
     scores, lost = entry.fresh_scores, len(entry.reruns) - len(entry.fresh_scores)
-    mean = [f"{statistics.fmean(scores):.5g}"] if scores else []
+    mean = [format_score(statistics.fmean(scores))] if scores else []
     spread = [f"± {statistics.stdev(scores):.3g}"] if len(scores) > 1 else []
     return " ".join([*mean, *spread, *([f"({lost} failed)"] if lost else [])])
 

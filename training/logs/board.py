@@ -3,6 +3,7 @@
 import contextlib
 import math
 import os
+import sys
 import time
 from collections import deque
 from pathlib import Path
@@ -12,6 +13,7 @@ import numpy as np
 from tensorboard.compat.proto.event_pb2 import Event
 from tensorboard.compat.proto.summary_pb2 import HistogramProto
 from tensorboard.plugins.hparams.summary_v2 import hparams_pb
+from tensorboard.summary.writer import event_file_writer
 from tensorboard.summary.writer.record_writer import RecordWriter
 
 from ...common.checks import whole
@@ -33,6 +35,8 @@ class Board:
         """The event files, and how many bytes of each lead up to the present step."""
         self.recent: deque[tuple[float, int]] = deque(maxlen=RECENT)
         """The latest episodes' returns and lengths, for a warning. They are not saved."""
+        self.fresh: dict[str, float] = {}
+        """The values that have been written since `log.hook` was last called."""
         self._saved_episodes = 0
 
     def open(self, folder: Path, step: int, hyperparameters: dict[str, Any]) -> list[str]:
@@ -52,9 +56,14 @@ class Board:
         if self.table.count < self._saved_episodes:
             lost.append(self.table.path.name)
         self.lengths = {k: min(x, sizes[k]) for k, x in self.lengths.items() if k in sizes}
-        self.path = folder / f"{_PREFIX}{time.time():.6f}.{step}"
-        self.file = self.path.open("xb")
-        self._write(Event(file_version="brain.Event:2"))
+        if "wandb" in sys.modules:  # Its sync_tensorboard follows only files that this class began.
+            event_file_writer.EventFileWriter(str(folder.absolute())).close()
+            (self.path,) = (x for x in folder.glob(f"{_PREFIX}*") if x.name not in self.lengths)
+            self.file = self.path.open("ab")
+        else:
+            self.path = folder / f"{_PREFIX}{time.time():.6f}.{step}"
+            self.file = self.path.open("ab")
+            self._write(Event(file_version="brain.Event:2"))
         if not self.lengths:
             simple = bool | int | float | str
             values = {k: v if isinstance(v, simple) else str(v) for k, v in hyperparameters.items()}
@@ -99,6 +108,7 @@ class Board:
     ) -> None:
         """Write `values` as they are, and a histogram of each of `samples`."""
         event = Event(step=step)
+        self.fresh |= values
         for tag, value in values.items():
             event.summary.value.add(tag=tag, simple_value=value)
         for tag, sample in (samples or {}).items():

@@ -130,5 +130,10 @@ def plain_table(*titles: str) -> Table:
     return table
 
 
+def format_score(score: float) -> str:
+    """Six digits, and more before the point, so that scores with a large offset still differ."""
+    return f"{score:.0f}" if 1e5 <= abs(score) < 1e15 else f"{score:.6g}"
+
+
 def format_bytes(count: int) -> str:
     return rich.filesize.decimal(count)

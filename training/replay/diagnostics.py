@@ -32,6 +32,8 @@ class Diagnostics:
                 samples["td_error"] = memory.table.errors[slots]
                 if (priorities := memory.sampler.priorities(slots)) is not None:
                     samples["priority"] = priorities / priorities.mean()
+                for kind, part in memory.parts().items():
+                    values |= {f"{kind}/{tag}": float(x) for tag, x in part.curves().items()}
             prefix = f"memory/{name}/" if len(memories) > 1 else "memory/"
             board.write(
                 step,

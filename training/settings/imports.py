@@ -54,6 +54,29 @@ def find_class(key: str, path: str, base: type) -> Any:
     return found
 
 
+def find_hook(path: str | None) -> Any:
+    """The function or the class that `log.hook` names, if it names one."""
+    if path is None:
+        return None
+    module_name, colon, name = path.partition(":")
+    if not colon:
+        raise UsageError(f"log.hook={path}: write module:function or module:Class")
+    module = find_module("log.hook", module_name)
+    if (hook := getattr(module, name, None)) is None:
+        raise UsageError(f"log.hook: {module_name} has no {name}.{suggest(name, dir(module))}")
+    try:
+        inspect.signature(hook).bind(None, None)
+        if inspect.isclass(hook):
+            method: Any = next((x.__call__ for x in hook.__mro__ if "__call__" in vars(x)), None)
+            inspect.signature(method).bind(None, None, None)
+    except (TypeError, ValueError) as error:
+        raise UsageError(
+            f"log.hook: {path} must be a function of (step, curves), or a class that is made with "
+            "(folder, settings) and then called like one"
+        ) from error
+    return hook
+
+
 def instantiate(key: str, section: dict[str, Any], base: type, *args: Any) -> Any:
     """Call the class in a section's `_target_`, with its other keys as options."""
     options = dict(section)

@@ -28,7 +28,7 @@ from .overrides import (
     split,
 )
 from .schema import Settings, check, flatten
-from .trust import admit
+from .trust import HOOK, admit
 
 EVERYTHING = "*"
 """Among a request's keys: it left nothing to the defaults."""
@@ -207,6 +207,7 @@ def _from_mapping(settings: Mapping[Any, Any], other_folder: str = "") -> Reques
         elif is_hydras(key):
             hydra.append(f"{'+' * adding}{key}={'null' if value is None else value}")
         else:
+            value = _import_path(value) if key == HOOK and inspect.isfunction(value) else value
             changes.append(Change(path, value, "add" if adding else "offer"))
     if (ids := [change for change in changes if change.key == "env.id"]) and "env" not in literal:
         literal["env"] = str(ids[-1].value)
@@ -239,7 +240,11 @@ def _as_plain(value: Any) -> Any:
     if isinstance(value, Sequence) and not isinstance(value, str | bytes):
         return [_as_plain(item) for item in value]
     if inspect.isclass(value):
-        if "." in value.__qualname__:
-            raise UsageError(f"{value.__qualname__} must be defined at the top level of a module")
-        return f"{value.__module__}:{value.__qualname__}"
+        return _import_path(value)
     return os.fspath(value) if isinstance(value, os.PathLike) else value
+
+
+def _import_path(code: Any) -> str:
+    if not code.__qualname__.isidentifier():
+        raise UsageError(f"{code.__qualname__} must be defined at the top level of a module")
+    return f"{code.__module__}:{code.__qualname__}"

@@ -111,6 +111,7 @@ class PrioritySettings(Checked):
 class LogSettings(Checked):
     every: Count
     diagnostics_every: Whole
+    hook: str | None
 
 
 class EvalSettings(Checked):

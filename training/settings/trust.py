@@ -17,7 +17,7 @@ from ...common.errors import UsageError
 from .imports import find_module, search_in
 from .schema import PART_BASES, EnvSettings, Settings, Variant
 
-ALL = ("",)
+ALL, HOOK = ("",), "log.hook"
 _OURS = ("relive.agents.", "relive.common.", "relive.memory.", "relive.training.")
 """In a clone, `relive.outputs` and its other folders can be imported too."""
 
@@ -27,6 +27,7 @@ def named_code(settings: Settings) -> dict[str, str]:
     agent = settings.agent
     found = {"agent": agent.get("_target_"), "agent.network": agent.get("network")}
     found |= {f"memory.{x}": getattr(settings.memory, x).get("_target_") for x in PART_BASES}
+    found[HOOK] = settings.log.hook
     envs: dict[str, EnvSettings | Variant] = {"env": settings.env}
     envs |= {f"domains.variants.{name}": x for name, x in settings.domains.variants.items()}
     for key, env in envs.items():
@@ -38,7 +39,8 @@ def named_code(settings: Settings) -> dict[str, str]:
 
 
 def named_modules(settings: Settings) -> set[str]:
-    return {_module(path) for path in named_code(settings).values()}
+    """The modules that take part in training, as a hook does not."""
+    return {_module(path) for key, path in named_code(settings).items() if key != HOOK}
 
 
 def calls_alike(ours: Settings, theirs: Settings) -> bool:
@@ -48,7 +50,7 @@ def calls_alike(ours: Settings, theirs: Settings) -> bool:
 
 def remember(settings: Settings) -> None:
     """Note that this user has started a run with this code. A read-only home only costs a flag."""
-    if any(not f"{module}.".startswith(_OURS) for module in named_modules(settings)):
+    if settings.log.hook or any(not f"{x}.".startswith(_OURS) for x in named_modules(settings)):
         with contextlib.suppress(OSError):
             (mark := _mark(settings)).parent.mkdir(parents=True, exist_ok=True)
             mark.touch()
@@ -95,6 +97,8 @@ def _objection(key: str, path: str, run: Path) -> str | None:
             return "is neither installed nor in the current folder"
         if any(place.is_relative_to(run) or run.is_relative_to(place) for place in places):
             return "came with the run"
+    if key == HOOK:
+        return "would be given the run's curves"
     if key.endswith(".id"):
         maker = getattr(find_module(key, module), path.rpartition(":")[2], None)
         is_local = _is_local(module) and _is_local(str(getattr(maker, "__module__", "")))

@@ -59,6 +59,7 @@ ADDED = [
     Added("auto_capacity", None),
     Added("eval.kwargs", {}),
     Added("env.float64", False),
+    Added("log.hook", None),
 ]
 
 
