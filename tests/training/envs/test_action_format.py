@@ -12,6 +12,8 @@ from relive.memory import Memory
 from relive.training import UsageError, evaluate, load_policy, train
 from relive.training.envs.action_format import ActionFormat
 
+FAR = 1.7e9
+"""An offset in the observations, which an export must not round to float32."""
 SPACES = {
     "discrete": Dict([("z", Discrete(3, start=-1)), ("a", Tuple([MultiBinary(1), Discrete(2)]))]),
     "continuous": Tuple(
@@ -27,7 +29,7 @@ SPACES = {
 class Strict(gym.Env):
     """Fails on an action outside its space. With `masked`, only z=1 and a=([0], 1) are legal."""
 
-    observation_space = Box(-1, 1, (2,))
+    observation_space = Box(FAR, FAR + 1, (2,), np.float64)
 
     def __init__(self, kind, masked=False):
         self.action_space = SPACES[kind]
@@ -35,13 +37,13 @@ class Strict(gym.Env):
 
     def reset(self, *, seed=None, options=None):
         super().reset(seed=seed)
-        return self.np_random.uniform(-1, 1, 2), self.info
+        return FAR + self.np_random.random(2), self.info
 
     def step(self, action):
         assert action in self.action_space
         assert not self.info or (action["z"], *action["a"]) == (1, [0], 1)
         total = sum(np.sum(part) for _, part in list_parts(action))
-        return self.np_random.uniform(-1, 1, 2), total, False, False, self.info
+        return FAR + self.np_random.random(2), total, False, False, self.info
 
 
 def strict(kind, masked=False):
@@ -72,7 +74,7 @@ def test_a_discrete_part_is_its_highest_score():
 
 def test_mixed_actions_resume_evaluate_and_export(relive):
     assert_resumes(relive, strict("mixed"), 55, 60)
-    policy, obs = load_policy("whole"), np.random.default_rng(0).random((9, 2), np.float32)
+    policy, obs = load_policy("whole"), FAR + np.random.default_rng(0).random((9, 2))
     assert policy(obs[0]) in SPACES["mixed"] and policy.batch([])["more"][0].shape == (0, 2)
     assert evaluate("whole", episodes=1, quiet=True)["failures"] == 0
     output = relive.train(f"{strict('mixed')} steps=1 load_buffer=whole load_agent=whole")

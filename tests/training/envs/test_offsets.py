@@ -2,7 +2,6 @@
 
 import gymnasium as gym
 import numpy as np
-import onnxruntime
 import pytest
 import torch
 from gymnasium.spaces import Box, Dict, Discrete
@@ -72,9 +71,6 @@ def test_exact_observations_are_resumed_exported_and_loaded(relive):
     relive.evaluate("run=whole export=data.npz")
     relive.train(f"{command} load_buffer=data.npz steps=1 out=copy")
     np.testing.assert_array_equal(Memory.load("copy").dataset().obs[:56], exact)
-    relive.evaluate("run=whole export=policy.onnx")
-    (actions,) = onnxruntime.InferenceSession("policy.onnx").run(None, {"observation": exact})
-    np.testing.assert_allclose(actions, load_policy("whole").batch(exact), atol=1e-4)
 
 
 def test_a_run_that_stored_float32_is_loaded_into_one_that_does_not(relive):
