@@ -18,6 +18,7 @@ video: false # write the first episode to evaluation.mp4
 # Comparing runs
 baseline: null # what other runs are held against, such as memory=ring; by default the plainest
 target: null # a return: also report the steps that it takes to reach it
+references: null # a YAML file of TASK: [LOW, HIGH], the scores that count as 0 and 1 over tasks
 
 # Looking at the buffer instead
 buffer: false # describe the buffer, with a figure

@@ -50,6 +50,7 @@ device: cpu # where torch runs: cpu, cuda, cuda:1, mps
 threads: 1
 render: false # show the first environment while it trains
 
+label: null # the method's name in comparisons; in a sweep over files, by default the file's
 config: null # a YAML file of settings, which the command line beats
 out: null # the run's folder; by default a new one under outputs/
 resume: null # a run folder, latest, or a checkpoint to branch from

@@ -48,6 +48,7 @@ def own_list_of_runs(tmp_path_factory):
 def no_figures(monkeypatch):
     """A comparison's figure takes longer than the rest of it, and other tests draw it."""
     monkeypatch.setattr(comparison, "draw_curves", lambda *_: None)
+    monkeypatch.setattr(comparison, "draw_aggregate", lambda *_: None)
 
 
 @pytest.fixture

@@ -24,14 +24,14 @@ from .settings.merge import choose_env
 from .settings.overrides import Change, apply, as_path
 from .settings.schema import EvaluateSettings, check
 
-LITERAL = ("run", "checkpoint", "baseline", "export", "memory", "env", "controller")
+LITERAL = ("run", "checkpoint", "baseline", "references", "export", "memory", "env", "controller")
 """The keys whose values are taken as typed."""
 _USES = {
     "score a policy": {
         "checkpoint", "episodes", "max_steps", "time_limit", "max_failures", "seed", "render",
         "video", "trace", "env", "env.kwargs", "controller", "num_envs",
     },
-    "compare runs": {"baseline", "target"},
+    "compare runs": {"baseline", "target", "references"},
     "read a buffer": {"buffer", "export", "memory", "checkpoint"},
     "export a policy": {"export", "checkpoint"},
 }  # fmt: skip
@@ -70,7 +70,8 @@ def report(
     if use == "compare runs":
         from .experiments.comparison import compare  # Late, since matplotlib takes a while.
 
-        return compare(path, options.baseline, options.target, console)
+        references = None if options.references is None else as_path(options.references)
+        return compare(path, options.baseline, options.target, references, console)
     path = checkpoint_folder(path, options.checkpoint)
     if options.export is not None:
         export(path, options.memory, options.export, console)

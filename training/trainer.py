@@ -52,6 +52,7 @@ def carry_out(
     if callback is not None and not plan.settings.eval.episodes:
         raise UsageError("a callback is called after each evaluation, but eval.episodes is 0")
     if plan.folder and run_folder.is_finished(plan.folder, plan.settings):
+        run_folder.relabel(plan.folder, plan.settings.label)
         say_already_finished(plan.settings, plan.folder, console)
         return Ending(plan.folder)
     outcome = _attempt(plan, typed, console, stop, callback)

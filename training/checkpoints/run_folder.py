@@ -153,6 +153,15 @@ def write_settings(folder: Path, settings: Settings, given: Collection[str] | No
     write_file(folder / CONFIG, settings_text(settings).encode())
 
 
+@writing()
+def relabel(folder: Path, label: str | None) -> None:
+    """The label is the one setting that matters after a run has finished."""
+    if (saved := read_settings(folder)).label != label:
+        write_file(
+            folder / CONFIG, settings_text(saved.model_copy(update={"label": label})).encode()
+        )
+
+
 def note_code(folder: Path, settings: Settings) -> None:
     """Add the version of the user's code to those with which the run has been trained."""
     earlier = read_code(folder) if list_checkpoints(folder) else []

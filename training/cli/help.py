@@ -18,7 +18,7 @@ Train an agent on a Gymnasium environment. The repository's docs/settings.md has
   steps=, seed=, batch_size=, num_envs=, memory.capacity=, agent.hidden=[64,64], agent.gamma=
   eval.every=, eval.episodes=, eval.stop_at=SCORE, eval.share_env=true (one instance only)
   out=FOLDER, load_agent=RUN (start from its weights), load_buffer=RUN (from its experience)
-  log.hook=module:function (gets every curve), --version"""
+  label=TEXT (its name in comparisons), log.hook=module:function (gets every curve), --version"""
 
 _EVALUATE = """\
 Score a trained policy, compare the runs of a sweep, or describe or export a buffer.

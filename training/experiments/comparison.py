@@ -1,4 +1,4 @@
-"""The comparison of a sweep's runs: on the screen, and as JSON, CSV and a figure."""
+"""The comparison of a sweep's runs: on the screen, and as JSON, CSV, LaTeX and figures."""
 
 import dataclasses
 import itertools
@@ -15,9 +15,11 @@ from ...common.disk import write_file
 from ...common.errors import UsageError, writing
 from ...common.nested import map_leaves
 from ..checkpoints import run_folder
-from ..evaluation.figures import draw_curves
+from ..evaluation.figures import draw_aggregate, draw_curves
 from ..logs.console import Console, format_bytes, plain_table
 from ..logs.spreadsheet import csv_bytes
+from . import latex
+from .aggregate import Aggregate, aggregate
 from .estimates import Estimate, area, chance_to_beat, middle, verdict
 from .groups import Group, Panel, arrange, read_results
 
@@ -38,6 +40,7 @@ class Measure:
 class Row:
     panel: str
     label: str
+    short_label: str
     baseline: str
     runs: list[str]
     seeds: list[int]
@@ -83,6 +86,7 @@ def _row(panel: Panel, label: str, domain: str, target: float | None) -> Row:
     return Row(
         f"{panel.title}, on {domain}" if domain else panel.title,
         label,
+        panel.short_labels[label],
         base_label,
         [run.name for run in runs],
         [run.seed for run in runs],
@@ -129,13 +133,18 @@ def _steps_to(target: float, group: Group, domain: str) -> int | None:
 
 
 def compare(
-    folder: Path, baseline: str | None, target: float | None, console: Console
+    folder: Path,
+    baseline: str | None,
+    target: float | None,
+    references: Path | None,
+    console: Console,
 ) -> dict[str, Any]:
     results, left_out = read_results(folder)
     listed = "".join(f"\n  {name}: {reason}" for name, reason in left_out.items())
     if not results:
         raise UsageError(f"no run in {folder} has finished:{listed}")
     arranged = arrange(results, baseline)
+    overall, notes = aggregate(arranged, references)
     rows = [row for panel in arranged for row in make_rows(panel, target)]
     panels = {title: list(found) for title, found in itertools.groupby(rows, lambda r: r.panel)}
     for title, panel in panels.items():
@@ -143,6 +152,10 @@ def compare(
         console.table(_table(panel, target))
         for row in panel[1:]:
             console.say(_in_words(row))
+    if overall is not None:
+        _say_aggregate(overall, references, console)
+    for note in notes:
+        console.say(note)
     lacking = {x.title: next(iter(x.groups)) for x in arranged if x.lacks_baseline}
     for title, instead in lacking.items():
         console.say(f"\nWarning: {title} has no {baseline}, so its baseline is {instead}.")
@@ -164,13 +177,48 @@ def compare(
     groups = [_plain(dataclasses.asdict(row)) for row in rows]
     report = {"target": target, "groups": groups, "left_out": left_out, "stopped_early": early}
     report["without_baseline"] = list(lacking)
+    report["aggregate"] = _plain(dataclasses.asdict(overall)) if overall else None
     folder = run_folder.writable(folder, console.say)
     run_folder.write_json(folder / "comparison.json", report)
     with writing():
         write_file(folder / "comparison.csv", _csv(rows, left_out))
+        write_file(folder / "comparison.tex", _latex(panels, overall))
         draw_curves(panels, folder / "comparison")
-    console.say(f"Wrote comparison.json, .csv, .png and .pdf in {folder}")
+        for ending in ("png", "pdf"):  # An earlier comparison's would no longer be true.
+            (folder / f"comparison_aggregate.{ending}").unlink(missing_ok=True)
+        if overall is not None:
+            stem = folder / "comparison_aggregate"
+            draw_aggregate(overall.methods, overall.thresholds, rows, stem)
+    more = ", and comparison_aggregate.png and .pdf," * (overall is not None)
+    console.say(f"Wrote comparison.json, .csv, .tex, .png and .pdf{more} in {folder}")
     return report
+
+
+def _say_aggregate(overall: Aggregate, references: Path | None, console: Console) -> None:
+    table = plain_table("", "runs", "normalized final", "beats")
+    for x in sorted(overall.methods, key=lambda method: -method.iqm.value):
+        beats = _show(x.beats_baseline, ".0%") or "baseline"
+        table.add_row(x.label, str(x.runs), _show(x.iqm, ".2f"), beats)
+    console.say(f"\nOver all {len(overall.tasks)} tasks")
+    console.table(table)
+    ends = references or "the lowest and the highest that these methods scored on each task"
+    console.say(f"The scores that count as 0 and 1 are {'in ' * bool(references)}{ends}.")
+
+
+def _latex(panels: dict[str, list[Row]], overall: Aggregate | None) -> bytes:
+    def cells(row: Row) -> list[str]:
+        return [row.short_label, str(len(row.seeds)), _show(row.final.iqm), _show(row.area.iqm)]
+
+    sections = {title: [*map(cells, rows)] for title, rows in panels.items()}
+    tables = [latex.tabular(("", "Seeds", "Final return", "Area"), sections)]
+    if overall is not None:
+        rows = [
+            [x.short_label, str(x.runs), _show(x.iqm, ".2f"), _show(x.beats_baseline, ".2f")]
+            for x in overall.methods
+        ]
+        titles = "", "Runs", "Norm. IQM", "P(improv.)"
+        tables.append(latex.tabular(titles, {f"All {len(overall.tasks)} tasks": rows}))
+    return latex.document(*tables)
 
 
 def _in_words(row: Row) -> str:

@@ -32,6 +32,37 @@ def chance_to_beat(ours: np.ndarray, theirs: np.ndarray) -> Estimate:
     return _estimate(_share_of_wins, ours, theirs)
 
 
+def middle_of_tasks(tasks: list[np.ndarray]) -> Estimate:
+    """The interquartile mean of all tasks' runs. Each task weighs the same, whatever its runs."""
+    weights = np.concatenate([np.full(len(runs), 1 / len(runs) / len(tasks)) for runs in tasks])
+    cut = len(weights) // 4 / len(weights)  # In whole runs, as `interquartile_mean` cuts.
+
+    def statistic(*tasks: np.ndarray, axis: int = -1) -> Any:
+        pooled = np.concatenate(tasks, axis)
+        ends = np.cumsum(weights[np.argsort(pooled)], axis).clip(cut, 1 - cut)
+        return np.average(np.sort(pooled), axis, np.diff(ends, prepend=cut))
+
+    return _estimate(statistic, *tasks)
+
+
+def chance_on_tasks(ours: list[np.ndarray], theirs: list[np.ndarray]) -> Estimate:
+    """The probability of improvement: `chance_to_beat`, averaged over the tasks."""
+
+    def statistic(*both: np.ndarray, axis: int = -1) -> Any:
+        return np.mean([*map(_share_of_wins, both[: len(ours)], both[len(ours) :])], 0)
+
+    return _estimate(statistic, *ours, *theirs)
+
+
+def profile(tasks: list[np.ndarray], thresholds: np.ndarray) -> list[Estimate]:
+    """The performance profile: the share of runs above each threshold, averaged over the tasks."""
+
+    def statistic(*tasks: np.ndarray, axis: int = -1) -> Any:
+        return sum(np.less.outer(thresholds, runs).mean(axis) for runs in tasks) / len(tasks)
+
+    return _estimates(statistic, *tasks)
+
+
 def verdict(ours: np.ndarray, theirs: np.ndarray) -> str:
     """`better`, `worse` or `unclear`.
 
@@ -60,11 +91,16 @@ def _share_of_wins(ours: np.ndarray, theirs: np.ndarray, axis: int = -1) -> Any:
 
 
 def _estimate(statistic: Callable[..., Any], *samples: np.ndarray) -> Estimate:
-    value = float(statistic(*samples))
+    return _estimates(statistic, *samples)[0]
+
+
+def _estimates(statistic: Callable[..., Any], *samples: np.ndarray) -> list[Estimate]:
+    """Each sample is resampled on its own: with one for each task, a stratified bootstrap."""
+    values = np.ravel(statistic(*samples)).tolist()
     if min(map(len, samples)) < 2:
-        return Estimate(value, None, None)
+        return [Estimate(value, None, None) for value in values]
     low, high = scipy.stats.bootstrap(
         samples, statistic, n_resamples=_RESAMPLES, confidence_level=_LEVEL,
         method="percentile", rng=np.random.default_rng(0),
     ).confidence_interval  # fmt: skip
-    return Estimate(value, float(low), float(high))
+    return [*map(Estimate, values, np.ravel(low).tolist(), np.ravel(high).tolist())]

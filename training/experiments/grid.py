@@ -78,7 +78,10 @@ def expand(arguments: Sequence[str]) -> dict[str, Member]:
     for words in itertools.product(*axes):
         request = read_request(words, sweeping=True)
         check_places(request)
-        member = _place(request, request.named() if "config" in varied else varied, earlier)
+        swept = request.named() - {"label"} if "config" in varied else varied
+        if "config" in varied and not (request.saved and request.saved.label):
+            request.places.setdefault("label", _file_label(words, axes))
+        member = _place(request, swept, earlier)
         if globbed and member.settings.memory.hindsight is not None:
             envs = [*member.settings.environments().values()]
             if repr(envs) not in has_goals:
@@ -86,11 +89,20 @@ def expand(arguments: Sequence[str]) -> dict[str, Member]:
             if not has_goals[repr(envs)]:
                 continue
         path = str(Path(member.home or "", member.name))
-        if runs.setdefault(path, member).settings != member.settings:
+        first = runs.setdefault(path, member).settings
+        if first != member.settings.model_copy(update={"label": first.label}):
             raise UsageError(f"two different runs would both be called {path}: sweep them apart")
     if not runs:
         raise UsageError("memory=glob(...) finds only memories that need a goal environment")
     return runs
+
+
+def _file_label(words: Sequence[str], axes: list[list[str]]) -> str:
+    """The name of a run's swept file, or its folder's where the files' names are the same."""
+    word, axis = next(x for x in zip(words, axes, strict=True) if key_of(x[0]).lower() == "config")
+    own, *files = (Path(one.partition("=")[2]) for one in (word, *axis))
+    is_shared = sum(file.stem == own.stem for file in {*files}) > 1
+    return own.absolute().parent.name if is_shared else own.stem
 
 
 def _place(request: Request, swept: set[str], earlier: Callable[[Path], "EarlierRuns"]) -> Member:
@@ -120,7 +132,7 @@ def _place(request: Request, swept: set[str], earlier: Callable[[Path], "Earlier
 def alternatives(argument: str) -> list[str]:
     """`key=a,b` as `key=a` and `key=b`."""
     key, _, value = argument.partition("=")
-    if is_hydras(key) or key.lstrip("+").lower() in (*OUT_KEYS, *Options.model_fields):
+    if is_hydras(key) or key.lstrip("+").lower() in (*OUT_KEYS, *Options.model_fields, "label"):
         return [argument]
     if key.lower() in (*SOURCES, "config"):  # Paths are taken as typed.
         whole = as_path(value).exists() or value.startswith(("'", '"'))

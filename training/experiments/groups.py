@@ -8,10 +8,10 @@ import functools
 import math
 import re
 from collections import Counter, defaultdict
-from collections.abc import Callable, Collection, Hashable, Iterable
+from collections.abc import Callable, Collection, Hashable, Iterable, Iterator
 from dataclasses import dataclass, replace
 from pathlib import Path
-from typing import Any, TypeVar
+from typing import Any, NamedTuple, TypeVar
 
 import numpy as np
 
@@ -20,7 +20,7 @@ from ..checkpoints import run_folder
 from ..settings import catalog
 from ..settings.files import load_choices, read_yaml, take_checksum
 from ..settings.merge import tuned_file
-from ..settings.overrides import SOURCES, resolve
+from ..settings.overrides import GROUP_OF, SOURCES, resolve
 from ..settings.schema import LEAST_CAPACITY, flatten
 from ..settings.upgrade import upgrade
 
@@ -28,6 +28,9 @@ Flat = dict[str, str]
 """A run's settings by dotted key, as text."""
 PART_KEYS = ("choices.memory/", "memory.storage", "memory.sampler", "memory.retention")
 _AS_TYPED = {"True": "true", "False": "false", "None": "null"}
+_CLASS_KEYS = ("agent", "agent.network", *catalog.PARTS)
+_SELF_EVIDENT = ("label", "agent", "memory", "memory/sampler")
+"""The keys whose values need no key in a legend."""
 T = TypeVar("T")
 
 _TASK = (
@@ -70,8 +73,7 @@ def find_runs(folder: Path) -> list[Path]:
 
 def read_results(folder: Path) -> tuple[list[FinishedRun], dict[str, str]]:
     """The finished runs, and why each other one is left out."""
-    results: dict[object, FinishedRun] = {}
-    left_out = {}
+    found, left_out = [], {}
     for path in find_runs(folder):
         name = path.relative_to(folder).as_posix()
         try:
@@ -85,21 +87,31 @@ def read_results(folder: Path) -> tuple[list[FinishedRun], dict[str, str]]:
                 left_out[name] = "not evaluated at its end (eval.episodes=0)"
                 continue
             code = {"code": "+".join(run_folder.read_code(path)) or "none"}
-            result = _read(name, settings | code, summary)
+            found.append(_read(name, settings | code, summary))
         except KeyError as error:
             left_out[name] = f"unreadable: its settings or its summary have no {error.args[0]}"
-            continue
         except (OSError, UsageError, ValueError, LookupError, TypeError) as error:
             left_out[name] = f"unreadable: {' '.join(str(error).split())}"
-            continue
+    results: dict[object, FinishedRun] = {}
+    for result in _with_labels_shared(found):
         first = results.setdefault((result.seed, *sorted(result.settings.items())), result)
         if first is not result:
-            left_out[name] = f"repeats the settings and seed of {first.name}"
+            left_out[result.name] = f"repeats the settings and seed of {first.name}"
     return list(results.values()), left_out
+
+
+def _with_labels_shared(runs: list[FinishedRun]) -> Iterator[FinishedRun]:
+    """Runs without a label get that of the runs with the same settings, if there is just one."""
+    for alike in _split(runs, lambda run: frozenset((run.settings | {"label": ""}).items())):
+        labels = {run.settings["label"] for run in alike if "label" in run.settings}
+        label = {"label": labels.pop()} if len(labels) == 1 else {}
+        yield from (replace(run, settings=run.settings | label) for run in alike)
 
 
 def _read(name: str, settings: dict[str, Any], summary: dict[str, Any]) -> FinishedRun:
     relevant = {key: value for key, value in settings.items() if key not in _IRRELEVANT}
+    if relevant["label"] is None:
+        del relevant["label"]
     carried = _steps_not_taken(settings, summary)
     engine = "torch" if settings["agent"]["engine"] == "torch" else "fused"  # As auto tries to be.
     # What really ran: config.yaml may ask for an extension that has not begun.
@@ -165,8 +177,16 @@ class Panel:
     title: str
     groups: dict[str, Group]
     """The groups, by label."""
+    short_labels: dict[str, str]
+    task: str
     lacks_baseline: bool = False
     """Whether the user named a baseline that this task does not have."""
+
+
+class Name(NamedTuple):
+    label: str
+    short: str
+    """The label with fewer keys, for a legend or a paper's table."""
 
 
 def arrange(results: list[FinishedRun], baseline: str | None) -> list[Panel]:
@@ -174,7 +194,7 @@ def arrange(results: list[FinishedRun], baseline: str | None) -> list[Panel]:
     tasks = [*map(_groups, _split(kinds, lambda runs: _part(runs[0].settings, _TASK)))]
     named = [_named(groups, baseline) if baseline else [] for groups in tasks]
     if baseline and not any(named):
-        known = {f"{k}={v}" for groups in tasks for group in groups for k, v in group.words.items()}
+        known = {spell({k: v}) for groups in tasks for x in groups for k, v in x.words.items()}
         raise UsageError(f"baseline={baseline} fits no group. Use: {', '.join(sorted(known))}")
     among = ("choices.env", "choices.domains", *_TASK)
     task_keys = distinguishing_keys([groups[0].settings for groups in tasks], among=among)
@@ -194,28 +214,67 @@ def arrange(results: list[FinishedRun], baseline: str | None) -> list[Panel]:
 
 
 def _groups(task: list[list[FinishedRun]]) -> list[Group]:
-    settings = [runs[0].settings for runs in task]
-    keys = distinguishing_keys(settings, given=set().union(*map(departures, settings)))
-    groups = (Group(sorted(x, key=lambda run: run.seed), words(x[0].settings, keys)) for x in task)
+    """A user's label stands for all the settings that its groups have in common."""
+    groups, by_label = list[Group](), _split(task, lambda runs: runs[0].settings.get("label"))
+    for kinds in by_label:
+        settings = [runs[0].settings for runs in kinds]
+        keys = distinguishing_keys(settings, given=set().union(*map(departures, settings)))
+        keys = ["label"] * (len(by_label) > 1 or len(task) == 1) + keys
+        found = _with_class_names([words(one, keys) for one in settings])
+        groups += map(Group, (sorted(runs, key=lambda run: run.seed) for runs in kinds), found)
     return sorted(groups, key=lambda group: _natural(" ".join(group.words.values())))
 
 
+def _with_class_names(found: list[Flat]) -> list[Flat]:
+    """A user's class goes without its module, unless another has its name."""
+    paths = {one[key] for one in found for key in _CLASS_KEYS if key in one}
+    uses = Counter(map(_class_name, paths))
+    short = {path: _class_name(path) for path in paths if uses[_class_name(path)] == 1}
+    return [{k: short.get(x, x) if k in _CLASS_KEYS else x for k, x in y.items()} for y in found]
+
+
+def _class_name(path: str) -> str:
+    return re.sub(r"^[^\W\d][\w.]*[:.](?=[^\W\d]\w*$)", "", path)
+
+
+def _shared_words(groups: list[Group]) -> Flat:
+    first = groups[0].words.items()
+    shared = {k: v for k, v in first if all(group.words.get(k) == v for group in groups)}
+    return {k: v for k, v in shared.items() if k != "label" or len(groups) > 1}
+
+
+def names(groups: list[Group]) -> list[Name]:
+    """What tells each of these groups from the others. No two get the same name."""
+    shared, found = _shared_words(groups), list[Name]()
+    for group in groups:
+        own = {key: value for key, value in group.words.items() if key not in shared}
+        if own.get("memory") == "vanilla" and own.keys() & {*catalog.PARTS}:
+            del own["memory"]
+        own = own or {"memory": group.settings["choices.memory"]}
+        label = spell(own)
+        while any(label == name.label for name in found):
+            label += "'"
+        short = (
+            v if k in _SELF_EVIDENT else f"{re.split('[./]', k)[-1]}={v}" for k, v in own.items()
+        )
+        found.append(Name(label, " ".join(short)))
+    if len({name.short for name in found}) < len(found):
+        return [Name(label, label) for label, _ in found]
+    return found
+
+
 def _panel(groups: list[Group], task_keys: list[str]) -> Panel:
-    first = groups[0]
-    shared = {k: v for k, v in first.words.items() if all(g.words.get(k) == v for g in groups)}
-    about = {k: v for k, v in (words(first.settings, task_keys) | shared).items() if k != "env"}
-    labels = (
-        spell({key: value for key, value in group.words.items() if key not in shared})
-        or f"memory={group.settings['choices.memory']}"
-        for group in groups
-    )
-    title = f"{first.settings['choices.env']} {spell(about)}".strip()
-    return Panel(title, dict(zip(labels, groups, strict=True)))
+    settings, found = groups[0].settings, names(groups)
+    about = {key: value for key, value in words(settings, task_keys).items() if key != "env"}
+    task = f"{settings['choices.env']} {spell(about)}".strip()
+    title = f"{settings['choices.env']} {spell(about | _shared_words(groups))}".strip()
+    by_label = {name.label: group for name, group in zip(found, groups, strict=True)}
+    return Panel(title, by_label, dict(found), task)
 
 
 def _named(groups: list[Group], baseline: str) -> list[Group]:
     """The groups that `baseline` describes. `vanilla` does not mean vanilla with a part swapped."""
-    found = [
+    found = [g for g in groups if baseline in (g.words.get("label"), spell(g.words))] or [
         g for g in groups if matches({"memory": g.settings["choices.memory"], **g.words}, baseline)
     ]
     return [group for group in found if len(group.words) == min(len(g.words) for g in found)]
@@ -226,7 +285,8 @@ def _default_baselines(groups: list[Group]) -> list[Group]:
     plainest = min(groups, key=_distance_from_plain)
     kind = _part(plainest.settings, _MEMORY_KIND)
     alike = [group for group in groups if _part(group.settings, _MEMORY_KIND) == kind]
-    return [plainest] if len(alike) == len(groups) else alike
+    all_named = all(group.words.keys() == {"label"} for group in groups)
+    return [plainest] if all_named or len(alike) == len(groups) else alike
 
 
 def _distance_from_plain(group: Group) -> tuple[int, ...]:
@@ -267,8 +327,15 @@ def departures(settings: Flat) -> set[str]:
     """The keys in which a run is not as its choices alone would make it."""
     choices = {group: settings.get(f"choices.{group}", "") for group in catalog.GROUPS}
     files = {group: name for group, name in choices.items() if name in catalog.names(group)}
+    # A user's agent has the defaults of the one that it extends, which is the one that fits best.
+    agents = [files["agent"]] if "agent" in files else catalog.names("agent")
+    found = min((_departures(settings, files | {"agent": agent}) for agent in agents), key=len)
+    return {key for key in found if key in settings and not key.endswith("_target_")}
+
+
+def _departures(settings: Flat, files: dict[str, str]) -> set[str]:
     is_game = settings["env.id"].startswith("ALE/")
-    files["tuned"] = tuned_file(files.get("env", "any"), is_game, files.get("agent", "dqn"))
+    files["tuned"] = tuned_file(files.get("env", "any"), is_game, files["agent"])
     config, length = load_choices(files), int(settings["schedule_steps"])
     if config["memory"]["capacity"] == "auto":
         config["memory"]["capacity"] = max(LEAST_CAPACITY, length)
@@ -277,7 +344,7 @@ def departures(settings: Flat) -> set[str]:
     return {
         key
         for key, usual in flatten(config)
-        if usual != "auto" and settings.get(key) not in (None, str(usual), f"{usual}.0")
+        if usual != "auto" and settings.get(key) not in (str(usual), f"{usual}.0")
     }
 
 
@@ -305,19 +372,20 @@ def words(settings: Flat, keys: list[str]) -> dict[str, str]:
             if key in SOURCES:
                 with contextlib.suppress(ValueError):
                     value = str(Path(value).relative_to(Path.cwd()))
-            found[key.removeprefix("choices.")] = _AS_TYPED.get(value, value.replace(", ", ","))
+            typed = value if key == "label" else _AS_TYPED.get(value, value.replace(", ", ","))
+            found[GROUP_OF.get(key, key.removeprefix("choices.")).replace("._target_", "")] = typed
     return found
 
 
 def spell(found: dict[str, str]) -> str:
-    return " ".join(f"{key}={value}" for key, value in found.items())
+    return " ".join(x if key == "label" else f"{key}={x}" for key, x in found.items())
 
 
 def matches(found: dict[str, str], typed: str) -> bool:
     """Whether each word of `typed` is among those `found`, with or without its key."""
     own = {(key, _plain(value)) for full, value in found.items() for key in (full, "")}
     wanted = (word.partition("=")[::2] if "=" in word else ("", word) for word in typed.split())
-    return all((key, _plain(value)) in own for key, value in wanted)
+    return all(own & {(key, _plain(x)), (key, _plain(_class_name(x)))} for key, x in wanted)
 
 
 def _plain(value: str) -> str | float:

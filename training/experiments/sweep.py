@@ -42,6 +42,8 @@ def sweep(words: Sequence[str]) -> int:
     again = command("train", "-m", *words, *([f"out={folder}"] if None in homes else []))
     waiting = _unfinished(folder, runs)
     console.say(f"{len(runs):,} runs in {folder}, of which {len(waiting):,} are still to finish.")
+    for name in runs.keys() - waiting:
+        run_folder.relabel(folder / name, runs[name].settings.label)
     ready = [
         name
         for name in waiting

@@ -20,9 +20,17 @@ from ...common.errors import UsageError
 from . import catalog
 from .files import actual_choices, load_choices, load_config, preset_ids, read_domains, target_of
 from .imports import find_class, search_in
-from .overrides import PLACES, SOURCES, Change, apply, as_path, merged, resolve
-from .request import Kept, Request
-from .schema import LEAST_CAPACITY, PART_BASES, EnvSettings, Settings, check, check_settings
+from .overrides import PLACES, Change, apply, as_path, merged, resolve
+from .request import AS_TYPED, EVERYTHING, Kept, Request
+from .schema import (
+    LEAST_CAPACITY,
+    PART_BASES,
+    EnvSettings,
+    Settings,
+    check,
+    check_settings,
+    is_changeable,
+)
 
 Config = dict[str, Any]
 _BASES: dict[str, type] = {"agent": Agent} | {f"memory/{k}": x for k, x in PART_BASES.items()}
@@ -43,14 +51,16 @@ def merge(request: Request, envs: Environments, kept: Kept | None = None) -> Set
     if request.saved is None:
         search_in(str(Path.cwd()))
         config = _defaults(dict(kept.groups) | request.groups, request.changes, envs)
-        paths: Config = {**dict.fromkeys(SOURCES), "launch_folder": str(Path.cwd())}
+        paths: Config = dict.fromkeys(AS_TYPED) | {"launch_folder": str(Path.cwd())}
     else:
         config = _with_saved_run(request.saved, request, envs)
-        paths = request.saved.model_dump(include={*SOURCES, "launch_folder"})
+        paths = request.saved.model_dump(include={*AS_TYPED})
+        keys = request.named() - {EVERYTHING, "seed"}
+        if not all(map(is_changeable, keys)) or request.groups.keys() - {"env"}:
+            paths["label"] = None  # It named another method.
     apply(config, request.changes)
     paths |= {key: x for key, x in request.places.items() if key in paths}
     paths["env_arguments"] = request.env_arguments
-    # In a path, ${...} is no reference.
     config = {key: x for key, x in config.items() if key not in (*PLACES, *paths)}
     _follow_steps(config, request.saved, kept)
     return check_settings(resolve(config) | paths)
@@ -85,6 +95,7 @@ def amend(saved: Settings, request: Request, envs: Environments) -> Settings:
             known = catalog.is_users(name)
             config["choices"][group] = name if known else catalog.choose(group, name)
     apply(config, request.changes)
+    config["label"] = request.places.get("label", saved.label)
     return check_settings(config | {"env_arguments": saved.env_arguments or request.env_arguments})
 
 
@@ -249,7 +260,7 @@ def _with_saved_run(saved: Settings, request: Request, envs: Environments) -> Co
     env = [Change(("env",), saved.env.model_dump(include={"kwargs", "stack", "flatten"}))]
     before = _defaults(old, env, envs)
     after = _defaults(kept | request.groups, env + request.changes, envs)
-    values = saved.model_dump(exclude={*SOURCES, "launch_folder", "env_arguments", "auto_capacity"})
+    values = saved.model_dump(exclude={*AS_TYPED, "auto_capacity"})
     if saved.wanted_capacity:
         values["memory"]["capacity"] = "auto"
 

@@ -21,8 +21,8 @@ from ...common.errors import UsageError, suggest
 from . import catalog
 
 SOURCES = ("load_buffer", "load_agent")
-PLACES = ("out", "resume", *SOURCES, "load_buffer_timeout", "config", "trust")
-"""The keys that say where and how a command works. They are taken as typed, and not merged."""
+PLACES = ("out", "resume", *SOURCES, "load_buffer_timeout", "config", "trust", "label")
+"""The keys that say where and how a command works, and the run's label. They are taken as typed."""
 OUT_KEYS = ("out", "hydra.run.dir", "hydra.sweep.dir")
 GROUP_OF = {group: group for group in catalog.GROUPS} | {
     part.replace("/", ".") + ending: part for part in catalog.PARTS for ending in ("", "._target_")

@@ -32,6 +32,8 @@ from .trust import HOOK, admit
 
 EVERYTHING = "*"
 """Among a request's keys: it left nothing to the defaults."""
+AS_TYPED = (*SOURCES, "launch_folder", "env_arguments", "label")
+"""The settings in which ${...} is no reference."""
 _TRUE_ANYWAY = ("hydra.job.chdir=false", "hydra.output_subdir=null")
 
 
@@ -75,7 +77,7 @@ class Request:
         return {
             *(f"choices.{group}" for group in self.groups),
             *(key for change in self.changes for key, _ in flatten({change.key: change.value})),
-            *(key for key in SOURCES if key in self.places),
+            *(key for key in (*SOURCES, "label") if key in self.places),
             *([] if self.saved is None else [EVERYTHING]),
         }
 
@@ -171,7 +173,7 @@ def _from_saved_run(found: dict[str, Any]) -> Request:
     if unfit := [*request.groups, *request.hydra, *(request.places.keys() - {"out"})]:
         raise UsageError(f"beside a run's choices:, give {unfit[0]} on the command line")
     apply(found, request.changes)
-    paths = {key: found.pop(key, None) for key in (*SOURCES, "launch_folder", "env_arguments")}
+    paths = {key: found.pop(key, None) for key in AS_TYPED}
     saved = check(Settings, resolve(found) | paths)
     choices = actual_choices(saved)
     if not has_checksum and (odd := [g for g in choices if choices[g] != saved.choices[g]]):

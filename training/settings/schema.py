@@ -26,7 +26,7 @@ PART_BASES = {"storage": Storage, "sampler": Sampler, "retention": Retention}
 CHANGEABLE = (
     "steps", "device", "threads", "subprocesses", "render", "agent.engine", "log", "checkpoint",
     "eval.every", "eval.episodes", "eval.max_steps", "eval.time_limit", "eval.stop_at",
-    "env.max_failures",
+    "env.max_failures", "label",
 )  # fmt: skip
 """The keys that a resumed run may change. Anything else would make it another run."""
 _INCIDENTAL = ("choices", "launch_folder", "env_arguments", "auto_capacity")
@@ -163,6 +163,7 @@ class Settings(Checked):
     load_buffer_share: Annotated[Share, Field(lt=1)]
     load_buffer_ordered: bool
     load_agent: str | None
+    label: str | None
     launch_folder: str | None
     """Where the user's own modules are looked for."""
     env_arguments: list[str] | None
@@ -215,6 +216,7 @@ class EvaluateSettings(Checked):
     num_envs: Annotated[Count, Field(le=1024)]
     baseline: str | None
     target: float | None
+    references: str | None
     buffer: bool
     export: str | None
     memory: str | None

@@ -60,6 +60,7 @@ ADDED = [
     Added("eval.kwargs", {}),
     Added("env.float64", False),
     Added("log.hook", None),
+    Added("label", None),
 ]
 
 
