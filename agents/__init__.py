@@ -1,7 +1,7 @@
 """DQN, Rainbow, DDPG, TD3 and SAC: each written once in torch, and recorded to run quickly."""
 
 from .agent import Agent, Inputs, Update
-from .ddpg import DDPG, DDPGOptions
+from .ddpg import DDPG, TD3, DDPGOptions, TD3Options
 from .dqn import DQN, DQNOptions
 from .exploration import Noise
 from .factory import build_agent
@@ -15,6 +15,7 @@ __all__ = [
     "DDPG",
     "DQN",
     "SAC",
+    "TD3",
     "Agent",
     "AgentOptions",
     "DDPGOptions",
@@ -26,6 +27,7 @@ __all__ = [
     "Rainbow",
     "RainbowOptions",
     "SACOptions",
+    "TD3Options",
     "Update",
     "build_agent",
 ]

@@ -24,6 +24,7 @@ class ActorCriticOptions(AgentOptions):
     target_every: Whole = 0
     twin: bool = False
     actor_delay: Count = 1
+    actor_layer_norm: bool = True
     actor_lr: Positive | None = None
 
 
@@ -38,14 +39,14 @@ class ActorCritic(Agent[Opt]):
 
     def build(self, observation_space: Space[Any], action_space: Any) -> None:
         options = self.options
-        self.policy = policy = self.make_policy(observation_space, action_space)
+        spec = self.spec()
+        actors = spec._replace(layer_norm=spec.layer_norm and options.actor_layer_norm)
+        self.policy = policy = self.make_policy(observation_space, action_space, actors)
         self.scale = policy.scale
         self.actor_lr_ratio = (options.actor_lr or options.lr) / options.lr
         self.actor = Learner(policy.network, self.device)
         self.critics = [
-            Learner(
-                Network(policy.encode, options.hidden, 1, self.scale.size, policy.spec), self.device
-            )
+            Learner(Network(policy.encode, options.hidden, 1, self.scale.size, spec), self.device)
             for _ in range(2 if options.twin else 1)
         ]
         named = zip(("actor", "critic", "twin"), (self.actor, *self.critics), strict=False)
@@ -66,6 +67,14 @@ class ActorCritic(Agent[Opt]):
             critic.minimize(losses[-1], self.lr_tensor, self.max_norm)
         metrics = {"loss/critic": torch.stack(losses).mean(), "train/q": torch.cat(values).mean()}
         return _largest(errors), metrics
+
+    def actor_loss(self, batch: Inputs[Tensor], action: Tensor) -> Tensor:
+        """-Q(s, a), for the `action` that the actor would take now."""
+        return -(batch.weight * self.actor_value(batch.obs, action)).mean()
+
+    def actor_value(self, obs: Encoded, action: Tensor) -> Tensor:
+        values: Tensor = self.critics[0].online(obs, action)
+        return values.view(-1)
 
     def fit_actor(self, loss: Tensor) -> None:
         """One gradient step. The actor's own rate follows the same schedule, in proportion."""

@@ -50,7 +50,7 @@ class Inputs(NamedTuple, Generic[A]):
 
 class Update(NamedTuple):
     td_errors: np.ndarray
-    """(n,) each transition's |δ|, in normalized rewards, from before the gradient step."""
+    """(n,) for `Memory.update_priorities`: |δ| in normalized rewards, before the step."""
     metrics: dict[str, float]
 
 
@@ -81,18 +81,19 @@ class Agent(ABC, Generic[Opt]):
         self.lr_tensor = torch.tensor(self.lr)
         """`lr` for `improve`, which cannot be replayed if it reads a Python value that changes."""
         self.explorer: Explorer = Explorer()
-        self.reward_statistics = Rewards()
+        self.reward_statistics = Rewards(self.options.heavy_tails, centred=self.options.gamma < 1)
         self.torch_engine = Engine(self.device)
         """Runs the agent's torch code: by replays if `engine` is fused, or else as it is."""
         self._lr_view, self._updates_made, self.batch_size = self.lr_tensor.numpy(), 0, 1
-        self._is_shown_steps = False
-        self._errors_are_priorities: bool | None = None
+        self._is_shown_steps = self._has_made_policy = False
+        self._errors_agree: bool | None = None
         self._torch_seed = int(self.rng.integers(2**63))
         later = {"_attributes", "policy", "learners"}
         self._attributes = Attributes(vars(self).keys() - subclass | later)
         with seeded(self._torch_seed, self.device):
             self.build(observation_space, action_space)
-        self._check_policy()
+        if not self._has_made_policy:
+            self._check_policy()
         for learner in self.learners.values():
             learner.decay = self.options.weight_decay if learner.decay is None else learner.decay
         self._attributes.built = self._attributes.capture(self)
@@ -124,6 +125,10 @@ class Agent(ABC, Generic[Opt]):
     def errors(self, batch: Inputs[Tensor]) -> Tensor | None:
         """Each transition's |δ| as `improve` finds it, without the cost of a gradient step."""
         return None
+
+    def priorities(self, batch: Inputs[Tensor], errors: Tensor) -> Tensor:
+        """What the memory is told about each transition, given its |δ|."""
+        return errors
 
     def loss(self, errors: Tensor, weight: Tensor) -> Tensor:
         """The weighted mean of δ²/2, which Huber's loss continues in a straight line past 1."""
@@ -166,15 +171,19 @@ class Agent(ABC, Generic[Opt]):
         return NetworkSpec(
             convolve_stacks=options.convolve_stacks,
             channels=options.channels,
+            heavy_tails=options.heavy_tails,
             body=pkgutil.resolve_name(options.network) if options.network else None,
             **{key: getattr(options, key) for key in _SPEC_OPTIONS},
         )
 
     # What an algorithm uses.
 
-    def make_policy(self, observation_space: Space[Any], action_space: Any) -> Policy:
+    def make_policy(
+        self, observation_space: Space[Any], action_space: Any, spec: NetworkSpec | None = None
+    ) -> Policy:
+        self._has_made_policy = True
         hidden, scale_obs = self.options.hidden, self.options.scale_obs
-        return Policy(observation_space, action_space, hidden, scale_obs, self.spec())
+        return Policy(observation_space, action_space, hidden, scale_obs, spec or self.spec())
 
     @property
     def update_tau(self) -> float:
@@ -215,30 +224,32 @@ class Agent(ABC, Generic[Opt]):
                 f"transitions, not {np.shape(errors)}. A batch's actions have two axes"
             )
         if "train/q" in metrics:
-            metrics["train/q"] *= self.reward_statistics.scale
-        return Update(errors, metrics)
+            metrics["train/q"] = self._in_raw_rewards(metrics["train/q"])
+        return Update(self._prioritize(inputs, errors), metrics)
 
     def td_errors(self, batch: Batch) -> np.ndarray:
         """The errors that `update` would return, without learning from them."""
         inputs, engine = self.inputs(batch), self.torch_engine
-        run = engine.run if len(batch.reward) == 1 else self._runner(len(batch.reward))
-        if self._errors_are_priorities is None:  # A subclass's `improve` may return others.
+        run = self._runner(len(batch.reward), single=True)
+        if self._errors_agree is None:  # A subclass's `improve` may return others.
             quick = engine.run_on_torch(self._errors, (inputs,), self._draw_seed)
             found = self._trial_errors(inputs, with_noise=False)
-            self._errors_are_priorities = quick is not None and np.allclose(quick, found, 1e-3)
-        if self._errors_are_priorities:
-            return np.asarray(run(self._errors, (inputs,), self._draw_seed))
-        return self._trial_errors(inputs, with_noise=True)
+            self._errors_agree = quick is not None and np.allclose(quick, found, 1e-3)
+        if self._errors_agree:
+            return self._prioritize(inputs, run(self._errors, (inputs,), self._draw_seed))
+        return self._prioritize(inputs, self._trial_errors(inputs, with_noise=True))
 
     def value(self, obs: Any) -> np.ndarray:
         """The discounted return, in raw rewards, that it expects from each of some observations."""
         args = (self.policy.encode(obs),)
         values: np.ndarray = self.torch_engine.run_on_torch(self._expect, args, self._draw_seed)
-        return np.asarray(values * self.reward_statistics.scale)
+        return np.asarray(self._in_raw_rewards(values))
 
     def inputs(self, batch: Batch) -> Inputs[np.ndarray]:
         encode, scale = self.policy.encode, self.reward_statistics.scale
         reward = np.asarray(batch.reward, np.float32)
+        if baseline := self._baseline():  # Potential-based shaping, which changes no preference.
+            reward = (reward - baseline * (1 - batch.discount.astype(float))).astype(np.float32)
         return Inputs(
             encode(batch.obs),
             self.encode_actions(batch.action),
@@ -345,9 +356,26 @@ class Agent(ABC, Generic[Opt]):
         if self.options.normalize_reward:
             self.reward_statistics.add(rewards, clip or math.inf)
 
-    def _runner(self, rows: int) -> Callable[..., Any]:
+    def _prioritize(self, inputs: Inputs[np.ndarray], errors: Any) -> np.ndarray:
+        if self.reward_statistics.outliers:  # Or their errors would be all that is replayed.
+            errors = np.minimum(errors, 1)
+        if type(self).priorities is not Agent.priorities:
+            run, args = self._runner(len(inputs.reward), single=True), (inputs, np.ravel(errors))
+            errors = run(self._priorities, args, self._draw_seed)
+        return np.asarray(errors)
+
+    def _runner(self, rows: int, single: bool = False) -> Callable[..., Any]:
         """Batches are short while the buffer fills, and a tape for each size would not pay."""
-        return self.torch_engine.run if rows >= self.batch_size else self.torch_engine.run_on_torch
+        is_usual = rows >= self.batch_size or (single and rows == 1)
+        return self.torch_engine.run if is_usual else self.torch_engine.run_on_torch
+
+    def _baseline(self) -> float:
+        """The value of being paid the rewards' offset for ever. Networks learn the rest."""
+        offset = self.reward_statistics.offset
+        return offset and offset / (1 - self.options.gamma)
+
+    def _in_raw_rewards(self, values: Any) -> Any:
+        return values * self.reward_statistics.scale + self._baseline()
 
     def _draw_seed(self) -> int:
         """For torch's own draws, such as dropout's. It follows from the agent's saved state."""
@@ -363,6 +391,10 @@ class Agent(ABC, Generic[Opt]):
     def _errors(self, batch: Inputs[Tensor]) -> Tensor | None:
         with evaluating(*self._networks()):
             return self.errors(batch)
+
+    def _priorities(self, batch: Inputs[Tensor], errors: Tensor) -> Tensor:
+        with evaluating(*self._networks()):
+            return self.priorities(batch, errors)
 
     def _trial_errors(self, inputs: Inputs[np.ndarray], with_noise: bool) -> np.ndarray:
         """The errors from a gradient step that is then undone."""

@@ -1,6 +1,6 @@
-"""DDPG (Lillicrap et al. 2016). With three options switched on it is TD3 (Fujimoto et al. 2018)."""
+"""DDPG (Lillicrap et al. 2016), and TD3 (Fujimoto et al. 2018)."""
 
-from typing import Any, Literal
+from typing import Any, ClassVar, Literal
 
 import numpy as np
 import torch
@@ -11,7 +11,7 @@ from .actor_critic import ActorCritic, ActorCriticOptions, lowest
 from .agent import Inputs, Metrics
 from .exploration import ActionNoise, linear
 from .networks.encoder import Encoded
-from .options import Amount, Count, Rate
+from .options import AgentOptions, Amount, Count, Rate
 
 
 class DDPGOptions(ActorCriticOptions):
@@ -25,7 +25,7 @@ class DDPGOptions(ActorCriticOptions):
 
 
 class DDPG(ActorCritic[DDPGOptions]):
-    Options = DDPGOptions
+    Options: ClassVar[type[AgentOptions]] = DDPGOptions
 
     def build(self, observation_space: Space[Any], action_space: Any) -> None:
         super().build(observation_space, action_space)
@@ -50,7 +50,8 @@ class DDPG(ActorCritic[DDPGOptions]):
         smoothing, is_actors_turn = extras
         errors, metrics = self.fit_critics(batch, self.targets(batch, smoothing))
         if is_actors_turn:
-            metrics["loss/actor"] = loss = -(batch.weight * self.expect(batch.obs)).mean()
+            action = self.actor.online(batch.obs).tanh()
+            loss = metrics["loss/actor"] = self.actor_loss(batch, action)
             self.fit_actor(loss)
             if self.update_tau:
                 for learner in self.learners.values():
@@ -61,8 +62,7 @@ class DDPG(ActorCritic[DDPGOptions]):
         return self.critics_errors(batch, self.targets(batch, torch.zeros_like(batch.action)))
 
     def expect(self, obs: Encoded) -> Tensor:
-        values: Tensor = self.critics[0].online(obs, self.actor.online(obs).tanh())
-        return values.view(-1)
+        return self.actor_value(obs, self.actor.online(obs).tanh())
 
     @torch.no_grad()
     def targets(self, batch: Inputs[Tensor], smoothing: Tensor) -> Tensor:
@@ -78,3 +78,15 @@ class DDPG(ActorCritic[DDPGOptions]):
         noise = options.smoothing * self.rng.standard_normal(shape, np.float32)
         limit = options.smoothing_clip
         return np.asarray(np.minimum(np.maximum(noise, -limit), limit))
+
+
+class TD3Options(DDPGOptions):
+    twin: bool = True
+    smoothing: Amount = 0.2
+    actor_delay: Count = 2
+
+
+class TD3(DDPG):
+    """DDPG with twin critics, target policy smoothing, and delayed updates of the actor."""
+
+    Options = TD3Options

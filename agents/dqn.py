@@ -19,6 +19,7 @@ from .options import AgentOptions, Count, Share
 
 class DQNOptions(AgentOptions):
     double: bool = True
+    advantage_learning: Annotated[Share, Field(lt=1)] = 0.0
     dueling: bool = False
     dueling_streams: Annotated[Count, Field(le=2)] = 2
     epsilon: Share = 1.0
@@ -63,7 +64,15 @@ class DQN(Agent[DQNOptions]):
         next_q = self.q.target(batch.next_obs)
         # Choosing and valuing with the same network would favour its own overestimates.
         best = self.choices.argmax(self.q.online(batch.next_obs) if self.options.double else next_q)
-        return batch.reward + batch.discount * self.choices.gather(next_q, best)
+        return self.shaped_reward(batch) + batch.discount * self.choices.gather(next_q, best)
+
+    def shaped_reward(self, batch: Inputs[Tensor]) -> Tensor:
+        """r, less a share of the action's gap to the best one (Bellemare et al. 2016)."""
+        if not self.options.advantage_learning:
+            return batch.reward
+        q, choices = self.q.target(batch.obs), self.choices
+        gap = choices.gather(q, choices.argmax(q)) - choices.gather(q, batch.action)
+        return batch.reward - self.options.advantage_learning * gap
 
     def errors(self, batch: Inputs[Tensor]) -> Tensor:
         return (self.values(batch) - self.targets(batch)).abs()

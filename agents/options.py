@@ -46,6 +46,7 @@ class AgentOptions(Checked):
     normalize_obs: bool = True
     subtract_background: bool = False
     normalize_reward: bool = True
+    heavy_tails: bool = True
     scale_obs: bool = False
     convolve_stacks: bool = True
     gamma: Share = 0.99

@@ -20,6 +20,9 @@ from .networks.noisy import perturbed
 from .networks.spec import NetworkSpec
 from .options import Count
 
+FAR = 1e6
+"""Moves the bend of Huber's loss beyond any error, where it would mute rare rewards."""
+
 
 class RainbowOptions(DQNOptions):
     quantiles: Annotated[Count, Field(le=1000)] = 16
@@ -48,14 +51,19 @@ class Rainbow(DQN):
         ours, theirs = extras[0]
         with perturbed(self.q.online, ours), perturbed(self.q.target, theirs):
             values, targets = self.values(batch), self.targets(batch)
-        gaps = values[:, :, None] - targets[:, None, :]
+        errors, shaped = (values - targets).mean(dim=1), values
+        if self.options.heavy_tails:  # Quantiles miss rare rewards, so the mean is fitted apart.
+            shaped = values - (errors - errors.detach())[:, None]
+        gaps = shaped[:, :, None] - targets[:, None, :]
         # A quantile at level τ is pulled up by a target with weight τ, and down with 1 - τ.
         tilt = torch.addcmul(2 * self.levels, gaps.detach().sign().relu(), 2 - 4 * self.levels)
         loss = self.loss(gaps, batch.weight[:, None, None] * tilt)
+        if self.options.heavy_tails:
+            loss = loss + FAR**2 * self.loss(errors / FAR, batch.weight)
         self.q.minimize(loss, self.lr_tensor, self.max_norm)
         if self.update_tau:
             self.q.follow(self.update_tau)
-        return (values - targets).mean(dim=1).abs(), {"loss/q": loss, "train/q": values.mean()}
+        return errors.abs(), {"loss/q": loss, "train/q": values.mean()}
 
     def errors(self, batch: Inputs[Tensor]) -> Tensor:
         return (self.values(batch) - self.targets(batch)).mean(dim=1).abs()
@@ -69,7 +77,7 @@ class Rainbow(DQN):
         chooser = self.q.online if self.options.double else self.q.target
         best = self.choices.argmax(chooser(batch.next_obs))
         later = self.quantiles(self.q.target, batch.next_obs, best)
-        return batch.reward[:, None] + batch.discount[:, None] * later
+        return self.shaped_reward(batch)[:, None] + batch.discount[:, None] * later
 
     def quantiles(self, network: Network, obs: Encoded, action: Tensor) -> Tensor:
         branches, count = self.choices.branches, self.options.quantiles

@@ -75,8 +75,7 @@ class SAC(ActorCritic[SACOptions]):
 
         temperature = self.log_temperature.detach().exp()
         action, log_prob = self.sample(batch.obs, noise)
-        soft_value = self.actor_value(batch.obs, action) - temperature * log_prob
-        loss = -(batch.weight * soft_value).mean()
+        loss = self.actor_loss(batch, action) + temperature * (batch.weight * log_prob).mean()
         self.fit_actor(loss)
         entropy = -(batch.weight * log_prob.detach()).sum() / batch.weight.sum()
         if self.options.learn_temperature:

@@ -28,7 +28,7 @@ def upgrade_policy(state: State, network: nn.Module | None = None) -> State:
         "fingerprint": None,
         **state,
         "spec": spec,
-        "statistics": statistics and {"backgrounds": []} | statistics,
+        "statistics": statistics and _upgrade_encoder(statistics),
         "weights": {name: x.detach().numpy() for name, x in new.items()} | state["weights"],
     }
 
@@ -39,7 +39,9 @@ def upgrade_agent(state: State, agent: Any) -> State:
         return state
     state = {"updates_made": 0, "attributes": {}, "is_shown_steps": True, **state}
     encoder, rewards = state.get("statistics") or agent.state()["statistics"]
-    state["statistics"] = [{"backgrounds": []} | encoder, rewards]
+    scale = rewards["squares"] / rewards["sizes"] if rewards["squares"] else 1.0
+    rewards = agent.reward_statistics.state() | rewards | {"scale": scale}
+    state["statistics"] = [_upgrade_encoder(encoder), rewards]
     for name, learner in agent.learners.items():
         state[name] = learner.state() | state[name]
         if new := _new_sigmas(learner.online):
@@ -54,6 +56,16 @@ def upgrade_agent(state: State, agent: Any) -> State:
         held = [(at, action - int(space.start)) for at, action in state["explorer"]["held"]]
         state["explorer"] = {"held": held}
     return state
+
+
+def _upgrade_encoder(state: State) -> State:
+    """The last row of a table counted outliers. Now it is the fence beyond which they lie."""
+    readings = []
+    for saved in state["readings"]:
+        table = np.array(saved["table"])
+        table[-1] = np.inf
+        readings.append({**saved, "table": table, "sampled": 0, "sample": np.zeros(0)})
+    return {"backgrounds": [], **state, "readings": readings}
 
 
 def _new_sigmas(network: nn.Module) -> dict[str, Tensor]:

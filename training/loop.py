@@ -74,12 +74,11 @@ def advance(run: Run, step: int) -> None:
 def learn(run: Run) -> None:
     """Make one gradient update from a sampled batch, and give the memory its TD errors."""
     settings, agent, memory = run.settings, run.agent, run.memory
-    batch = memory.sample(
-        settings.batch_size, agent.options.gamma, settings.n_step, settings.reward_clip
-    )
+    n_step = _n_step(run)
+    batch = memory.sample(settings.batch_size, agent.options.gamma, n_step, settings.reward_clip)
     if settings.memory.hindsight is not None and agent.options.normalize_reward:
         # Relabelled steps earn a goal's reward long before the environment has paid one.
-        agent.reward_statistics.cover(batch.reward, settings.n_step)
+        agent.reward_statistics.cover(batch.reward, n_step)
     td_errors, metrics = agent.update(batch)
     if not math.isfinite(sum(metrics.values())):
         raise diverged(next(f"{k} is {v}" for k, v in metrics.items() if not math.isfinite(v)))
@@ -95,6 +94,13 @@ def learn(run: Run) -> None:
 
 def diverged(symptom: str) -> RunError:
     return DivergedError(f"{symptom}: learning has diverged. Try a lower agent.lr, or reward_clip")
+
+
+def _n_step(run: Run) -> int:
+    """Long returns spread rewards quickly, but count exploration against the best actions."""
+    if run.settings.n_step != "auto":
+        return run.settings.n_step
+    return max(1, 3 - 3 * run.progress.step // run.settings.schedule_steps)
 
 
 def _first_td_error(run: Run, step: Step) -> float:

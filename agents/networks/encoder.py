@@ -179,9 +179,10 @@ class Encoder(HoldsArrays):
         for part in self.parts:
             part.observe(part_at(obs, part.route) if part.route else obs)
 
-    def state(self) -> State:
+    def state(self, with_samples: bool = True) -> State:
+        """The samples are real observations, which a policy file should not give away."""
         return {
-            "readings": [x.stats.state() for x in self.parts if x.stats],
+            "readings": [x.stats.state(with_samples) for x in self.parts if x.stats],
             "brightest": [x.brightest for x in self.images],
             "backgrounds": [x.background.state() for x in self.images if x.background],
         }

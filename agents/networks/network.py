@@ -10,6 +10,7 @@ from torch import Tensor, nn
 
 from ...common.checks import check_fits
 from .encoder import Encoded, Encoder
+from .heavy_tails import HeavyTails
 from .noisy import make_noisy
 from .spec import PLAIN, NetworkSpec
 
@@ -31,6 +32,7 @@ class Network(nn.Module):
     ) -> None:
         super().__init__()
         self.spec = spec
+        self.heavy_tails = spec.heavy_tails and (encoder.choices is not None or actions > 0)
         self.vector_size, self.mask_size = encoder.size, encoder.mask_size
         self.masks_outputs = bool(self.mask_size) and outputs == self.mask_size
         self.image_encoders: list[tuple[str, float]] = []
@@ -44,7 +46,7 @@ class Network(nn.Module):
             features += size
 
         two_streams = spec.dueling and spec.streams == 2 and bool(hidden) and spec.body is None
-        outputs = (outputs + (spec.dueling and not two_streams)) * spec.quantiles
+        outputs = (outputs + (spec.dueling and not two_streams)) * spec.quantiles + self.heavy_tails
         self.sizes = [features + actions, *(hidden if spec.body is None else ()), outputs]
         self.size = sum((m + 1) * n for m, n in pairwise(self.sizes))
         """How many weights the perceptron has."""
@@ -86,10 +88,15 @@ class Network(nn.Module):
                 x = layer(x)
                 x = (self.norms[depth](x) if self.norms else x).relu()
             x = last(x)
+        if self.heavy_tails:
+            x, log_size = x[:, :-1], x[:, -1:]
         if self.spec.dueling:
-            x = x.view(len(x), -1, self.spec.quantiles)
+            x = x.reshape(len(x), -1, self.spec.quantiles)
             value, advantage = (x[:, :1], x[:, 1:]) if value is None else (value[:, None], x)
             x = (value + advantage - advantage.mean(dim=1, keepdim=True)).flatten(1)
+        if self.heavy_tails:
+            is_fitted = not any(getattr(part, "requires_grad", False) for part in (obs, action))
+            x = HeavyTails.apply(x, log_size, is_fitted)  # type: ignore[no-untyped-call]
         return cast(Tensor, x)
 
     def features(self, obs: Encoded, action: Tensor | None) -> Any:

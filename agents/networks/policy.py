@@ -95,7 +95,9 @@ class Policy(HoldsArrays):
             "hidden": self.hidden,
             "scale_obs": self.scale_obs,
             "spec": {**self.spec._asdict(), "body": body and _name(body)},
-            "statistics": self.encode.state() if self.spec.normalize_obs else None,
+            "statistics": self.encode.state(with_samples=False)
+            if self.spec.normalize_obs
+            else None,
             "weights": {k: v.cpu().numpy() for k, v in self.network.state_dict().items()},
             "fingerprint": self._fingerprint(),
         }

@@ -23,6 +23,8 @@ class NetworkSpec(NamedTuple):
     noisy: bool = False
     quantiles: Count = 1
     """How many quantiles each output is the mean of."""
+    heavy_tails: bool = False
+    """Whether a Q-network or a critic ends in `HeavyTails`."""
     gaussian: bool = False
     """Whether an actor has as many outputs again, for log standard deviations."""
 

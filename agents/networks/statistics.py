@@ -1,10 +1,15 @@
-"""Running statistics that make an environment's units irrelevant.
+"""Running statistics that make an environment's units, offsets and glitches irrelevant.
 
 The size of a quantity is measured as Σx² / Σ|x|. For dense data that is close to the standard
 deviation. For data that is nearly always zero, such as a contact force or a sparse reward, it is
 the size of the rare values, which the standard deviation would blow up the rarer they are.
+
+Values beyond a *fence* are outliers, and are not counted. Now and then the fence is set anew from
+a random sample. If outliers had been counted by then, the sums start again. After the first
+`_SETTLED` values a fence only widens, since a good policy holds much of what it sees nearly still.
 """
 
+import math
 from collections.abc import Iterable
 
 import numpy as np
@@ -16,7 +21,9 @@ from .arrays import Array, HoldsArrays, array_kernel, astype, namespace
 
 LIMIT = 10.0
 """Normalized readings are clipped to plus or minus this."""
-MEAN, GAIN, _SQUARES, _SIZES, _GLITCHES = range(5)
+MEAN, GAIN, _SQUARES, _SIZES, _FENCE = range(5)
+_SAMPLED, _FEWEST = 256, 16
+_SETTLED, _MOST, _LEAP = 1024, 0.8, 10
 
 
 class RunningStats(HoldsArrays):
@@ -24,20 +31,29 @@ class RunningStats(HoldsArrays):
 
     def __init__(self, columns: int) -> None:
         self.table, self.count = np.zeros((5, columns)), 0
+        self.table[_FENCE] = np.inf
+        self.sample, self.sampled = np.zeros((min(_SAMPLED, 2**21 // columns + 1), columns)), 0
 
     def add(self, rows: np.ndarray) -> None:
-        _add(self.table, self.count, rows)
-        self.count += len(rows)
+        _add(self.table, self.count, rows, self.sample, self.sampled)
+        before = self.sampled
+        self.count, self.sampled = self.count + len(rows), before + len(rows)
+        if _is_due(before, self.sampled) and 2 * self.sampled > self.count:
+            _set_fences(self.table, self.count, self.sample[: self.sampled], before >= _SETTLED)
+        _set_gains(self.table, 2.0**-23 if rows.itemsize == 4 else 2.0**-42)
 
     def normalize(self, rows: Array) -> Array:
         return astype(_standardize(rows, self.table[MEAN], self.table[GAIN]), "float32")
 
-    def state(self) -> State:
-        return {"count": self.count, "table": self.table}
+    def state(self, with_sample: bool) -> State:
+        sampled = self.sampled * with_sample
+        sample = self.sample[:sampled]
+        return {"count": self.count, "table": self.table, "sampled": sampled, "sample": sample}
 
     def restore(self, state: State) -> None:
         self.table[:] = np.reshape(state["table"], self.table.shape)
-        self.count = whole("count", state["count"], 0)
+        self.count, self.sampled = (whole(key, state[key], 0) for key in ("count", "sampled"))
+        self.sample[: self.sampled] = np.reshape(state["sample"], (-1, self.sample.shape[1]))
 
 
 class Background(HoldsArrays):
@@ -67,56 +83,138 @@ class Background(HoldsArrays):
 
 
 class Rewards:
-    """`scale` is the size of a typical reward that is not zero, or 1 until there has been one."""
+    """`scale` is the size of a typical reward that is not `offset`, or 1 until there has been one.
 
-    def __init__(self) -> None:
+    Unless they are `robust`, outliers count in full. The offset is 0 unless they are `centred` and
+    lie so far from 0 that their differences are lost. A smaller one may drive exploration.
+    """
+
+    def __init__(self, robust: bool, centred: bool) -> None:
+        self.robust, self.centred = robust, centred
+        self.scale, self.offset, self.fence = 1.0, 0.0, math.inf
         self.squares = self.sizes = 0.0
-        self.scale = 1.0
+        self.sample: list[float] = []
+        """Of the rewards that are not zero."""
+        self.count = self.sampled = self.outliers = 0
 
     def add(self, rewards: Iterable[float], clip: float) -> None:
-        for reward in rewards:
-            size = min(abs(reward), clip)
-            self.squares += size * size
-            self.sizes += size
+        before = self.sampled
+        for raw in rewards:
+            reward, self.count = float(min(max(raw, -clip), clip)), self.count + 1
+            if reward and self.robust:
+                if len(self.sample) < 4 * _SAMPLED:
+                    self.sample.append(reward)
+                elif (slot := _slot(self.sampled)) < len(self.sample):
+                    self.sample[slot] = reward
+                self.sampled += 1
+            if (size := abs(reward - self.offset)) <= self.fence:
+                self.squares += size * size
+                self.sizes += size
+            else:
+                self.outliers += 1
+        if _is_due(before, self.sampled):
+            self._set_fence(np.array(self.sample), before >= _SETTLED)
         if self.squares:
             self.scale = self.squares / self.sizes
 
     def cover(self, returns: np.ndarray, steps: int) -> None:
         """Count the largest of these sums of `steps` rewards, if it is far beyond the scale."""
         largest = float(abs(returns).max())
-        if not self.squares or largest > LIMIT * steps * self.scale:
-            self.add([largest], largest)
+        if not self.squares or (not self.robust and largest > LIMIT * steps * self.scale):
+            self.squares, self.sizes = self.squares + largest**2, self.sizes + largest
+            self.add([], 0)
 
     def state(self) -> State:
-        return {"squares": self.squares, "sizes": self.sizes}
+        names = "scale", "offset", "fence", "squares", "sizes", "count", "sampled", "outliers"
+        return {"sample": np.array(self.sample)} | {name: getattr(self, name) for name in names}
 
     def restore(self, state: State) -> None:
-        self.squares, self.sizes, self.scale = float(state["squares"]), float(state["sizes"]), 1.0
-        self.add([], 0)
+        for name in ("scale", "offset", "fence", "squares", "sizes"):
+            setattr(self, name, float(state[name]))
+        for name in ("count", "sampled", "outliers"):
+            setattr(self, name, whole(name, state[name], 0))
+        self.sample = state["sample"].tolist()
+
+    def _set_fence(self, sample: np.ndarray, is_settled: bool) -> None:
+        offset, middle = self.offset, _median(sample)
+        kept = self.fence if is_settled and self.fence < math.inf else 0
+        is_far = abs(middle - offset) > max(kept, _fence(sample - middle))
+        if self.centred and is_far and self.sampled > _MOST * self.count:
+            self.offset, kept, self.outliers = middle, 0, 0
+        sizes = abs(sample - self.offset)
+        self.fence = max(kept, _fence(sizes))
+        if self.offset != offset or self.squares > self.fence * self.sizes:
+            self.outliers += int((sizes > self.fence).sum())
+            sizes, each = sizes[sizes <= self.fence], self.sampled / len(sample)
+            self.squares, self.sizes = each * float(sizes @ sizes), each * float(sizes.sum())
+
+
+def _is_due(before: int, count: int) -> bool:
+    """Whether the count has passed a power of two, or from 1,024 on a multiple of that."""
+    return count >= 2 * _FEWEST and (
+        before.bit_length() < count.bit_length() or before >> 10 < count >> 10
+    )
 
 
 @kernel
-def _add(table: np.ndarray, count: int, rows: np.ndarray) -> None:
+def _slot(count: int) -> int:
+    """Reservoir sampling by a hash: where item `count` goes, if the sample is that large."""
+    mixed = np.uint64(count) * np.uint64(0x9E3779B97F4A7C15)
+    mixed = (mixed ^ (mixed >> np.uint64(31))) * np.uint64(0xBF58476D1CE4E5B9)
+    return np.int64(mixed >> np.uint64(16)) % (count + 1)  # type: ignore[return-value]
+
+
+def _median(values: np.ndarray) -> float:
+    """One of the values, so that those equal to it have a gap of exactly 0."""
+    return float(np.sort(values)[len(values) // 2])
+
+
+def _fence(gaps: np.ndarray) -> float:
+    """Beyond most of the gaps that are not 0, the end of the first wide stretch that has none."""
+    sizes = np.sort(abs(gaps[gaps != 0]))
+    if len(sizes) < _FEWEST:
+        return math.inf
+    sizes = sizes[int(_MOST * len(sizes)) :]
+    return _LEAP * float(sizes[np.argmax(np.append(sizes[1:], math.inf) > _LEAP * sizes)])
+
+
+def _set_fences(table: np.ndarray, count: int, sample: np.ndarray, is_settled: bool) -> None:
+    for column, values in zip(table.T, sample.T, strict=True):
+        gaps = values - (middle := _median(values))
+        kept = column[_FENCE] if is_settled and column[_FENCE] < math.inf else 0
+        column[_FENCE] = fence = max(kept, _fence(gaps))
+        # Outliers have been counted, or the reading has moved on to where nothing is counted.
+        if 2 * max(1 / (column[GAIN] or math.inf), abs(column[MEAN] - middle)) > fence:
+            usual = values[abs(gaps) <= fence]
+            sizes = abs(usual - usual.mean())
+            column[MEAN], column[_SIZES] = usual.mean(), count * sizes.mean()
+            column[_SQUARES] = count * np.square(sizes).mean()
+
+
+@kernel
+def _add(table: np.ndarray, count: int, rows: np.ndarray, sample: np.ndarray, sampled: int) -> None:
     if rows.shape[1] != table.shape[1]:
         raise ValueError("these values do not have their space's shape")
     for i in range(len(rows)):
+        slot = sampled + i if sampled + i < len(sample) else _slot(sampled + i)
         for j in range(table.shape[1]):
-            seen, gap = count + i, rows[i, j] - table[MEAN, j]
-            # A glitch lies 100 spreads away. Where such values are common, they are the signal.
-            is_far = seen >= 30 and abs(gap) * table[_SIZES, j] > 80 * table[_SQUARES, j]
-            if is_far and table[_GLITCHES, j] < 3 + seen / 1000:
-                table[_GLITCHES, j] += 1
-                continue
-            table[MEAN, j] += gap / (seen + 1)
+            if slot < len(sample):
+                sample[slot, j] = rows[i, j]
             gap = rows[i, j] - table[MEAN, j]
-            table[_SQUARES, j] += gap * gap
-            table[_SIZES, j] += abs(gap)
+            if abs(gap) <= table[_FENCE, j]:
+                table[MEAN, j] += gap / (count + i + 1)
+                gap = rows[i, j] - table[MEAN, j]
+                table[_SQUARES, j] += gap * gap
+                table[_SIZES, j] += abs(gap)
+
+
+@kernel
+def _set_gains(table: np.ndarray, precision: float) -> None:
     for j in range(table.shape[1]):
         if table[_SQUARES, j] > 0:
             spread = 0.8 * table[_SQUARES, j] / table[_SIZES, j]  # Equal to a Gaussian's σ.
-            # A flicker in a float's last bit is no signal, nor is what is left of a sum of 0.
-            last_bit = 2.0**-23 if rows.itemsize == 4 else 2.0**-52
-            table[GAIN, j] = 1 / max(spread, last_bit * abs(table[MEAN, j]), 1e-30)
+            # A flicker in a float's last bits is no signal, nor is what is left of a sum of 0.
+            table[GAIN, j] = 1 / max(spread, precision * abs(table[MEAN, j]), 1e-30)
 
 
 @array_kernel

@@ -2,12 +2,14 @@ _target_: relive.agents.DDPG
 engine: auto # auto, fused or torch
 hidden: [64, 64]
 layer_norm: true # LayerNorm in each hidden layer
+actor_layer_norm: true # false: only in the critics
 network: null # module:Class, made as Class(inputs, outputs), in place of those layers
 convolutions: null # for images, a [filters, size, stride] for each; null: by the image's size
 channels: auto # an image's axis of channels: first, last, shorter (of those two), or auto
 normalize_obs: true # by running statistics, so that units do not matter
 subtract_background: false # with normalize_obs: take each pixel's distance from its mean
 normalize_reward: true
+heavy_tails: true # rare huge rewards, and a constant added to all, do not drown the others
 scale_obs: false # without normalize_obs: map each bounded observation to -1..1
 convolve_stacks: true # take a stack of colour frames, with four axes, for an image
 gamma: 0.99

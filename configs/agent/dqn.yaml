@@ -8,6 +8,7 @@ channels: auto # an image's axis of channels: first, last, shorter (of those two
 normalize_obs: true # by running statistics, so that units do not matter
 subtract_background: false # with normalize_obs: take each pixel's distance from its mean
 normalize_reward: true
+heavy_tails: true # rare huge rewards, and a constant added to all, do not drown the others
 scale_obs: false # without normalize_obs: map each bounded observation to -1..1
 convolve_stacks: true # take a stack of colour frames, with four axes, for an image
 gamma: 0.99
@@ -20,6 +21,7 @@ max_grad_norm: 10 # null: no clipping
 tau: 1.0 # how far the target network moves towards the online one each time
 target_every: 250 # steps between those moves; 0: after every update
 double: true
+advantage_learning: 0.0 # widens the gap between the best action's value and the others'
 dueling: false
 dueling_streams: 2 # 1: the value shares the advantages' last hidden layer
 epsilon: 1.0

@@ -10,7 +10,7 @@ from relive.memory import Batch
 ENGINES = ["torch", "fused"]
 AGENTS = [DQN, Rainbow, DDPG, SAC]
 TD3 = {"twin": True, "smoothing": 0.2, "smoothing_clip": 0.3, "actor_delay": 2}
-RAW = {"normalize_obs": False, "normalize_reward": False, "layer_norm": False}
+RAW = {"normalize_obs": False, "normalize_reward": False, "layer_norm": False, "heavy_tails": False}
 """For results that are worked by hand."""
 
 

@@ -4,19 +4,20 @@ import numpy as np
 import pytest
 import torch
 from gymnasium.spaces import Box, Discrete
-from making import AGENTS, ENGINES, RAW, TD3, make, numbers, random_batch, train
+from helpers import compose
+from making import AGENTS, ENGINES, RAW, TD3, bandit_batch, make, numbers, random_batch, train
 from toy_envs import ACTIONS, OBSERVATIONS
 
+import relive.agents
 from relive.agents import DDPG, DQN, SAC, Rainbow
 from relive.agents.exploration import Noise
 from relive.memory import Memory
-from relive.training.settings.files import load_choices
 
 
 @pytest.mark.parametrize("decay", [0, 0.3])
 def test_the_optimizer_is_torchs_adamw_with_clipping(decay):
-    learner = make(DQN, "torch", weight_decay=decay).q
-    twin = make(DQN, "torch").q.online
+    learner = make(DQN, "torch", weight_decay=decay, **RAW).q
+    twin = make(DQN, "torch", **RAW).q.online
     adam = torch.optim.AdamW(twin.parameters(), 0.01, weight_decay=decay)
     x = torch.linspace(-1, 1, 12).view(4, 3)
     for _ in range(20):
@@ -86,7 +87,7 @@ def test_the_actor_has_its_own_rate_on_the_same_schedule(cls):
 @pytest.mark.parametrize("loss", ["huber", "mse"])
 @pytest.mark.parametrize("cls", AGENTS)
 def test_weights_scale_the_gradient(cls, loss, engine):
-    whole, halved = (make(cls, engine, loss=loss, max_grad_norm=None) for _ in range(2))
+    whole, halved = (make(cls, engine, loss=loss, max_grad_norm=None, **RAW) for _ in range(2))
     batch = random_batch(whole, 0)
     whole.update(batch)
     halved.update(batch._replace(weight=batch.weight / 2))
@@ -149,9 +150,9 @@ def test_an_agent_refuses_the_other_kind_of_action():
         DQN(Discrete(2), Box(-1, 1), make(DQN, "torch").options, 0)
 
 
-@pytest.mark.parametrize("cls", AGENTS)
+@pytest.mark.parametrize("cls", [*AGENTS, relive.agents.TD3])
 def test_the_default_options_are_those_of_the_agents_file(cls):
-    config = load_choices({"agent": cls.__name__.lower()})["agent"] | {"lr_steps": 100_000}
+    config = compose({"env": "Taxi-v4", "agent": cls.__name__.lower()}).agent
     assert cls.Options(**{key: config[key] for key in cls.Options.model_fields}) == cls.Options()
 
 
@@ -219,3 +220,29 @@ def test_a_subclass_chooses_the_actions_of_the_warm_up(cls):
             return np.ones(count)
 
     assert make(Still, "torch").act_in_warmup(np.zeros((2, 3))).tolist() == [1, 1]
+
+
+@pytest.mark.parametrize("cls", AGENTS)
+def test_the_priorities_method_serves_updates_and_measurements(cls):
+    agent = make(type("Own", (cls,), {"priorities": lambda _, batch, errors: 7 + batch.discount}))
+    batch = random_batch(agent, 0)
+    for found in (agent.update(batch).td_errors, agent.td_errors(batch)):
+        np.testing.assert_allclose(found, 7 + batch.discount, 1e-6)
+    assert agent.engine == "fused"
+
+
+@pytest.mark.parametrize("cls", [DDPG, relive.agents.TD3, SAC])
+def test_an_actor_follows_its_own_loss(cls):
+    class Cloning(cls):
+        def actor_loss(self, batch, action):
+            return 100 * (action - 0.5).square().mean()
+
+    agent = train(make(Cloning, action=Box(-1, 1, (1,))), range(300))
+    assert agent.policy(random_batch(agent, 0).obs) == pytest.approx(0.5, abs=0.1)
+
+
+def test_advantage_learning_lowers_a_target_by_a_share_of_its_actions_gap():
+    agent = make(DQN, action=Discrete(2), hidden=[], advantage_learning=0.5, **RAW)
+    agent.q.data[:2] = 0
+    agent.q.data[1, -2:] = torch.tensor([4.0, 1])
+    assert agent.td_errors(bandit_batch(np.arange(2), np.full(2, 10))).tolist() == [10, 8.5]

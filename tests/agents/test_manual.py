@@ -19,7 +19,7 @@ def users_files(relive):
 
 @pytest.mark.parametrize("command", COMMANDS)
 def test_an_example_trains_resumes_and_evaluates(relive, command):
-    assert_resumes(relive, f"{command} {SMALL} memory=per", 70, 90)
+    assert_resumes(relive, f"{command.removesuffix(' memory=per')} {SMALL} memory=per", 70, 90)
     assert summary("whole")["engine"] == "fused"
     relive.evaluate("run=whole episodes=1")
 

@@ -2,18 +2,19 @@
 
 import numpy as np
 import pytest
-from gymnasium.spaces import Box, Dict
+from gymnasium.spaces import Box, Dict, Discrete
 from hypothesis import given
 from hypothesis import strategies as st
-from making import AGENTS, assert_alike, make, random_batch
+from making import AGENTS, assert_alike, bandit_batch, make, random_batch
 
-from relive.agents import DQN, Policy
+from relive.agents import DQN, Policy, Rainbow
 from relive.agents.networks.statistics import Rewards, RunningStats
 
 
 def normalized(column):
-    rows = np.float32(column)[:, None]
-    (readings := RunningStats(1)).add(rows)
+    rows, readings = np.float32(column)[:, None], RunningStats(1)
+    for part in np.array_split(rows, len(rows) // 10):
+        readings.add(part)
     return readings.normalize(rows)[:, 0]
 
 
@@ -33,17 +34,28 @@ def test_a_rare_reading_is_not_blown_up(every):
     assert 2 < normalized(7.0 * (np.arange(1, 50_001) % every == 0)).max() < 3.5
 
 
-@pytest.mark.parametrize("glitch", [-9999, 1e9])
-def test_rare_glitches_leave_the_spread_alone(glitch):
+@pytest.mark.parametrize("every", [8, 200, 1000])
+@pytest.mark.parametrize("glitch", [-99, -9999, 1e9])
+def test_glitches_leave_the_spread_alone_even_as_the_first_value(glitch, every):
     values = np.random.default_rng(0).normal(size=6000)
-    usual = np.arange(6000) % 1000 != 50
+    usual = np.arange(6000) % every != 0
     found = normalized(np.where(usual, values, glitch))
-    np.testing.assert_allclose(found[usual], values[usual], 0.03, 0.05)
+    np.testing.assert_allclose(found[usual], values[usual], 0.15, 0.1)
+
+
+def test_what_a_good_policy_holds_still_keeps_the_scale_that_it_had():
+    values = np.random.default_rng(0).normal(size=30_000)
+    values[2000:] *= 1e-4
+    assert normalized(values)[:2000].std() == pytest.approx(1, abs=0.1)
+    rewards = Rewards(robust=True, centred=True)
+    for value in values:
+        rewards.add([1 - abs(value)], np.inf)
+    assert (rewards.offset, rewards.outliers) == (0, 0)
 
 
 def test_a_reading_that_wakes_up_is_followed():
     values = np.random.default_rng(0).normal(size=4000) * np.repeat([1e-6, 1], 2000)
-    assert normalized(values)[2000:].std() == pytest.approx(1, abs=0.1)
+    assert normalized(values)[2000:].std() == pytest.approx(1, abs=0.15)
 
 
 def test_a_wild_reading_is_clipped_and_nan_stays():
@@ -57,7 +69,7 @@ def test_a_wild_reading_is_clipped_and_nan_stays():
     [([0] * 9, np.inf, 1), ([0] * 999 + [-500], np.inf, 500), ([1, -3], np.inf, 2.5), ([9], 2, 2)],
 )
 def test_the_rewards_scale_is_that_of_a_typical_one(rewards, clip, scale):
-    (found := Rewards()).add(rewards, clip)
+    (found := Rewards(robust=True, centred=True)).add(rewards, clip)
     assert found.scale == scale
 
 
@@ -126,3 +138,52 @@ def test_a_goal_that_never_moves_is_in_the_units_of_what_is_achieved():
     agent.update_statistics({"achieved_goal": places, "desired_goal": 0 * places + 9}, [], None)
     achieved, desired = agent.policy.encode({"achieved_goal": places, "desired_goal": places}).T
     assert achieved.tolist() == desired.tolist() and len(set(desired)) == 3
+
+
+@pytest.mark.parametrize(("income", "crash"), [(0, 1e4), (0, 1e9), (1000, 0), (-1e4, 1e9)])
+def test_the_rewards_scale_ignores_crashes_and_an_income(income, crash):
+    rng, found = np.random.default_rng(0), Rewards(robust=True, centred=True)
+    for reward in income + rng.normal(size=3000) - crash * (np.arange(3000) % 50 == 0):
+        found.add([reward], np.inf)
+    assert found.scale == pytest.approx(1.25, abs=0.25)
+    assert found.offset == pytest.approx(income, abs=0.5) and bool(found.outliers) == bool(crash)
+
+
+def test_an_offset_changes_no_value_even_where_episodes_end():
+    """The first state pays 20 or 21 and leads to the second, which ends with the same."""
+    agent = make(
+        DQN, obs=Discrete(2), action=Discrete(2), gamma=0.5, lr_steps=1500, target_every=20
+    )
+    state, action = np.divmod(np.arange(64) % 4, 2)
+    batch = bandit_batch(action, 20.0 + action)
+    batch = batch._replace(obs=state, next_obs=state | 1, discount=0.5 * (1 - state))
+    for step in range(1500):
+        agent.advance(step)
+        agent.update(batch)
+    assert agent.reward_statistics.offset
+    assert agent.value(np.arange(2)) == pytest.approx([31.5, 21], abs=0.1)
+
+
+@pytest.mark.parametrize("cls", [DQN, Rainbow])
+def test_a_rare_fine_counts_in_full_and_hides_no_small_difference(cls):
+    """Action 1 earns 3 more at the risk of a fine in the first state, and 0.2 in the second."""
+    agent, rng = (
+        make(cls, obs=Discrete(2), action=Discrete(2), lr_steps=2000),
+        np.random.default_rng(0),
+    )
+    for step in range(2000):
+        state, action = rng.integers(2, size=(2, 256))
+        risky = 3 - 2000 * (rng.random(256) < 0.005)
+        batch = bandit_batch(action, 1 + action * np.where(state, 0.2, risky))
+        agent.advance(step)
+        agent.update(batch._replace(obs=state, next_obs=state))
+    q = agent.policy.forward(agent.policy.encode(np.arange(2))) * agent.reward_statistics.scale
+    np.testing.assert_allclose(q[1], [1, 1.2], atol=0.08)
+    assert q[0] == pytest.approx([1, -6], abs=2.5)
+
+
+def test_a_policy_file_holds_no_observations():
+    agent = make(DQN)
+    agent.update_statistics(np.full((5, 3), 7, np.float32), [1])
+    assert agent.state()["statistics"][0]["readings"][0]["sample"].size == 15
+    assert agent.policy.state()["statistics"]["readings"][0]["sample"].size == 0

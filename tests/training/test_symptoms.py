@@ -103,46 +103,6 @@ def test_a_run_that_ends_in_its_warm_up_says_that_it_has_not_learned(relive):
     assert "learned nothing" not in relive.train("resume=a steps=51")
 
 
-class Dial(gym.Env):
-    """Pays for naming a reading near 20, 21 or 22. One step in 100 may be unusual."""
-
-    observation_space, action_space = Box(-np.inf, np.inf, (2,)), Discrete(3)
-
-    def __init__(self, glitch=None, surprise=0.0, ends=False, offset=0.0):
-        self.glitch, self.surprise, self.ends, self.offset = glitch, surprise, ends, offset
-        self.steps = 0
-
-    def reset(self, seed=None, options=None):
-        super().reset(seed=seed)
-        self.level = self.np_random.integers(3)
-        reading = self.glitch if self.glitch and self.steps % 100 == 99 else 20 + self.level
-        return np.float32([1e5 * (self.steps == 70), reading]), {}
-
-    def step(self, action):
-        self.steps += 1
-        unusual = self.steps == 100
-        reward = (action == self.level) + self.offset + self.surprise * unusual
-        return self.reset()[0], reward, self.ends and unusual, False, {}
-
-
-@pytest.mark.parametrize(
-    ("kwargs", "words"),
-    [
-        ("glitch:-9999", "obs[1] usually lies within 1 of 21"),
-        ("surprise:-1e6", "try reward_clip=10"),
-        ("offset:1000", "Try subtracting 1000"),
-        ("surprise:1e6,ends:true", None),
-        ("glitch:30,surprise:-20,offset:5", None),
-    ],
-)
-def test_data_that_hides_what_matters_is_named(relive, kwargs, words):
-    env = f"env=test_symptoms:Dial env.kwargs={{{kwargs}}}"
-    output = relive.train(f"{env} {SMALL} steps=1200 agent.gamma=0.5")
-    warnings = [line for line in output.splitlines() if line.startswith("Warning at step 1,200")]
-    assert len(warnings) == (words is not None)
-    assert all(words in line for line in warnings)
-
-
 def test_an_agent_without_a_preset_is_told_which_agents_have_one(relive):
     output = relive.train(f"env=Pendulum agent=sac {SMALL} steps=5")
     assert "Pendulum has tuned settings for agent=ddpg and agent=td3, but not for sac." in output

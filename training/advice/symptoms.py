@@ -11,7 +11,6 @@ from ..evaluation.rollouts import Limits
 from ..logs.board import RECENT
 from ..logs.progress import Progress
 from ..run import Run
-from .outliers import outlying_readings, outlying_rewards
 
 _STATES = 128
 _LEAST_STEPS = 1000
@@ -34,9 +33,6 @@ def symptoms(run: Run) -> Iterator[tuple[str, str]]:
         yield "reward", _nothing_to_learn(run, float(rewards[0]))
     elif rewards.any() and not relabels:
         yield from _impossible_values(run, run.agent.value(obs), rewards, ends)
-    if run.agent.options.normalize_reward and not relabels:
-        yield from outlying_rewards(rewards, ends, run.agent.reward_statistics.scale)
-    yield from outlying_readings(run.agent.policy.encode, obs)
     if run.agent.policy.choices is None:
         yield from _stuck_actions(run, run.agent.policy(obs))
     yield from _collapse(run.progress)

@@ -18,7 +18,7 @@ from .trained_policy import PolicyFile
 
 _SHAPING = (
     "hidden", "network", "layer_norm", "dueling", "noisy", "quantiles", "twin", "scale_obs",
-    "normalize_obs", "normalize_reward", "convolutions", "subtract_background",
+    "normalize_obs", "normalize_reward", "convolutions", "subtract_background", "heavy_tails",
 )  # fmt: skip
 """The agent's keys that decide what its weights mean."""
 

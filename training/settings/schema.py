@@ -149,7 +149,7 @@ class Settings(Checked):
     batch_size: Annotated[Count, Field(le=2**20)]
     train_every: Count
     updates_per_train: Count
-    n_step: Count
+    n_step: Count | Literal["auto"]
     reward_clip: Positive | None
     schedule_steps: Count
     priorities: PrioritySettings

@@ -61,6 +61,9 @@ ADDED = [
     Added("env.float64", False),
     Added("log.hook", None),
     Added("label", None),
+    Added("agent.heavy_tails", False),
+    Added("agent.advantage_learning", 0.0, beside="dueling"),
+    Added("agent.actor_layer_norm", True, beside="actor_delay"),
 ]
 
 
