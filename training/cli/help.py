@@ -9,16 +9,15 @@ Train an agent on a Gymnasium environment. The repository's docs/settings.md has
   {program} env=Pendulum memory=per
   {program} env=my_envs:Maze +env.kwargs.size=9 steps=5e4 agent.lr=3e-4
   {program} config=my.yaml seed=3          settings from a file; --cfg job only prints them
-  {program} resume=latest steps=40000
+  {program} resume=latest steps=40000      --version prints Relive's version
   {program} -m env=Pendulum memory=vanilla,per 'seed=range(10)' hydra/launcher=joblib
   {program} -m env=my_envs:Maze search.trials=40
 
 {choices}
 
   steps=, seed=, batch_size=, num_envs=, memory.capacity=, agent.hidden=[64,64], agent.gamma=
-  eval.every=, eval.episodes=, eval.stop_at=SCORE, eval.share_env=true (one instance only)
-  out=FOLDER, load_agent=RUN (start from its weights), load_buffer=RUN (from its experience)
-  label=TEXT (its name in comparisons), log.hook=module:function (gets every curve), --version"""
+  eval.every=, eval.episodes=, eval.stop_at=SCORE, eval.share_env=true (one instance only), label=
+  out=FOLDER, load_agent=RUN (start from its weights), load_buffer=RUN (from its experience)"""
 
 _EVALUATE = """\
 Score a trained policy, compare the runs of a sweep, or describe or export a buffer.
