@@ -23,7 +23,7 @@ from .errors import DamagedError, RefusedError
 from .nested import list_leaves, map_leaves
 
 State = dict[str, Any]
-FORMAT_VERSION = 2
+FORMAT_VERSION = 3
 MANIFEST = "manifest.json"
 MAX_BYTES = 2**26
 """The most JSON in one saved state."""

@@ -1,6 +1,5 @@
 defaults: [plain, _self_]
 steps: 100000
-schedule_steps: 100000
 batch_size: 128
 train_every: 2
 n_step: 3

@@ -1,6 +1,5 @@
 defaults: [locomotion_sac, _self_]
 steps: 600000
-schedule_steps: 600000
 warmup: 10000
 env:
   kwargs: { include_cfrc_ext_in_observation: false } # no contact forces, as in Ant-v4

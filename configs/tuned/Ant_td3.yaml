@@ -1,6 +1,5 @@
 defaults: [locomotion_td3, _self_]
 steps: 400000
-schedule_steps: 400000
 warmup: 10000
 env:
   kwargs: { include_cfrc_ext_in_observation: false } # no contact forces, as in Ant-v4

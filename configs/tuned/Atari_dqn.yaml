@@ -3,7 +3,6 @@ defaults:
   - _self_
   - override /memory/storage: shared
 steps: 10000000
-schedule_steps: 10000000
 warmup: 20000
 batch_size: 32
 train_every: 4

@@ -1,6 +1,5 @@
 defaults: [locomotion_td3, _self_]
 steps: 300000
-schedule_steps: 300000
 agent:
   layer_norm: true
   noise: ou # with Gaussian noise, it stands still for most of the run

@@ -1,6 +1,5 @@
 defaults: [plain, _self_]
 steps: 50000
-schedule_steps: 50000
 batch_size: 128
 train_every: 2
 n_step: 3

@@ -1,6 +1,5 @@
 defaults: [plain, _self_]
 steps: 60000
-schedule_steps: 60000
 train_every: 2
 n_step: 1
 eval: { episodes: 100 }

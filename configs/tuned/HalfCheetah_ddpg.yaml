@@ -1,7 +1,6 @@
 # Settings that are common for MuJoCo. They have not been tuned.
 defaults: [plain_ddpg, _self_]
 steps: 1000000
-schedule_steps: 1000000
 warmup: 10000
 batch_size: 256
 memory: { capacity: 1000000 }

@@ -1,7 +1,6 @@
 # One critic and one-step returns suit a robot whose episodes never end in a fall.
 defaults: [locomotion_sac, _self_]
 steps: 1000000
-schedule_steps: 1000000
 warmup: 10000
 agent:
   twin: false

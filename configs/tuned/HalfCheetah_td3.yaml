@@ -1,6 +1,5 @@
 defaults: [locomotion_td3, _self_]
 steps: 500000
-schedule_steps: 500000
 warmup: 10000
 agent:
   suggests: { n_step: 1 }

@@ -1,6 +1,5 @@
 defaults: [plain_ddpg, _self_]
 steps: 300000
-schedule_steps: 300000
 warmup: 10000
 train_every: 3
 n_step: 10 # with short returns it often learns to hover instead of landing

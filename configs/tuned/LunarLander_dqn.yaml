@@ -1,6 +1,5 @@
 defaults: [plain, _self_]
 steps: 200000
-schedule_steps: 200000
 train_every: 2
 n_step: 3
 memory: { capacity: 50000 }

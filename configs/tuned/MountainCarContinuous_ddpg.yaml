@@ -1,6 +1,5 @@
 defaults: [plain_ddpg, _self_]
 steps: 60000
-schedule_steps: 60000
 train_every: 2
 n_step: 5
 eval: { every: 10000 }

@@ -1,6 +1,5 @@
 defaults: [plain, _self_]
 steps: 120000
-schedule_steps: 120000
 train_every: 2
 n_step: 3
 memory: { capacity: 30000 }

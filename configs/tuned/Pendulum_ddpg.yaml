@@ -1,6 +1,5 @@
 defaults: [plain_ddpg, _self_]
 steps: 20000
-schedule_steps: 20000
 checkpoint: { every: 10000 }
 agent:
   gamma: 0.98

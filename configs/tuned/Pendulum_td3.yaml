@@ -1,6 +1,5 @@
 defaults: [plain_ddpg, _self_]
 steps: 20000
-schedule_steps: 20000
 batch_size: 128
 checkpoint: { every: 10000 }
 agent:

@@ -1,7 +1,6 @@
 # A small network that sees only what moves. Games without a preset get Atari_dqn.yaml.
 defaults: [Atari_dqn, _self_]
 steps: 900000
-schedule_steps: 900000
 warmup: 5000
 memory: { capacity: 200000 }
 eval: { every: 100000, episodes: 3 }

@@ -1,3 +1,2 @@
 defaults: [locomotion_sac, _self_]
 steps: 700000
-schedule_steps: 700000

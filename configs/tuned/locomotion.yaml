@@ -9,4 +9,5 @@ eval: { every: 50000, episodes: 5 }
 agent:
   hidden: [128, 128]
   layer_norm: false # with it, Hopper and Walker2d reach an early plateau
+  heavy_tails: false
   suggests: { train_every: 2 }

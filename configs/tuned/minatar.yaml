@@ -1,6 +1,5 @@
 # What the presets of DQN and Rainbow for MinAtar's games share.
 steps: 200000
-schedule_steps: 200000
 memory: { capacity: 100000 }
 warmup: 2000
 num_envs: 8
@@ -11,4 +10,5 @@ agent:
   target_every: 1000
   epsilon_final: 0.01
   epsilon_steps: 50000
+  heavy_tails: false
   suggests: { train_every: 8 }

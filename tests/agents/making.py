@@ -18,7 +18,7 @@ def build(cls, engine, obs=OBSERVATIONS["vector"], action=None, seed=0, **change
     """The agent, and why it is not on the fused engine."""
     if action is None:
         action = ACTIONS["discrete" if issubclass(cls, DQN) else "lopsided"]
-    return build_agent(cls, obs, action, cls.Options(**changes), seed, engine)
+    return build_agent(cls, obs, action, cls.Options(**changes), seed, engine, batch_size=16)
 
 
 def make(cls, engine="fused", *args, **changes):

@@ -119,7 +119,7 @@ def test_a_flipped_weight_is_noticed_by_readers_too(run):
 
 def test_a_newer_format_is_not_taken_for_damage(relive, monkeypatch):
     with monkeypatch.context() as later:
-        later.setattr("relive.common.state.FORMAT_VERSION", 3)
+        later.setattr("relive.common.state.FORMAT_VERSION", 4)
         relive.train(f"{RUN} steps=200 out=run")
     before = contents("run")
     assert "upgrade Relive" in relive.train("resume=run steps=300", code=2)
