@@ -67,8 +67,12 @@ class Replay:
 
     def passes_audit(self) -> bool:
         """Whether a new recording, on the latest arguments, has the tape's operations."""
+        leaves, places = _leaves(self.args), (place for _, place in self.inputs)
+        for at, place in self.inputs:  # Which gives them the strides that the tape has.
+            place[...] = leaves[at]
+        args = map_parts(lambda x: next(places) if isinstance(x, np.ndarray) else x, self.args)
         try:
-            recorder, _ = self._record(to_tensors(self.args, _CPU), for_tape=False)
+            recorder, _ = self._record(to_tensors(args, _CPU), for_tape=False)
         except Exception:  # If the fault is the function's own, torch will raise it again.
             return False
         return recorder.trace.matches(self.trace)

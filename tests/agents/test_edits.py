@@ -42,7 +42,7 @@ def check(cls, reason=None, resumes=True):
         ("takes a number", lambda x: x / torch.Tensor([x.abs().max().detach()])),
         ("writes to a NumPy", lambda x: x * torch.from_numpy(np.ones(len(x))).add_(x.detach())),
         ("tensor_split", lambda x: x.tensor_split(x.argmax().clamp(min=1)[None])[0]),
-        ("fails when it is recorded", lambda x: x.topk(8).values),
+        (None, lambda x: x.topk(8).values),
         (None, lambda x: x * torch.from_numpy(np.arange(len(x)))),
         (None, lambda x: torch.distributions.Normal(x, 1, validate_args=False).rsample()),
     ],

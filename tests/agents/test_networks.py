@@ -112,7 +112,7 @@ def test_a_subclass_gets_the_keys_of_its_base(relive):
 def test_a_run_says_when_it_leaves_the_fused_engine_and_still_resumes_exactly(relive):
     command = f"env=CartPole agent=own_networks:Late {SMALL}"
     assert_resumes(relive, command, 90, 110)
-    assert "From step 80, some of the work runs on torch" in Path("whole/train.log").read_text()
+    assert "From step 80, the agent runs on torch" in Path("whole/train.log").read_text()
 
 
 def test_a_numpy_number_in_an_agents_state_resumes_exactly(relive):
@@ -146,9 +146,9 @@ def test_chosen_convolutions_are_trained_saved_and_loaded(relive):
 
 
 def test_a_run_records_each_branch_of_its_update_once(relive, monkeypatch):
-    recorded, record = [], fused._Replay
+    recorded, record = [], fused.Replay
     monkeypatch.setattr(
-        fused, "_Replay", lambda f, *x: recorded.append(f.__name__) or record(f, *x)
+        fused, "Replay", lambda f, *x: recorded.append(f.__name__) or record(f, *x)
     )
     relive.train(f"env=Pendulum agent=td3 {SMALL} steps=55")
     assert recorded == ["outputs", "improve", "improve"]
