@@ -9,6 +9,7 @@ from .parts import Retention, Sampler
 from .pour import pour
 from .retention import Fifo, Reservoir, RewardRetention, Surprise
 from .samplers import LAP, Proportional, Rank, Uniform
+from .sequences import Sequences
 from .storage import CompressedStorage, FullStorage, SharedStorage, Storage
 
 __all__ = [
@@ -28,6 +29,7 @@ __all__ = [
     "Retention",
     "RewardRetention",
     "Sampler",
+    "Sequences",
     "SharedStorage",
     "Storage",
     "Surprise",

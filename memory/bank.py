@@ -3,7 +3,7 @@
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Iterator, Mapping
 from operator import itemgetter
-from typing import Any
+from typing import Any, TypeVar
 
 import numpy as np
 from gymnasium.spaces import Dict
@@ -16,6 +16,9 @@ from .batch import Batch, Transitions, concatenate, map_columns
 from .fields import check_errors, fits_float32
 from .links import NONE
 from .memory import Memory
+from .sequences import Sequences
+
+Drawn = TypeVar("Drawn", Batch, Sequences)
 
 
 class Wrapper(ABC):
@@ -37,6 +40,9 @@ class Wrapper(ABC):
 
     def __len__(self) -> int:
         return len(self.memory)
+
+    def sample_sequences(self, *args: Any, **kwargs: Any) -> Sequences:
+        raise ValueError(f"{type(self).__name__} replays single steps, and no sequences")
 
     @abstractmethod
     def sample(
@@ -120,9 +126,15 @@ class MemoryBank:
         reward_clip: float | None = None,
     ) -> Batch:
         """A batch with rows from each member in turn, whose shares also hold in the loss."""
-        return self.mix(batch_size, lambda member, n: member.sample(n, gamma, n_step, reward_clip))
+        batch: Batch = self.mix(batch_size, lambda x, n: x.sample(n, gamma, n_step, reward_clip))
+        return batch
 
-    def mix(self, batch_size: int, draw: Callable[[Any, int], Batch]) -> Batch:
+    def sample_sequences(self, count: int, *args: Any, **kwargs: Any) -> Sequences:
+        """As `Memory.sample_sequences`. Each sequence comes from one member."""
+        found: Sequences = self.mix(count, lambda x, n: x.sample_sequences(n, *args, **kwargs))
+        return found
+
+    def mix(self, batch_size: int, draw: Callable[[Any, int], Drawn]) -> Drawn:
         """As `sample`, with each member's part coming from `draw(member, count)`."""
         parts = []
         for index, member, count in self._divide(batch_size):
@@ -210,7 +222,7 @@ def _level_weights(weights: list[np.ndarray]) -> None:
     A prioritized memory's weights are relative to its own largest, so their mean is arbitrary and
     often far below a uniform memory's 1. Left so, that mean would multiply its share of the loss.
     """
-    means = [float(weight.sum()) / len(weight) for weight in weights]
+    means = [float(weight.sum()) / weight.size for weight in weights]
     lowest = min(filter(None, means), default=0.0)
     for weight, mean in zip(weights, means, strict=True):
         if mean > lowest:

@@ -5,7 +5,7 @@ Observations are nested as their space is: `batch.obs["image"]` has a row for ea
 
 import functools
 from collections.abc import Callable
-from typing import Any, NamedTuple, Self, TypeVar
+from typing import Any, NamedTuple, Self, TypeVar, cast
 
 import numpy as np
 
@@ -15,7 +15,7 @@ from .storage import Storage
 from .table import Table
 
 
-class _WithExtras:
+class WithExtras:
     """Gives a named tuple `extras`, which is not one of its items, so it unpacks as without."""
 
     @functools.cached_property
@@ -49,7 +49,7 @@ class _BatchItems(NamedTuple):
     """The mean of k. It is under n_step where episodes end or successors are forgotten."""
 
 
-class Batch(_WithExtras, _BatchItems):
+class Batch(WithExtras, _BatchItems):
     """`n` transitions to learn from. The TD target is `reward + discount * value(next_obs)`."""
 
 
@@ -65,18 +65,18 @@ class _TransitionItems(NamedTuple):
     """The id of the episode's next step, or -1 if there is none in the memory."""
 
 
-class Transitions(_WithExtras, _TransitionItems):
+class Transitions(WithExtras, _TransitionItems):
     """Raw one-step transitions, as they were added."""
 
 
-Rows = TypeVar("Rows", Batch, Transitions)
+Rows = TypeVar("Rows", bound=WithExtras)
 
 
 def map_columns(function: Callable[..., np.ndarray], first: Rows, *others: Rows) -> Rows:
     """`first`, with `function` applied to each of its arrays and the others' of the same name."""
     columns = {
         name: map_parts(function, getattr(first, name), *[getattr(x, name) for x in others])
-        for name in (*first._fields, "extras")
+        for name in (*cast(NamedTuple, first)._fields, "extras")
         if name != "mean_steps"
     }
     return first._replace(**columns)

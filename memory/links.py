@@ -1,13 +1,21 @@
 """Following an episode from each transition to its successor: n-step returns and windows."""
 
+from typing import Any
+
 import numpy as np
 
+from ..common.checks import real, whole
 from ..common.compiled import CACHE_LINE, copy_row, kernel, prefetch
 
 NONE = -1
 """No transition, as an id or as a slot."""
 _AHEAD = 16
 """How many rows ahead to prefetch, so that cache misses overlap with the copying."""
+
+
+def check_returns(gamma: float, n_step: int, reward_clip: float | None) -> tuple[float, int, float]:
+    clip = np.inf if reward_clip is None else real("reward_clip", reward_clip, 0)
+    return real("gamma", gamma, 0, 1), whole("n_step", n_step), clip
 
 
 @kernel
@@ -17,6 +25,13 @@ def slot_of(records: np.ndarray, size: int, transition_id: int) -> int:
         return NONE
     slot = transition_id % len(records)
     return slot if slot < size and records[slot]["id"] == transition_id else NONE
+
+
+@kernel
+def predecessor(records: np.ndarray, size: int, slot: int) -> int:
+    """The slot of the step that links to this one, or NONE."""
+    before: Any = np.int64(records[slot]["previous"])
+    return before if before < size and records[before]["next_id"] == records[slot]["id"] else NONE
 
 
 @kernel

@@ -17,10 +17,11 @@ from ..common.state import State, check_replaceable, save_state
 from . import links, saving
 from .batch import Batch, Transitions, map_columns, read_transitions
 from .fields import FLOAT32_MAX, UNKNOWN, StepFields, check_errors, check_flag, check_reward
-from .links import NONE
+from .links import NONE, check_returns
 from .parts import Part, Retention, Sampler, check_unused, checked_draw
 from .retention import Fifo
 from .samplers import Uniform
+from .sequences import Sequences, read_sequences
 from .storage import FullStorage, Storage
 from .streams import NO_EPISODE, Streams
 from .table import Table
@@ -164,8 +165,7 @@ class Memory:
         reward_clip: float | None = None,
     ) -> Batch:
         """Draw a batch, with returns of up to `n_step` rewards, each within ±`reward_clip`."""
-        gamma, n_step = real("gamma", gamma, 0, 1), whole("n_step", n_step)
-        clip = math.inf if reward_clip is None else real("reward_clip", reward_clip, 0)
+        gamma, n_step, clip = check_returns(gamma, n_step, reward_clip)
         table, storage, unpack = self.table, self.storage, self.fields.obs.unpack
         with self._locked():
             slots, weight = checked_draw(self.sampler, self._check_count(batch_size))
@@ -183,6 +183,25 @@ class Memory:
             if table.extras:
                 batch.extras = table.read_extras(slots)
         return batch
+
+    def sample_sequences(
+        self,
+        count: int,
+        length: int,
+        burn_in: int = 0,
+        gamma: float = 0.99,
+        n_step: int = 1,
+        reward_clip: float | None = None,
+    ) -> Sequences:
+        """Draw `count` steps, each with the `burn_in` before it and `length` from it on."""
+        shape = whole("length", length), whole("burn_in", burn_in, 0)
+        returns = check_returns(gamma, n_step, reward_clip)
+        with self._locked():
+            starts, weight = checked_draw(self.sampler, self._check_count(count))
+            found, slots = read_sequences(self.table, self.storage, starts, *shape, returns)
+            if (correction := self.retention.bias_weights(slots.reshape(-1))) is not None:
+                found.weight[:] = correction.reshape(slots.shape)
+        return found._replace(weight=found.weight * weight[:, None])
 
     def update_priorities(self, ids: ArrayLike, td_errors: ArrayLike) -> None:
         """Record the TD errors of a batch. Those of transitions evicted since are ignored."""

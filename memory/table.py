@@ -15,7 +15,7 @@ from ..common.chunks import Changing, fill
 from ..common.compiled import aligned_zeros, light_kernel, prefetch
 from ..common.state import State
 from .fields import FLOAT32_MAX, UNKNOWN, Field
-from .links import NONE, slot_of
+from .links import NONE, slot_of, successors
 from .trees import MaxTree, set_maximum
 
 TOTALS = ("replayed", "replayed_age", "forgotten", "forgotten_age", "forgotten_replays", "unseen")
@@ -25,13 +25,15 @@ NEGATIVE, ZERO, POSITIVE = range(len(TOTALS), len(TOTALS) + 3)
 """How many transitions are held now, by the sign of their reward."""
 
 
+_SAVED = ["id", "next_id", "reward", "replays", "terminated", "truncated"]
 RECORD = np.dtype(
     {
-        "names": ["id", "next_id", "reward", "replays", "terminated", "truncated"],
-        "formats": [np.int64, np.int64, np.float32, np.uint32, np.bool_, np.bool_],
-        "itemsize": 32,
+        "names": [*_SAVED, "previous"],
+        "formats": [np.int64, np.int64, np.float32, np.uint32, np.bool_, np.bool_, np.uint32],
+        "offsets": [0, 8, 16, 20, 24, 25, 28],
     }
 )
+"""`previous` is a slot, and counts only while that links here: see `links.predecessor`."""
 
 
 class Table:
@@ -152,7 +154,7 @@ class Table:
         self.error_tree = MaxTree(self.capacity)
 
     def state(self) -> State:
-        columns = {name: self._column(name) for name in RECORD.names or ()}
+        columns = {name: self._column(name) for name in _SAVED}
         if self.extras:
             columns["extras"] = self.extras_column.bytes[: self.size]
         return {
@@ -170,7 +172,7 @@ class Table:
         self.size = whole("size", state["size"], 0, self.capacity)
         self.arrivals = whole("arrivals", state["arrivals"], self.size, 2**62 // self.capacity)
         self.tally[:NEGATIVE] = [real(name, state["totals"][name], 0) for name in TOTALS]
-        for name in RECORD.names or ():
+        for name in _SAVED:
             fill(self._column(name), state[name])
         fill(self.actions, state["action"], self.action.verify)
         if self.extras:
@@ -187,6 +189,8 @@ class Table:
             if not sound.all():
                 raise ValueError(f"the transition in slot {slots[~sound][0]} is inconsistent")
             self.error_tree.set(slots, errors[slots])
+            following = successors(self.records, self.size, slots)
+            self.records["previous"][following[following != NONE]] = slots[following != NONE]
             self.tally[NEGATIVE:] += np.bincount(np.sign(rows["reward"]).astype(int) + 1, None, 3)
 
     def _column(self, name: str) -> np.ndarray:
@@ -242,7 +246,7 @@ def _write(
     if slot < size and row["id"] == new_id:  # Written already, before an interrupt.
         return previous
     if previous != NONE:
-        records[previous]["next_id"] = new_id
+        records[previous]["next_id"], row["previous"] = new_id, previous
     if slot < size:
         _count_evicted(tally, (new_id - row["id"]) // len(records), np.int64(row["replays"]))
         tally[ZERO + int(np.sign(row["reward"]))] -= 1

@@ -24,14 +24,14 @@ def test_the_dqn_learns_cartpole(relive):
 
 
 def test_the_short_examples_pass_their_own_checks():
-    (_, extras, _), (hindsight,) = map(python_blocks, ("docs/memory.md", "docs/hindsight.md"))
-    for example in (extras, hindsight):
+    (_, *examples, _), (hindsight,) = map(python_blocks, ("docs/memory.md", "docs/hindsight.md"))
+    for example in (*examples, hindsight):
         assert "assert" in example
         exec(example, {})
 
 
 def test_the_custom_sampler_works_from_the_command_line_and_from_python(relive):
-    Path("combined.py").write_text(python_blocks("docs/memory.md")[2])
+    Path("combined.py").write_text(python_blocks("docs/memory.md")[-1])
     command = f"env=CartPole {SMALL} memory/sampler=combined:Combined memory.sampler.newest=4"
     relive.train(f"{command} steps=120 out=whole")
     relive.train(f"{command} steps=77 out=parts")

@@ -210,6 +210,29 @@ class Machine(RuleBasedStateMachine):
         assert_same(row(windows.obs, (2, -1)), self.observe(item.obs))
         assert_same(row(windows.extras, (2, -1)), item.extras)
 
+    @precondition(lambda self: self.held)
+    @rule(length=st.integers(1, 6), burn_in=st.integers(0, 3), n_step=st.integers(1, 3))
+    def sample_sequences(self, length, burn_in, n_step):
+        found = self.memory.sample_sequences(3, length, burn_in, GAMMA, n_step)
+        assert_same(found, self.twin.sample_sequences(3, length, burn_in, GAMMA, n_step))
+        linked = [item.successor for item in self.held]
+        for i, t in np.ndindex(found.action.shape):
+            item, before = (self.history[found.action[i, at]] for at in (t, t - 1))
+            assert item in self.held
+            assert found.first[i, t] == (item not in linked)
+            if t and not found.first[i, t]:
+                assert before.successor is item
+            elif t > burn_in:
+                assert before.successor not in self.held
+            assert_same(row(found.obs, (i, t)), self.observe(item.obs))
+            assert_same(row(found.next_obs, (i, t)), self.observe(item.next_obs))
+            assert_same(row(found.extras, (i, t)), item.extras)
+            if t >= burn_in:
+                chain, at = self.chain(item, min(n_step, burn_in + length - t)), (i, t - burn_in)
+                assert (found.ids[at], found.last[at]) == (item.id, t + len(chain) - 1)
+                assert found.reward[at] == sum(GAMMA**k * x.reward for k, x in enumerate(chain))
+                assert found.discount[at] == (0 if chain[-1].terminated else GAMMA ** len(chain))
+
     def chain(self, item, length):
         chain = [item]
         while len(chain) < length and chain[-1].successor in self.held:
