@@ -1,6 +1,7 @@
 """What every agent has, whatever its algorithm."""
 
 import copy
+import functools
 import math
 import pkgutil
 from abc import ABC, abstractmethod
@@ -15,18 +16,20 @@ from torch import Tensor
 from ..common.checks import whole
 from ..common.nested import batch_length
 from ..common.state import State
-from ..memory import Batch
+from ..memory import Batch, Sequences
 from .attributes import Attributes
 from .engine import Engine, seeded
 from .exploration import Explorer, linear
 from .learner import Learner
 from .networks.arrays import A
 from .networks.encoder import Encoded, count_rows
+from .networks.history import Carried
 from .networks.network import evaluating
 from .networks.policy import Policy
 from .networks.spec import NetworkSpec
 from .networks.statistics import Rewards
 from .options import AgentOptions
+from .recurrent import HistoryLearner, encode_sequences
 from .upgrade import upgrade_agent
 
 Opt = TypeVar("Opt", bound=AgentOptions)
@@ -34,7 +37,9 @@ Metrics = dict[str, Tensor]
 
 MAX_REPLAYED_ROWS = 32
 """Acting on more observations at once is rare, and not worth a recording for each number."""
-_SPEC_OPTIONS = "normalize_obs", "subtract_background", "convolutions", "layer_norm"
+_SPEC_OPTIONS = (
+    "normalize_obs", "subtract_background", "convolutions", "layer_norm", "recurrent", "state_size"
+)  # fmt: skip
 
 
 class Inputs(NamedTuple, Generic[A]):
@@ -88,12 +93,20 @@ class Agent(ABC, Generic[Opt]):
         self._is_shown_steps = self._has_made_policy = False
         self._errors_agree: bool | None = None
         self._torch_seed = int(self.rng.integers(2**63))
-        later = {"_attributes", "policy", "learners"}
+        self._history: HistoryLearner | None = None
+        self._carried = Carried()
+        """The state of the training episodes. The policy's own is for evaluations."""
+        later = {"_attributes", "policy", "learners", "act", "act_in_warmup"}
         self._attributes = Attributes(vars(self).keys() - subclass | later)
         with seeded(self._torch_seed, self.device):
             self.build(observation_space, action_space)
         if not self._has_made_policy:
             self._check_policy()
+        if self.options.recurrent:
+            self._history = self.learners["history"] = HistoryLearner(self.policy, self.learners)
+            for name in ("act", "act_in_warmup"):  # From outside, so that any subclass's remembers.
+                choose = functools.partial(getattr(type(self), name), self)
+                vars(self)[name] = functools.partial(self.policy.remembering, choose, self._carried)
         for learner in self.learners.values():
             learner.decay = self.options.weight_decay if learner.decay is None else learner.decay
         self._attributes.built = self._attributes.capture(self)
@@ -208,16 +221,18 @@ class Agent(ABC, Generic[Opt]):
 
     def end_episode(self, stream: int) -> None:
         self.explorer.reset(stream)
+        self._carried.reset(stream)
 
-    def update(self, batch: Batch) -> Update:
-        """Normalize a batch, and `improve` on it."""
+    def update(self, batch: Batch | Sequences) -> Update:
+        """Normalize a batch, and `improve` on it. A recurrent agent takes sequences."""
         if not self._is_shown_steps:
-            self._count(batch.obs, batch.reward, None)
-        inputs, count = self.inputs(batch), len(batch.reward)
+            steps = batch.flatten() if isinstance(batch, Sequences) else batch
+            self._count(steps.obs, steps.reward, None)
+        count = len((inputs := self.inputs(batch)).reward)
         self._updates_made += 1
         self._lr_view[()] = self.lr
         args = inputs, *self.improve_extras(count)
-        errors, metrics = self._runner(count)(self.improve, args, self._draw_seed)
+        errors, metrics = self._runner(count)(self.improver, args, self._draw_seed)
         if np.size(errors) != count:
             raise ValueError(
                 f"{type(self).__name__}.improve must return {count} errors for {count} "
@@ -227,10 +242,10 @@ class Agent(ABC, Generic[Opt]):
             metrics["train/q"] = self._in_raw_rewards(metrics["train/q"])
         return Update(self._prioritize(inputs, errors), metrics)
 
-    def td_errors(self, batch: Batch) -> np.ndarray:
+    def td_errors(self, batch: Batch | Sequences) -> np.ndarray:
         """The errors that `update` would return, without learning from them."""
         inputs, engine = self.inputs(batch), self.torch_engine
-        run = self._runner(len(batch.reward), single=True)
+        run = self._runner(len(inputs.reward), single=True)
         if self._errors_agree is None:  # A subclass's `improve` may return others.
             quick = engine.run_on_torch(self._errors, (inputs,), self._draw_seed)
             found = self._trial_errors(inputs, with_noise=False)
@@ -241,11 +256,19 @@ class Agent(ABC, Generic[Opt]):
 
     def value(self, obs: Any) -> np.ndarray:
         """The discounted return, in raw rewards, that it expects from each of some observations."""
-        args = (self.policy.encode(obs),)
+        args = (self.policy.at_start(obs),)
         values: np.ndarray = self.torch_engine.run_on_torch(self._expect, args, self._draw_seed)
         return np.asarray(self._in_raw_rewards(values))
 
-    def inputs(self, batch: Batch) -> Inputs[np.ndarray]:
+    def inputs(self, batch: Batch | Sequences) -> Inputs[np.ndarray]:
+        if isinstance(batch, Sequences) != self.options.recurrent:
+            raise ValueError("an agent learns from sample_sequences if and only if it is recurrent")
+        if isinstance(batch, Sequences):
+            inputs = self._inputs(batch.flatten())
+            return inputs._replace(obs=encode_sequences(self.policy, batch, inputs.obs))
+        return self._inputs(batch)
+
+    def _inputs(self, batch: Batch) -> Inputs[np.ndarray]:
         encode, scale = self.policy.encode, self.reward_statistics.scale
         reward = np.asarray(batch.reward, np.float32)
         if baseline := self._baseline():  # Potential-based shaping, which changes no preference.
@@ -264,6 +287,16 @@ class Agent(ABC, Generic[Opt]):
         engine = self.torch_engine
         run = engine.run if count_rows(inputs) <= MAX_REPLAYED_ROWS else engine.run_on_torch
         return run(self.policy.outputs, (inputs, *noise), self._draw_seed)
+
+    def recall(self, *inputs: Encoded) -> Any:
+        """A step of the policy's history, likewise."""
+        assert self.policy.history is not None
+        return self.torch_engine.run(self.policy.history.forward, inputs, self._draw_seed)
+
+    @property
+    def improver(self) -> Callable[..., tuple[Tensor, Metrics]]:
+        """The whole update, as the engine records it."""
+        return self.improve if self._history is None else self._improve_with_history
 
     @property
     def engine(self) -> str:
@@ -291,6 +324,7 @@ class Agent(ABC, Generic[Opt]):
             "is_shown_steps": self._is_shown_steps,
             "statistics": [self.policy.encode.state(), self.reward_statistics.state()],
             "attributes": self._attributes.state(self),
+            "carried": self._carried.state,
             **{name: learner.state() for name, learner in self.learners.items()},
         }
 
@@ -319,6 +353,8 @@ class Agent(ABC, Generic[Opt]):
         self._restore_statistics(state)
         self.rng.bit_generator.state = state["rng"]
         self.explorer.restore(state["explorer"])
+        if self.options.recurrent:
+            self._carried.state = copy.deepcopy(state["carried"])
         self._updates_made = whole("updates_made", state["updates_made"], 0)
         self._is_shown_steps = bool(state["is_shown_steps"])
         self._attributes.restore(self, state["attributes"])
@@ -388,13 +424,22 @@ class Agent(ABC, Generic[Opt]):
         with evaluating(*self._networks()):
             return self.expect(obs)
 
+    def _improve_with_history(self, batch: Inputs[Tensor], *extras: Any) -> tuple[Tensor, Metrics]:
+        assert self._history is not None
+        with self._history.learning(batch, self.lr_tensor, self.max_norm) as (inputs, loss):
+            errors, metrics = self.improve(inputs, *extras)
+        return errors, metrics | {"loss/prediction": loss}
+
+    def _summarized(self, batch: Inputs[Tensor]) -> Any:
+        return batch if self._history is None else self._history.summarize(batch)
+
     def _errors(self, batch: Inputs[Tensor]) -> Tensor | None:
         with evaluating(*self._networks()):
-            return self.errors(batch)
+            return self.errors(self._summarized(batch))
 
     def _priorities(self, batch: Inputs[Tensor], errors: Tensor) -> Tensor:
         with evaluating(*self._networks()):
-            return self.priorities(batch, errors)
+            return self.priorities(self._summarized(batch), errors)
 
     def _trial_errors(self, inputs: Inputs[np.ndarray], with_noise: bool) -> np.ndarray:
         """The errors from a gradient step that is then undone."""
@@ -403,6 +448,7 @@ class Agent(ABC, Generic[Opt]):
         given = self.improve_extras(len(inputs.reward))
         extras = [x * with_noise if isinstance(x, np.ndarray | bool) else x for x in given]
         with evaluating(*self._networks(), gradients=True):
-            found = self.torch_engine.run_on_torch(self.improve, (inputs, *extras), self._draw_seed)
+            args = inputs, *extras
+            found = self.torch_engine.run_on_torch(self.improver, args, self._draw_seed)
         self._restore(before)
         return np.reshape(found[0], -1)

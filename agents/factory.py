@@ -8,7 +8,7 @@ import numpy as np
 from gymnasium import Space
 
 from ..common.nested import map_parts
-from ..memory import Batch
+from ..memory import Batch, Sequences
 from .agent import Agent
 from .networks.policy import sample_observations
 from .options import AgentOptions
@@ -31,7 +31,8 @@ def build_agent(
     agent = cls(observation_space, action_space, options, seed, device)
     if engine == "torch":
         return agent, None
-    agent.policy.forward, agent.batch_size = agent.forward, batch_size
+    agent.policy.forward, agent.policy.recall = agent.forward, agent.recall
+    agent.batch_size = batch_size
     if agent.device.type != "cpu":
         obstacle: str | None = f"the device is {device}"
     else:
@@ -51,24 +52,36 @@ def build_agent(
 def _obstacles(agent: Agent[Any], rows: int) -> Iterator[str | None]:
     """Try to record each branch of the update, and acting."""
     engine, policy = agent.torch_engine, agent.policy
-    few = sample_observations(policy.observation_space, 4)
-    obs = map_parts(lambda part: part[np.arange(rows) % 4], few)
-    first = policy.encode(map_parts(lambda part: part[:1], obs))
-    actions = np.array([copy.deepcopy(policy.action_space).sample()] * rows)
-    ones = np.ones(rows, np.float32)
-    inputs = agent.inputs(Batch(obs, actions, ones, obs, ones, ones, np.arange(rows)))
-    extras = agent.improve_extras(rows)
+    first = policy.at_start(sample_observations(policy.observation_space, 1))
+    inputs = agent.inputs(_trial_batch(agent, rows))
+    extras = agent.improve_extras(len(inputs.reward))
 
     yield engine.obstacle(policy.outputs, (first,))
-    yield engine.obstacle(agent.improve, (inputs, *extras))
+    yield engine.obstacle(agent.improver, (inputs, *extras))
     for at, flag in enumerate(extras):
         if isinstance(flag, bool):
             yield engine.obstacle(
-                agent.improve, (inputs, *extras[:at], not flag, *extras[at + 1 :])
+                agent.improver, (inputs, *extras[:at], not flag, *extras[at + 1 :])
             )
     # Code that reads the step or the learning rate is found now, and not after the first step.
     present = agent.step, agent.lr
     agent.step, agent.lr = 1, agent.lr if agent.options.lr_final is None else agent.lr / 2
-    later = engine.obstacle(agent.improve, (inputs, *extras))
+    later = engine.obstacle(agent.improver, (inputs, *extras))
     agent.step, agent.lr = present
     yield later
+
+
+def _trial_batch(agent: Agent[Any], rows: int) -> Batch | Sequences:
+    policy, length = agent.policy, agent.options.sequence_length
+    shape: tuple[int, ...] = (rows,)
+    whole_shape = shape
+    if agent.options.recurrent:
+        count = max(1, rows // length)
+        shape, whole_shape = (count, length), (count, agent.options.burn_in + length)
+    picks = np.arange(np.prod(whole_shape)).reshape(whole_shape) % 4
+    obs = map_parts(lambda part: part[picks], sample_observations(policy.observation_space, 4))
+    actions = np.array([copy.deepcopy(policy.action_space).sample()] * 4)[picks]
+    ones, ids = np.ones(shape, np.float32), np.arange(np.prod(shape)).reshape(shape)
+    if agent.options.recurrent:
+        return Sequences(obs, actions, obs, picks == 0, ones, ones, ids % length, ones, ids)
+    return Batch(obs, actions, ones, obs, ones, ones, ids)

@@ -35,6 +35,8 @@ class Learner(Generic[N]):
         self.parameters = list(self.online.parameters())
         self.decay: float | None = None
         """Weight decay, as in AdamW. If it is left at None, an agent sets it to its option."""
+        self.shared: tuple[Tensor, Tensor] | None = None
+        """An input that another learner computes, and the sum of its gradients from `minimize`."""
         self._steps = torch.zeros((), dtype=torch.int64)  # A tensor, so that a replay counts too.
 
     @property
@@ -53,8 +55,11 @@ class Learner(Generic[N]):
     def minimize(self, loss: Tensor, rate: float | Tensor, max_norm: float) -> None:
         """One step of Adam (Kingma and Ba 2015), with gradient-norm clipping."""
         trained = [p for p in self.parameters if p.requires_grad]
-        grads = torch.autograd.grad(loss, trained, materialize_grads=True)
-        found = dict(zip(trained, grads, strict=True))
+        wanted = trained if self.shared is None else [*trained, self.shared[0]]
+        grads = torch.autograd.grad(loss, wanted, materialize_grads=True)
+        found = dict(zip(wanted, grads, strict=True))
+        if self.shared is not None:
+            self.shared[1].add_(grads[-1])
         frozen = [(p, p.detach().clone()) for p in self.parameters if not p.requires_grad]
         found |= {p: torch.zeros_like(p) for p, _ in frozen}
         gradient = torch.cat([found[p].reshape(-1) for p in self.parameters])

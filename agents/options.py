@@ -41,6 +41,10 @@ class AgentOptions(Checked):
     hidden: Hidden = [64, 64]
     layer_norm: bool = True
     network: str | None = None
+    recurrent: bool = False
+    state_size: Annotated[Count, Field(le=4096)] = 64
+    sequence_length: Annotated[Count, Field(le=1000)] = 32
+    burn_in: Annotated[Count, Field(le=1000)] = 8
     convolutions: Convolutions | None = None
     channels: Channels = "auto"
     normalize_obs: bool = True
@@ -60,7 +64,10 @@ class AgentOptions(Checked):
     target_every: Whole = 250
 
     @model_validator(mode="after")
-    def _check_background(self) -> Self:
+    def _check_combinations(self) -> Self:
         if self.subtract_background and not self.normalize_obs:
             raise ValueError("subtract_background needs normalize_obs=true")
+        for key in ("state_size", "sequence_length", "burn_in"):
+            if not self.recurrent and getattr(self, key) != type(self).model_fields[key].default:
+                raise ValueError(f"{key} needs agent.recurrent=true")
         return self

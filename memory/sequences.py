@@ -11,7 +11,7 @@ import numpy as np
 
 from ..common.compiled import kernel
 from ..common.nested import map_parts
-from .batch import WithExtras
+from .batch import Batch, WithExtras
 from .links import NONE, predecessor, slot_of
 from .storage import Storage
 from .table import Table
@@ -40,6 +40,17 @@ class Sequences(WithExtras, _SequenceItems):
     `obs`, `action`, `next_obs`, `first` and `extras` begin with `burn_in` more columns. Those steps
     only build up the state.
     """
+
+    def flatten(self) -> Batch:
+        """The steps after the burn-in as n-step transitions, one sequence after another."""
+        count, length = self.ids.shape
+        rows, steps = np.arange(count).repeat(length), np.tile(np.arange(-length, 0), count)
+        obs, action = map_parts(lambda x: x[rows, steps], (self.obs, self.action))
+        next_obs = map_parts(lambda x: x[rows, self.last.ravel()], self.next_obs)
+        rest = self.discount.ravel(), self.weight.ravel(), self.ids.ravel()
+        batch = Batch(obs, action, self.reward.ravel(), next_obs, *rest, self.mean_steps)
+        batch.extras = map_parts(lambda x: x[rows, steps], self.extras)
+        return batch
 
 
 def read_sequences(

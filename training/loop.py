@@ -6,7 +6,7 @@ import time
 import numpy as np
 
 from ..common.errors import DivergedError, RunError
-from ..memory import Batch
+from ..memory import Batch, Sequences
 from .envs.episodes import Step
 from .envs.observation_format import as_batch
 from .replay.diagnostics import effective_share
@@ -75,7 +75,7 @@ def learn(run: Run) -> None:
     """Make one gradient update from a sampled batch, and give the memory its TD errors."""
     settings, agent, memory = run.settings, run.agent, run.memory
     n_step = _n_step(run)
-    batch = memory.sample(settings.batch_size, agent.options.gamma, n_step, settings.reward_clip)
+    batch = _sample(run, n_step)
     if settings.memory.hindsight is not None and agent.options.normalize_reward:
         # Relabelled steps earn a goal's reward long before the environment has paid one.
         agent.reward_statistics.cover(batch.reward, n_step)
@@ -84,16 +84,25 @@ def learn(run: Run) -> None:
         raise diverged(next(f"{k} is {v}" for k, v in metrics.items() if not math.isfinite(v)))
     if settings.priorities.recompute:
         td_errors = _td_errors(run, batch)
-    memory.update_priorities(batch.ids, td_errors)
+    memory.update_priorities(batch.ids.ravel(), td_errors)
     run.progress.updates += 1
     metrics["memory/effective_n_step"] = batch.mean_steps
     if run.progress.updates % 16 == 0:  # Often enough for a mean.
-        metrics["memory/effective_sample_size"] = effective_share(batch.weight)
+        metrics["memory/effective_sample_size"] = effective_share(batch.weight.ravel())
     run.board.add(metrics)
 
 
 def diverged(symptom: str) -> RunError:
     return DivergedError(f"{symptom}: learning has diverged. Try a lower agent.lr, or reward_clip")
+
+
+def _sample(run: Run, n_step: int) -> Batch | Sequences:
+    size, options = run.settings.batch_size, run.agent.options
+    returns = options.gamma, n_step, run.settings.reward_clip
+    if not options.recurrent:
+        return run.memory.sample(size, *returns)
+    length = options.sequence_length
+    return run.memory.sample_sequences(size // length, length, options.burn_in, *returns)
 
 
 def _n_step(run: Run) -> int:
@@ -112,7 +121,7 @@ def _first_td_error(run: Run, step: Step) -> float:
     return float(_td_errors(run, Batch(*(as_batch([value]) for value in columns)))[0])
 
 
-def _td_errors(run: Run, batch: Batch) -> np.ndarray:
+def _td_errors(run: Run, batch: Batch | Sequences) -> np.ndarray:
     errors = run.agent.td_errors(batch)
     if not np.isfinite(errors).all():
         raise diverged("a TD error is not finite")

@@ -19,7 +19,9 @@ from .units import centre_and_radius, is_bounded, to_unit
 MIN_IMAGE_SIDE = 8
 
 Encoded = Any
-"""One array. With an image among other parts, a tuple: the vector, and then each image."""
+"""One array. With an image among other parts, a tuple: the vector, and then each image.
+
+The summary of a recurrent policy's `History` is one more part, at the end."""
 
 
 class Vector(HoldsArrays):
@@ -150,6 +152,9 @@ class Encoder(HoldsArrays):
         if choices is not None and (self.has_mask or choices.is_ragged):
             self.mask_size = choices.branches * choices.width
             self._values = int(choices.sizes.sum())
+        self.summary_size = 0
+        self.summary: Array = None
+        """While a recurrent policy chooses actions, its summary of the episodes so far."""
         self._is_one_part = [part.route for part in self.parts] == [()] and not self.mask_size
 
         goals = [x for x in self.vectors if x.route in (("achieved_goal",), ("desired_goal",))]
@@ -158,12 +163,13 @@ class Encoder(HoldsArrays):
             goals[1].stats = goals[0].stats
 
     def __call__(self, obs: Any) -> Encoded:
-        if self._is_one_part:
+        if self._is_one_part and self.summary is None:
             return self.parts[0](obs)
         columns = [vector(part_at(obs, vector.route)) for vector in self.vectors]
         columns += [self.legal(obs)] if self.mask_size else []
         found = [namespace(columns[0]).concatenate(columns, 1)] if columns else []
         found += [image(part_at(obs, image.route)) for image in self.images]
+        found += [] if self.summary is None else [self.summary]
         return found[0] if len(found) == 1 else tuple(found)
 
     def legal(self, obs: Any) -> Array:
@@ -194,6 +200,10 @@ class Encoder(HoldsArrays):
             holder.restore(values)
         for image, brightest in zip(self.images, state["brightest"], strict=True):
             image.brightest = None if brightest is None else int(brightest)
+
+
+def with_summary(obs: Encoded, summary: Array) -> Encoded:
+    return *(obs if isinstance(obs, tuple) else [obs]), summary
 
 
 def count_rows(inputs: Encoded) -> int:

@@ -37,7 +37,7 @@ class Network(nn.Module):
         self.masks_outputs = bool(self.mask_size) and outputs == self.mask_size
         self.image_encoders: list[tuple[str, float]] = []
         """For each image, the name of its convolutions and what its values are divided by."""
-        features = encoder.size
+        features, self.has_summary = encoder.size + encoder.summary_size, encoder.summary_size > 0
         for image in encoder.images:
             name = f"convolutions{len(self.image_encoders) or ''}"
             self.image_encoders.append((name, image.peak))
@@ -103,7 +103,7 @@ class Network(nn.Module):
         parts = list(obs) if isinstance(obs, tuple) else [obs]
         if self.mask_size:
             parts[0] = parts[0][:, : self.vector_size]
-        first_image = len(parts) - len(self.image_encoders)
+        first_image = len(parts) - len(self.image_encoders) - self.has_summary
         for at, (name, peak) in enumerate(self.image_encoders, first_image):
             layout = torch.channels_last if len(parts[at]) > 1 else torch.contiguous_format
             pixels = parts[at].to(torch.float32, memory_format=layout)  # Whichever is quicker.

@@ -3,7 +3,7 @@
 import contextlib
 import copy
 from collections.abc import Callable, Sequence
-from typing import Any
+from typing import Any, cast
 
 import numpy as np
 import torch
@@ -12,7 +12,7 @@ from gymnasium.spaces import Box
 from pydantic import TypeAdapter
 from torch import Tensor, nn
 
-from ...common.nested import map_parts
+from ...common.nested import batch_length, map_parts
 from ...common.spaces import build_space, describe_space, integer_range
 from ...common.state import State
 from ..engine import seeded, to_tensors
@@ -20,7 +20,8 @@ from ..options import Hidden
 from ..upgrade import upgrade_policy
 from .arrays import HoldsArrays, namespace
 from .choices import COUNTABLE, Choices
-from .encoder import Encoded, Encoder
+from .encoder import Encoded, Encoder, Vector, with_summary
+from .history import Carried, History
 from .network import Network, evaluating
 from .noisy import perturbed
 from .spec import PLAIN, NetworkSpec
@@ -55,17 +56,45 @@ class Policy(HoldsArrays):
         else:
             raise ValueError(f"actions must be discrete or a bounded Box, not {action_space}")
         self.encode = Encoder(observation_space, scale_obs, self.choices, spec)
+        self.history, self.carried = None, Carried()
+        if spec.recurrent:
+            self.encode_action = Vector((), action_space, scale=True, normalize=False)
+            self.history = History(self.encode, self.encode_action.size, spec)
+            self.encode.summary_size = self.history.size
         self.network = Network(self.encode, hidden, outputs, spec=spec)
         self.forward: Callable[..., np.ndarray] = self._torch_forward
         """`outputs`, from and to NumPy arrays. An agent swaps in its engine."""
+        self.recall: Callable[..., Any] = self._torch_recall
+        """Likewise, a step of `history`."""
 
     def __call__(self, obs: Any) -> np.ndarray:
         """The environment's actions for a batch of observations, with no exploration."""
-        outputs = self.forward(self.encode(obs))
-        if self.choices is not None:
-            return self.choices.best(outputs)
-        unit: np.ndarray = namespace(outputs).tanh(outputs[:, : self.scale.size])
-        return self.scale.to_env(unit)
+        return self.remembering(self._best, self.carried, obs)
+
+    def reset(self, rows: Any = None) -> None:
+        """Begin new episodes: in all environments, or in these rows of the batch."""
+        self.carried.reset(rows)
+
+    def remembering(self, choose: Callable[[Any], Any], carried: Carried, obs: Any) -> np.ndarray:
+        """The actions `choose(obs)`, as the next step of the episodes whose state is `carried`."""
+        encode = self.encode
+        if self.history is None or encode.summary is not None:  # Or this is within such a step.
+            return cast(np.ndarray, choose(obs))
+        state = carried.rows(batch_length(obs), sum(self.history.carried_sizes))
+        try:
+            encode.summary, state = self.recall(encode(obs), state)
+            actions: np.ndarray = choose(obs)
+        finally:
+            encode.summary = None
+        carried.state = namespace(state).concatenate([state, self.encode_action(actions)], 1)
+        return actions
+
+    def at_start(self, obs: Any) -> Encoded:
+        """The network's input for observations that each begin an episode."""
+        if self.history is None:
+            return self.encode(obs)
+        shape = batch_length(obs), self.history.size
+        return with_summary(self.encode(obs), np.zeros(shape, np.float32))
 
     def outputs(self, inputs: Encoded, noise: Tensor | None = None) -> Any:
         """The network's outputs for encoded observations. `noise` is for noisy layers."""
@@ -78,13 +107,14 @@ class Policy(HoldsArrays):
         self._probe()  # Weights that a layer has computed with gradients could not be copied.
         twin = copy.copy(self)
         twin.network, twin.encode = copy.deepcopy(self.network).cpu(), copy.deepcopy(self.encode)
-        twin.forward = twin._torch_forward
+        twin.history, twin.carried = self.history and copy.deepcopy(self.history).cpu(), Carried()
+        twin.forward, twin.recall = twin._torch_forward, twin._torch_recall
         return twin
 
     def with_tensors(self) -> Any:
         """A policy from tensors to tensors, which torch can export."""
         twin = super().with_tensors()
-        twin.forward = twin.network
+        twin.forward, twin.recall = twin.network, twin.history
         return twin
 
     def state(self) -> State:
@@ -98,7 +128,7 @@ class Policy(HoldsArrays):
             "statistics": self.encode.state(with_samples=False)
             if self.spec.normalize_obs
             else None,
-            "weights": {k: v.cpu().numpy() for k, v in self.network.state_dict().items()},
+            "weights": {k: v.cpu().numpy() for k, v in self._module().state_dict().items()},
             "fingerprint": self._fingerprint(),
         }
 
@@ -123,7 +153,7 @@ class Policy(HoldsArrays):
 
     def restore(self, state: State) -> None:
         """Take a saved policy's weights and statistics, if this code then acts as that one did."""
-        state, expected = upgrade_policy(state, self.network), self.network.state_dict()
+        state, expected = upgrade_policy(state, self.network), self._module().state_dict()
         shapes = [
             {k: (*x.shape,) or (1,) for k, x in w.items()} for w in (expected, state["weights"])
         ]
@@ -133,7 +163,7 @@ class Policy(HoldsArrays):
             key: torch.tensor(state["weights"][key], dtype=like.dtype).view(like.shape)
             for key, like in expected.items()
         }
-        self.network.load_state_dict(weights, assign=True)
+        self._module().load_state_dict(weights, assign=True)
         if state["statistics"] is not None:
             self.encode.restore(state["statistics"])
         if (theirs := state["fingerprint"]) is not None:
@@ -147,10 +177,23 @@ class Policy(HoldsArrays):
     def device(self) -> torch.device:
         return next(self.network.parameters()).device
 
+    def _best(self, obs: Any) -> np.ndarray:
+        outputs = self.forward(self.encode(obs))
+        if self.choices is not None:
+            return self.choices.best(outputs)
+        unit: np.ndarray = namespace(outputs).tanh(outputs[:, : self.scale.size])
+        return self.scale.to_env(unit)
+
+    def _module(self) -> nn.Module:
+        if self.history is None:
+            return self.network
+        return nn.ModuleDict({"history": self.history, "network": self.network})
+
     def _fingerprint(self) -> np.ndarray:
         """The network's outputs for a few fixed observations, and any subclass's actions."""
         policy = copy.copy(self) if self.device == _CPU else self.frozen()
-        policy.forward = policy._torch_forward
+        policy.forward, policy.recall = policy._torch_forward, policy._torch_recall
+        policy.carried = Carried()
         if type(self).__call__ is Policy.__call__:
             return policy._probe()
         with seeded(0, _CPU):
@@ -159,7 +202,12 @@ class Policy(HoldsArrays):
 
     def _probe(self) -> np.ndarray:
         with seeded(0, self.device):
-            return self._torch_forward(self.encode(sample_observations(self.observation_space, 4)))
+            obs = sample_observations(self.observation_space, 4)
+            return self._torch_forward(self.at_start(obs))
+
+    def _torch_recall(self, *inputs: Encoded) -> list[np.ndarray]:
+        assert self.history is not None
+        return [x.cpu().numpy() for x in self.history(*to_tensors(inputs, self.device))]
 
     def _torch_forward(self, *inputs: Encoded) -> np.ndarray:
         return np.asarray(self.outputs(*to_tensors(inputs, self.device)).cpu())

@@ -27,6 +27,9 @@ class NetworkSpec(NamedTuple):
     """Whether a Q-network or a critic ends in `HeavyTails`."""
     gaussian: bool = False
     """Whether an actor has as many outputs again, for log standard deviations."""
+    recurrent: bool = False
+    """Whether the networks also read the summary of a `History`."""
+    state_size: Count = 64
 
 
 PLAIN = NetworkSpec()

@@ -4,6 +4,10 @@ hidden: [64, 64]
 layer_norm: true # LayerNorm in each hidden layer
 actor_layer_norm: true # false: only in the critics
 network: null # module:Class, made as Class(inputs, outputs), in place of those layers
+recurrent: false # remember the episode so far with a GRU; true takes tuned/recurrent.yaml as its preset
+state_size: 64 # of that GRU
+sequence_length: 32 # consecutive steps that it learns from; batch_size counts steps
+burn_in: 8 # steps before those, which only build up its state
 convolutions: null # for images, a [filters, size, stride] for each; null: by the image's size
 channels: auto # an image's axis of channels: first, last, shorter (of those two), or auto
 normalize_obs: true # by running statistics, so that units do not matter

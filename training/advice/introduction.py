@@ -39,6 +39,7 @@ def introduce(run: Run, folder: Path, console: Console) -> None:
     options, layers = run.agent.options, f"layers {run.agent.options.hidden}"
     if options.network:
         layers = f"network {options.network} (in place of agent.hidden and agent.layer_norm)"
+    layers += f", behind a GRU of {options.state_size}" * options.recurrent
     console.say(f"agent        {choices['agent']}, {layers}")
     for image in run.agent.policy.encode.images:
         channels, height, width = image.shape
@@ -84,7 +85,9 @@ def _in_words(days: float) -> str:
 def _preset_notes(run: Run) -> Iterator[str]:
     env, agent = run.settings.choices["env"], run.settings.choices["agent"]
     tuned = catalog.tuned_agents(env)
-    if tuned and agent not in tuned and agent in catalog.names("agent"):
+    if tuned and run.agent.options.recurrent:
+        yield f"agent.recurrent=true has settings of its own, in place of those tuned for {env}."
+    elif tuned and agent not in tuned and agent in catalog.names("agent"):
         others = " and ".join(f"agent={name}" for name in tuned)
         yield f"{env} has tuned settings for {others}, but not for {agent}."
 

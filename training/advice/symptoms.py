@@ -33,7 +33,7 @@ def symptoms(run: Run) -> Iterator[tuple[str, str]]:
         yield "reward", _nothing_to_learn(run, float(rewards[0]))
     elif rewards.any() and not relabels:
         yield from _impossible_values(run, run.agent.value(obs), rewards, ends)
-    if run.agent.policy.choices is None:
+    if run.agent.policy.choices is None and not run.agent.options.recurrent:
         yield from _stuck_actions(run, run.agent.policy(obs))
     yield from _collapse(run.progress)
     yield from _needs_exploration(run)

@@ -19,6 +19,7 @@ from .trained_policy import PolicyFile
 _SHAPING = (
     "hidden", "network", "layer_norm", "dueling", "noisy", "quantiles", "twin", "scale_obs",
     "normalize_obs", "normalize_reward", "convolutions", "subtract_background", "heavy_tails",
+    "recurrent", "state_size",
 )  # fmt: skip
 """The agent's keys that decide what its weights mean."""
 

@@ -116,6 +116,13 @@ class TrainedPolicy(PolicyFile):
             return map_parts(lambda x: np.empty((0, *x.shape), x.dtype), self.action_space)
         return self.actions.batch(self._act(rows, masks))
 
+    def reset(self, rows: Any = None) -> None:
+        """Begin new episodes: in all environments, or in these rows of a batch.
+
+        `rows` are indices, or a truth for each row. Only a recurrent policy has a state to forget.
+        """
+        self.policy.reset(rows)
+
     def for_env(self, env: gym.Env[Any, Any]) -> Self:
         """A policy for the observations of `env`, with or without the run's normalizing wrappers.
 
@@ -127,17 +134,13 @@ class TrainedPolicy(PolicyFile):
         if not normalizers.fit(self.statistics):
             raise ValueError("this environment's normalizing wrappers are not those of the run")
         normalizers.freeze(self.statistics or [])
-        twin = copy.copy(self)
-        twin.takes_raw, twin._check_raw = False, None
-        return twin
+        return self._twin(takes_raw=False)
 
     def for_raw_observations(self) -> Self:
         """A policy that normalizes each observation, even one that looks normalized already."""
         if self.needs_wrappers:
             raise ValueError(f"{NEEDS_WRAPPERS}. Use policy.for_env(env) with those wrappers")
-        twin = copy.copy(self)
-        twin.takes_raw, twin._check_raw = True, None
-        return twin
+        return self._twin(takes_raw=True)
 
     def choose(self, obs: Any, masks: Any) -> np.ndarray:
         """The agent's actions for a prepared batch. One trained without masks obeys `masks`."""
@@ -148,13 +151,24 @@ class TrainedPolicy(PolicyFile):
             raise ValueError(f"a mask needs discrete actions, not {self.action_space}")
         size = self.actions.mask_size()
         legal = choices.legal(np.array([check_mask(mask, size) for mask in masks]))
-        return choices.best(np.where(legal, policy.forward(policy.encode(obs)), -np.inf))
+
+        def best(obs: Any) -> np.ndarray:
+            return choices.best(np.where(legal, policy.forward(policy.encode(obs)), -np.inf))
+
+        return policy.remembering(best, policy.carried, obs)
 
     def prepare(self, observations: Any, masks: Any = None) -> Any:
         """A batch in the form in which the run stored it, which `policy` takes."""
         rows = self._rows(observations)
         given = [None] * len(rows) if masks is None else masks
         return as_batch([self._stored(raw, mask) for raw, mask in zip(rows, given, strict=True)])
+
+    def _twin(self, takes_raw: bool) -> Self:
+        twin = copy.copy(self)
+        twin.takes_raw, twin._check_raw = takes_raw, None
+        if self.policy.history is not None:  # It plays episodes of its own.
+            twin.policy = self.policy.frozen()
+        return twin
 
     def _act(self, rows: Sequence[Any], masks: Any) -> np.ndarray:
         if self.needs_wrappers and self.takes_raw:

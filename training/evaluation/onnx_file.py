@@ -2,6 +2,7 @@
 
 import contextlib
 import copy
+import functools
 import logging
 import warnings
 from collections.abc import Callable, Iterator
@@ -12,6 +13,8 @@ import numpy as np
 import torch
 from gymnasium.spaces import Box
 
+from ...agents.networks.encoder import with_summary
+from ...agents.networks.history import Carried
 from ...agents.networks.statistics import GAIN, MEAN
 from ...common.disk import write_file
 from ...common.errors import RunError, UsageError, writing
@@ -19,7 +22,7 @@ from ...common.nested import list_parts, map_parts
 from ..checkpoints.trained_policy import NEEDS_WRAPPERS, TrainedPolicy
 from ..envs.masks import KEY
 from ..optional_packages import naming_extras
-from .onnx_graph import Graph
+from .onnx_graph import NEXT_STATE, STATE, Graph
 
 SUFFIX = ".onnx"
 _TRIED = 64
@@ -38,6 +41,7 @@ def export_onnx(trained: TrainedPolicy, path: Path, say: Callable[[str], object]
     graph = Graph(trained).eval()
     obs, masks = _examples(trained, graph.takes_mask)
     arrays = [part for _, part in list_parts(obs)] + ([] if masks is None else [masks])
+    arrays += [_example_states(trained, obs, masks)] if graph.is_recurrent else []
     inputs = dict(zip(graph.input_names(), arrays, strict=True))
     model = _translate(graph, inputs)
 
@@ -46,15 +50,18 @@ def export_onnx(trained: TrainedPolicy, path: Path, say: Callable[[str], object]
     providers = ["CPUExecutionProvider"]
     session = onnxruntime.InferenceSession(model.SerializeToString(), options, providers)
     for count in (1, _TRIED):
-        actions, *parts = session.run(None, {name: x[:count] for name, x in inputs.items()})
+        given = {name: x[:count] for name, x in inputs.items()}
+        results = dict(zip(graph.output_names(), session.run(None, given), strict=True))
+        actions, *parts = (x for name, x in results.items() if name != NEXT_STATE)
         first = map_parts(lambda part, count=count: part[:count], obs)
-        agrees = _agrees(trained, first, None if masks is None else masks[:count], actions)
+        states = (given[STATE], results[NEXT_STATE]) if graph.is_recurrent else None
+        agrees = _agrees(trained, first, None if masks is None else masks[:count], actions, states)
         expected = (x for _, x in list_parts(trained.actions.batch(actions)))
         if not (agrees and all(map(np.array_equal, parts, expected))):
             raise RunError("the ONNX model does not act as the policy does, so it was not written")
     if parts:
         del model.graph.output[0]  # The agent's own action was only for that check.
-    outputs = dict(zip((x.name for x in model.graph.output), parts or [actions], strict=True))
+    outputs = {x.name: results[x.name] for x in model.graph.output}
     with writing():
         path.parent.mkdir(parents=True, exist_ok=True)
         write_file(path, model.SerializeToString())
@@ -134,12 +141,30 @@ def _examples(trained: TrainedPolicy, takes_mask: bool) -> tuple[Any, np.ndarray
     return obs, masks if takes_mask else None
 
 
-def _agrees(trained: TrainedPolicy, obs: Any, masks: Any, actions: np.ndarray) -> bool:
+def _example_states(trained: TrainedPolicy, obs: Any, masks: Any) -> np.ndarray:
+    """Of episodes that are three steps old, or that have just begun."""
+    policy, carried, prepared = trained.policy, Carried(), trained.prepare(obs, masks)
+    for shift in (3, 2, 1):
+        earlier = map_parts(functools.partial(np.roll, shift=shift, axis=0), prepared)
+        policy.remembering(policy, carried, earlier)
+    carried.reset(slice(1, None, 4))
+    return np.asarray(carried.state)
+
+
+def _agrees(trained: TrainedPolicy, obs: Any, masks: Any, actions: np.ndarray, states: Any) -> bool:
+    """A recurrent model's `states` are the one that it was given and the one that it returned."""
     policy, space = trained.policy, trained.actions.space
     prepared = trained.prepare(obs, masks)
+    policy.carried.state, encoded = states and states[0], policy.encode(prepared)
     expected = trained.choose(prepared, masks)
+    policy.reset()
     if actions.shape != expected.shape:
         return False
+    if states:
+        summary, state = policy.recall(encoded, states[0])
+        encoded, state = with_summary(encoded, summary), [state, policy.encode_action(actions)]
+        if not np.allclose(states[1], np.hstack(state), _TOLERANCE, _TOLERANCE):
+            return False
     if isinstance(space, Box):
         is_float = space.low.dtype.kind == "f"
         slack = (
@@ -149,7 +174,7 @@ def _agrees(trained: TrainedPolicy, obs: Any, masks: Any, actions: np.ndarray) -
         off = abs(actions.astype(float) - expected) > slack
         return bool(off.mean() <= (0 if is_float else 0.02))  # Rounding.
     assert policy.choices is not None
-    outputs = policy.forward(policy.encode(prepared))
+    outputs = policy.forward(encoded)
     values = outputs.reshape(len(actions), policy.choices.branches, -1)
     ours, theirs = (
         np.take_along_axis(values, policy.choices.to_index(x)[..., None], 2)

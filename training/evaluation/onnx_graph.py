@@ -8,22 +8,25 @@ from gymnasium.spaces import Dict
 from torch import Tensor, nn
 
 from ...agents.networks.encoder import Vector
+from ...agents.networks.history import Carried
 from ...common.nested import list_parts
 from ...memory.fields import Field
 from ..checkpoints.trained_policy import TrainedPolicy
 from ..envs.masks import KEY
 
 OUTPUT, _WHOLE = "action", "observation"
+STATE, NEXT_STATE = "recurrent_state", "next_recurrent_state"
 
 
 class Graph(nn.Module):
-    """`TrainedPolicy.batch` on tensors. The last input is the mask, if that is given apart."""
+    """`TrainedPolicy.batch` on tensors. After the observation come any mask and any state."""
 
     def __init__(self, trained: TrainedPolicy) -> None:
         super().__init__()
         self.form = form = trained.form
         self.policy = trained.policy.with_tensors()
-        self.network = self.policy.network
+        self.network, self.history = self.policy.network, self.policy.history
+        self.is_recurrent = self.history is not None
         self.routes, spaces = zip(*list_parts(form.raw_space), strict=True)
         self.takes_mask = bool(form.mask_size) and not form.reads_own_mask
         numbers = trained.normalization
@@ -40,21 +43,22 @@ class Graph(nn.Module):
         ]
 
     def output_names(self) -> list[str]:
-        """The agent's action, and then any parts of the environment's, such as `action/0`."""
+        """The agent's action, any parts of the environment's, such as `action/0`, and any state."""
         parts = ["/".join(map(str, (OUTPUT, *route))) for route in self.action_routes if route]
-        return [OUTPUT, *parts]
+        return [OUTPUT, *parts] + [NEXT_STATE] * self.is_recurrent
 
     def input_names(self) -> list[str]:
         """A Dict's keys, joined by slashes where it is nested. Anything else is `observation`."""
         keys = {"/".join(map(str, route)) for route in self.routes}
-        is_dict = isinstance(self.form.raw_space, Dict) and keys.isdisjoint(self.output_names())
+        taken = self.output_names() + [STATE] * self.is_recurrent
+        is_dict = isinstance(self.form.raw_space, Dict) and keys.isdisjoint(taken)
         start = () if is_dict else (_WHOLE,)
         names = ["/".join(map(str, (*start, *route))) for route in self.routes]
-        return names + [KEY] * self.takes_mask
+        return names + [KEY] * self.takes_mask + [STATE] * self.is_recurrent
 
     def forward(self, *inputs: Tensor) -> Any:
         parts = [x.float() if x.dtype == torch.uint8 else x for x in inputs[: len(self.routes)]]
-        mask = inputs[-1] if self.takes_mask else None
+        mask = inputs[len(self.routes)] if self.takes_mask else None
         if self.normalization is not None:
             mean, std, low, high = self.normalization
             parts = [((parts[0].double() - mean) / std).clip(low, high)]
@@ -73,8 +77,10 @@ class Graph(nn.Module):
                 for key in route[:-1]:  # A dict by position serves for a tuple.
                     nest = nest.setdefault(key, {})
                 nest[route[-1]] = _as_stored(part, dtype)
-        actions = self.policy(self.form.assemble(seen, mask))
-        return actions, *[x.read(actions).to(getattr(torch, x.dtype)) for x in self.action_parts]
+        carried = Carried(inputs[-1])
+        actions = self.policy.remembering(self.policy, carried, self.form.assemble(seen, mask))
+        parts = [x.read(actions).to(getattr(torch, x.dtype)) for x in self.action_parts]
+        return actions, *parts, *[carried.state] * self.is_recurrent
 
     def _own_mask(self, parts: list[Tensor]) -> Tensor:
         own = [x for route, x in zip(self.routes, parts, strict=True) if route[0] == KEY]

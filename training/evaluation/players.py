@@ -59,8 +59,7 @@ class Player:
                 trace.add(action=env.actions.one(action), reward=outcome.own_reward, info=env.info)
                 trace.steps += 1
 
-        if self.controller is not None:
-            self.controller.reset()
+        (self.controller or self.trained).reset()
         with contextlib.closing(_Tap(env)) as tap:
             played = play_episode(act, env, self.trained.statistics, self.limits, seed, record)
         if trace is not None and not isinstance(played, Exception):

@@ -15,6 +15,7 @@ from ...common.errors import DamagedError, writing
 from ..checkpoints.policy_file import BEST, policy_state, save_policy
 from ..checkpoints.run_folder import set_aside
 from ..checkpoints.trained_policy import PolicyFile, TrainedPolicy
+from ..envs.adapter import Adapter
 from ..envs.carryover import own_global_generators
 from ..envs.observation_format import as_batch
 from ..logs.console import Console
@@ -70,11 +71,14 @@ class Validation:
             playing.step()
             return run.agent.policy(as_batch([obs]))[0]
 
+        def play(env: Adapter, seed: int) -> Played | Exception:
+            run.agent.policy.reset()
+            return play_episode(act, env, frozen, self._limits, seed)
+
         played = {}
         for name, env in run.eval_envs.items():
             seeds = (derive(run.settings.seed, Use.VALIDATION_EPISODE, i) for i in count())
-            play = partial(play_episode, act, env, frozen, self._limits)
-            each = sound_episodes(play, seeds, run.failures)
+            each = sound_episodes(partial(play, env), seeds, run.failures)
             played[name] = playing.episodes(each, options.episodes)
         run.eval_envs.remember()
         return played

@@ -335,7 +335,8 @@ def departures(settings: Flat) -> set[str]:
 
 def _departures(settings: Flat, files: dict[str, str]) -> set[str]:
     is_game = settings["env.id"].startswith("ALE/")
-    files["tuned"] = tuned_file(files.get("env", "any"), is_game, files["agent"])
+    recurrent = settings.get("agent.recurrent") == "True"
+    files["tuned"] = tuned_file(files.get("env", "any"), is_game, files["agent"], recurrent)
     config, length = load_choices(files), int(settings["schedule_steps"])
     if config["memory"]["capacity"] == "auto":
         config["memory"]["capacity"] = max(LEAST_CAPACITY, length)

@@ -5,7 +5,7 @@ from typing import Any, Protocol
 import numpy as np
 
 from ...common.checkpoints import MAIN
-from ...memory import Batch, Memory, MemoryBank
+from ...memory import Batch, Memory, MemoryBank, Sequences
 from ..envs.episodes import Episodes
 
 
@@ -38,6 +38,10 @@ class Replay(Protocol):
     def sample(
         self, batch_size: int, gamma: float, n_step: int, reward_clip: float | None, /
     ) -> Batch: ...
+
+    def sample_sequences(
+        self, count: int, length: int, burn_in: int, gamma: float, n_step: int, clip: Any, /
+    ) -> Sequences: ...
 
     def update_priorities(self, ids: np.ndarray, td_errors: np.ndarray, /) -> None: ...
 

@@ -42,6 +42,8 @@ class Memories:
     ) -> None:
         """`envs` has an instance of each domain, from which hindsight takes its rewards."""
         self._settings, self._envs = settings, envs
+        if agent.options.recurrent:
+            _check_sequences(settings, agent.options.sequence_length)
         self._spaces = agent.policy.observation_space, agent.policy.action_space
         self._extras = dict.fromkeys(episodes.kept, Box(-np.inf, np.inf, ()))
         self.named: dict[str, Memory] = {}
@@ -75,7 +77,7 @@ class Memories:
     def wants_own_errors(self) -> bool:
         """Whether a new transition gets its own TD error, rather than the largest one held."""
         settings = self._settings
-        if settings.priorities.newcomer != "auto":
+        if settings.priorities.newcomer != "auto" or settings.agent["recurrent"]:
             return settings.priorities.newcomer == "error"
         samples = settings.batch_size * settings.updates_per_train / settings.train_every
         return samples < _AMPLE and any(
@@ -132,3 +134,18 @@ class Memories:
             )
             check_state(memory.state())  # Now, rather than at the first checkpoint.
         return memory
+
+
+def _check_sequences(settings: Settings, length: int) -> None:
+    for is_set, key, reason in (
+        (settings.model, "model=dyna", "imagined steps have no history"),
+        (settings.memory.hindsight, "memory=her", "it gives single steps new goals"),
+        (settings.priorities.newcomer == "error", "priorities.newcomer=error", "it has no history"),
+    ):
+        if is_set:
+            raise UsageError(f"agent.recurrent=true cannot go with {key}, because {reason}")
+    if settings.batch_size % length:
+        raise UsageError(
+            f"batch_size={settings.batch_size} counts the steps of all sequences together, so it "
+            f"must be a multiple of agent.sequence_length={length}"
+        )

@@ -133,7 +133,7 @@ def _defaults(groups: dict[str, str], changes: Sequence[Change], envs: Environme
         env = as_asked(section := section | _for_atari_wrappers(env.wrappers * own_wrappers))
     if "agent" not in files:
         files["agent"] = "dqn" if isinstance(envs.action_space(env), COUNTABLE) else "ddpg"
-    files["tuned"] = tuned_file(files["env"], is_game, files["agent"])
+    files["tuned"] = tuned_file(files["env"], is_game, files["agent"], _recurs(changes, classes))
 
     config = load_choices(files)
     config["env"] = merged(config["env"], section)
@@ -150,10 +150,16 @@ def _defaults(groups: dict[str, str], changes: Sequence[Change], envs: Environme
     return config
 
 
-def tuned_file(env_file: str, is_game: bool, agent: str) -> str:
+def tuned_file(env_file: str, is_game: bool, agent: str, recurrent: bool) -> str:
     """The name in `configs/tuned`, which need not exist. A game without its own gets Atari's."""
-    own = f"{env_file}_{agent}"
+    own = "recurrent" if recurrent else f"{env_file}_{agent}"
     return f"Atari_{agent}" if is_game and own not in catalog.names("tuned") else own
+
+
+def _recurs(changes: Sequence[Change], classes: dict[str, tuple[str, Any]]) -> bool:
+    options = classes["agent"][1].Options if "agent" in classes else AgentOptions
+    asked = _last(changes, "agent.recurrent") or options.model_fields["recurrent"].default
+    return check(AgentOptions, {"recurrent": asked}, "agent.").recurrent
 
 
 def _choose_files(
@@ -258,8 +264,9 @@ def _with_saved_run(saved: Settings, request: Request, envs: Environments) -> Co
     old["domains"] = "none" if own_domains else old["domains"]
     kept = {g: x for g, x in old.items() if not ("memory" in request.groups and g in catalog.PARTS)}
     env = [Change(("env",), saved.env.model_dump(include={"kwargs", "stack", "flatten"}))]
-    before = _defaults(old, env, envs)
-    after = _defaults(kept | request.groups, env + request.changes, envs)
+    deciding = [*env, Change(("agent", "recurrent"), saved.agent.get("recurrent", False))]
+    before = _defaults(old, deciding, envs)
+    after = _defaults(kept | request.groups, deciding + request.changes, envs)
     values = saved.model_dump(exclude={*AS_TYPED, "auto_capacity"})
     if saved.wanted_capacity:
         values["memory"]["capacity"] = "auto"

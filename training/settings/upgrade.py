@@ -64,6 +64,10 @@ ADDED = [
     Added("agent.heavy_tails", False),
     Added("agent.advantage_learning", 0.0, beside="dueling"),
     Added("agent.actor_layer_norm", True, beside="actor_delay"),
+    Added("agent.recurrent", False),
+    Added("agent.state_size", 64),
+    Added("agent.sequence_length", 32),
+    Added("agent.burn_in", 8),
 ]
 
 

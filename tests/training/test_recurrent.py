@@ -1,0 +1,96 @@
+"""Runs with `agent.recurrent=true`."""
+
+import gymnasium as gym
+import numpy as np
+import onnxruntime
+import pytest
+from gymnasium.spaces import Box, Dict, Discrete
+from helpers import IDLE, SMALL, assert_resumes, assert_same_run, compose, summary
+
+from relive.training import load_policy
+
+SHORT = "agent.recurrent=true agent.sequence_length=4 agent.burn_in=2 agent.state_size=16"
+
+
+class Cue(gym.Env):
+    """Pays at the fourth step for naming what the first one showed."""
+
+    observation_space = Dict(cue=Discrete(3), noise=Box(0, 1, (1,)))
+
+    def __init__(self, continuous=False, masks=False):
+        self.action_space = Box(0, 1, (1,)) if continuous else Discrete(2)
+        if masks:
+            self.action_masks = lambda: np.array([True, self.time != 1])
+
+    def reset(self, *, seed=None, options=None):
+        super().reset(seed=seed)
+        self.time, self.cue = 0, int(self.np_random.integers(2))
+        return self.see(self.cue), {}
+
+    def step(self, action):
+        self.time += 1
+        is_right = round(float(np.ravel(action)[0])) == self.cue
+        return self.see(2), float(self.time == 4 and is_right), self.time == 4, False, {}
+
+    def see(self, cue):
+        return {"cue": cue, "noise": np.float32(self.np_random.random(1))}
+
+
+@pytest.mark.parametrize("more", ["", "agent=sac +env.kwargs.continuous=true"])
+def test_it_learns_to_remember(relive, more):
+    usual = "env=test_recurrent:Cue steps=2000 warmup=100 batch_size=32 eval.episodes=20"
+    relive.train(f"{usual} {SHORT} {more} out=run")
+    assert summary("run")["eval_return"] == 1
+    assert "over 20 episodes" in relive.evaluate("run=run episodes=20")
+
+
+def test_it_resumes_exactly_and_evaluations_change_nothing(relive):
+    command = f"env=toy_envs:Walk {SMALL} {SHORT} num_envs=3 memory=per memory.capacity=70"
+    command += " agent.epsilon=0.1"
+    assert_resumes(relive, command, 81, 120)
+    relive.train(f"{command} steps=120 eval.every=21 out=evaluated")
+    assert_same_run("whole", "evaluated")
+
+
+def test_it_learns_from_the_buffer_of_a_plain_run_in_a_bank(relive):
+    relive.train(f"env=toy_envs:Walk {IDLE} steps=50 out=plain")
+    more = "load_buffer=plain load_buffer_share=0.5 priorities.recompute=true"
+    relive.train(f"env=toy_envs:Walk {IDLE} {SHORT} {more} steps=10 out=run")
+    assert summary("run")["updates"] == 10
+    refusal = relive.train(f"env=toy_envs:Walk {IDLE} {SHORT} load_agent=plain out=no", code=2)
+    assert "agent.recurrent=False" in refusal
+
+
+@pytest.mark.parametrize("kwargs", ["{masks:true}", "{continuous:true}"])
+def test_the_onnx_file_carries_the_state(relive, kwargs):
+    relive.train(f"env=test_recurrent:Cue env.kwargs={kwargs} {IDLE} {SHORT} steps=55 out=run")
+    assert "next_recurrent_state" in relive.evaluate("run=run export=policy.onnx")
+    session, policy = onnxruntime.InferenceSession("policy.onnx"), load_policy("run")
+    rng = np.random.default_rng(0)
+    state = np.zeros((5, session.get_inputs()[-1].shape[1]), np.float32)
+    for step in range(8):
+        obs = {"cue": rng.integers(3, size=5), "noise": rng.random((5, 1), np.float32)}
+        masks = {"action_mask": rng.random((5, 2)) < 0.7} if "masks" in kwargs else {}
+        action, state = session.run(None, obs | masks | {"recurrent_state": state})
+        np.testing.assert_allclose(action, policy.batch(obs, *masks.values()), atol=1e-5)
+        np.testing.assert_allclose(state, policy.policy.carried.state, atol=1e-5)
+        state[ended := np.arange(5) == step] = 0
+        policy.reset(ended)
+
+
+def test_it_has_a_preset_of_its_own_which_keys_override():
+    recurrent, other = ["agent.recurrent=true"], ["agent.recurrent=true", "batch_size=64"]
+    preset, plain = (compose({"env": x}, recurrent) for x in ("CartPole", "toy_envs:Walk"))
+    assert (preset.agent, preset.batch_size) == (plain.agent, 256)
+    assert compose({"env": "CartPole"}, other).batch_size == 64
+
+
+@pytest.mark.parametrize(
+    "key", ["model=dyna", "memory=her", "priorities.newcomer=error", "batch_size=18"]
+)
+def test_what_cannot_go_with_it_is_refused_by_name(relive, key):
+    assert key in relive.train(f"env=toy_envs:Walk {IDLE} {SHORT} {key}", code=2)
+
+
+def test_its_options_need_it(relive):
+    assert "burn_in needs agent.recurrent" in relive.train("env=CartPole agent.burn_in=3", code=2)
