@@ -59,11 +59,11 @@ def upgrade_agent(state: State, agent: Any) -> State:
 
 
 def _upgrade_encoder(state: State) -> State:
-    """The last row of a table counted outliers. Now it is the fence beyond which they lie."""
+    """A table's fifth row counted outliers. Now it is their fence, and three more measure them."""
     readings = []
     for saved in state["readings"]:
-        table = np.array(saved["table"])
-        table[-1] = np.inf
+        table = np.pad(np.reshape(saved["table"], (5, -1)), ((0, 3), (0, 0)))
+        table[4] = np.inf
         readings.append({**saved, "table": table, "sampled": 0, "sample": np.zeros(0)})
     return {"backgrounds": [], **state, "readings": readings}
 

@@ -7,6 +7,9 @@ the size of the rare values, which the standard deviation would blow up the rare
 Values beyond a *fence* are outliers, and are not counted. Now and then the fence is set anew from
 a random sample. If outliers had been counted by then, the sums start again. After the first
 `_SETTLED` values a fence only widens, since a good policy holds much of what it sees nearly still.
+
+A reading's outliers may be glitches around a signal, or a rare signal among a sensor's noise. So
+they are measured too, and the normalized reading resolves both scales.
 """
 
 import math
@@ -21,7 +24,9 @@ from .arrays import Array, HoldsArrays, array_kernel, astype, namespace
 
 LIMIT = 10.0
 """Normalized readings are clipped to plus or minus this."""
-MEAN, GAIN, _SQUARES, _SIZES, _FENCE = range(5)
+MEAN, GAIN, _SQUARES, _SIZES, _FENCE, _FAR_GAIN, _FAR_SQUARES, _FAR_SIZES = range(8)
+_NEAR_LIMIT = 3.0
+"""In a reading with outliers, the ordinary values are clipped to this."""
 _SAMPLED, _FEWEST = 256, 16
 _SETTLED, _MOST, _LEAP = 1024, 0.8, 10
 
@@ -30,7 +35,7 @@ class RunningStats(HoldsArrays):
     """Each column's mean and spread. One that has never changed is normalized to 0."""
 
     def __init__(self, columns: int) -> None:
-        self.table, self.count = np.zeros((5, columns)), 0
+        self.table, self.count = np.zeros((8, columns)), 0
         self.table[_FENCE] = np.inf
         self.sample, self.sampled = np.zeros((min(_SAMPLED, 2**21 // columns + 1), columns)), 0
 
@@ -43,7 +48,8 @@ class RunningStats(HoldsArrays):
         _set_gains(self.table, 2.0**-23 if rows.itemsize == 4 else 2.0**-42)
 
     def normalize(self, rows: Array) -> Array:
-        return astype(_standardize(rows, self.table[MEAN], self.table[GAIN]), "float32")
+        table = self.table
+        return astype(_standardize(rows, table[MEAN], table[GAIN], table[_FAR_GAIN]), "float32")
 
     def state(self, with_sample: bool) -> State:
         sampled = self.sampled * with_sample
@@ -183,6 +189,8 @@ def _set_fences(table: np.ndarray, count: int, sample: np.ndarray, is_settled: b
         gaps = values - (middle := _median(values))
         kept = column[_FENCE] if is_settled and column[_FENCE] < math.inf else 0
         column[_FENCE] = fence = max(kept, _fence(gaps))
+        if float(column[_FAR_GAIN]) * float(fence) > 2:  # The outliers have become ordinary.
+            column[_FAR_GAIN:] = 0
         # Outliers have been counted, or the reading has moved on to where nothing is counted.
         if 2 * max(1 / (column[GAIN] or math.inf), abs(column[MEAN] - middle)) > fence:
             usual = values[abs(gaps) <= fence]
@@ -206,6 +214,10 @@ def _add(table: np.ndarray, count: int, rows: np.ndarray, sample: np.ndarray, sa
                 gap = rows[i, j] - table[MEAN, j]
                 table[_SQUARES, j] += gap * gap
                 table[_SIZES, j] += abs(gap)
+            elif abs(gap) < 1e100:  # Beyond that, a sum could overflow.
+                table[_FAR_SQUARES, j] += gap * gap
+                table[_FAR_SIZES, j] += abs(gap)
+                table[_FAR_GAIN, j] = 2 * table[_FAR_SIZES, j] / table[_FAR_SQUARES, j]
 
 
 @kernel
@@ -218,5 +230,6 @@ def _set_gains(table: np.ndarray, precision: float) -> None:
 
 
 @array_kernel
-def _standardize(x: Array, mean: Array, gain: Array) -> Array:
-    return ((x - mean) * gain).clip(-LIMIT, LIMIT)
+def _standardize(x: Array, mean: Array, gain: Array, far_gain: Array) -> Array:
+    gap, limit = x - mean, LIMIT + (far_gain > 0) * (_NEAR_LIMIT - LIMIT)
+    return ((gap * gain).clip(-limit, limit) + gap * far_gain).clip(-LIMIT, LIMIT)

@@ -40,7 +40,7 @@ def test_glitches_leave_the_spread_alone_even_as_the_first_value(glitch, every):
     values = np.random.default_rng(0).normal(size=6000)
     usual = np.arange(6000) % every != 0
     found = normalized(np.where(usual, values, glitch))
-    np.testing.assert_allclose(found[usual], values[usual], 0.15, 0.1)
+    np.testing.assert_allclose(found[usual], values[usual].clip(-3, 3), 0.15, 0.1)
 
 
 def test_what_a_good_policy_holds_still_keeps_the_scale_that_it_had():
@@ -56,6 +56,16 @@ def test_what_a_good_policy_holds_still_keeps_the_scale_that_it_had():
 def test_a_reading_that_wakes_up_is_followed():
     values = np.random.default_rng(0).normal(size=4000) * np.repeat([1e-6, 1], 2000)
     assert normalized(values)[2000:].std() == pytest.approx(1, abs=0.15)
+
+
+@pytest.mark.parametrize("share", [0.02, 0.1])
+@pytest.mark.parametrize("noise", [1e-2, 1e-5])
+def test_a_rare_signal_stays_readable_beside_its_sensors_noise(share, noise):
+    rng = np.random.default_rng(0)
+    forces = rng.uniform(1, 5, 3000) * (rng.random(3000) < share)
+    found = normalized(forces + rng.normal(0, noise, 3000))
+    slope, _ = np.polyfit(forces[forces > 0], found[forces > 0], 1)
+    assert slope == pytest.approx(0.6, abs=0.1) and found.max() < 7
 
 
 def test_a_wild_reading_is_clipped_and_nan_stays():
