@@ -96,8 +96,8 @@ class Agent(ABC, Generic[Opt]):
         self._history: HistoryLearner | None = None
         self._carried = Carried()
         """The state of the training episodes. The policy's own is for evaluations."""
-        later = {"_attributes", "policy", "learners", "act", "act_in_warmup"}
-        self._attributes = Attributes(vars(self).keys() - subclass | later)
+        open_to_edits = subclass | {"options", "max_norm", "lr", "explorer"}
+        self._attributes = Attributes(vars(self).keys() - open_to_edits | {"_attributes"})
         with seeded(self._torch_seed, self.device):
             self.build(observation_space, action_space)
         if not self._has_made_policy:
@@ -109,7 +109,7 @@ class Agent(ABC, Generic[Opt]):
                 vars(self)[name] = functools.partial(self.policy.remembering, choose, self._carried)
         for learner in self.learners.values():
             learner.decay = self.options.weight_decay if learner.decay is None else learner.decay
-        self._attributes.built = self._attributes.capture(self)
+        self._attributes.remember(self)
 
     # What an algorithm defines.
 
@@ -313,7 +313,7 @@ class Agent(ABC, Generic[Opt]):
 
     def state(self) -> State:
         self.audit()
-        return self._state()
+        return self._state() | {"attributes": self._attributes.state(self)}
 
     def _state(self) -> State:
         return {
@@ -323,7 +323,6 @@ class Agent(ABC, Generic[Opt]):
             "updates_made": self._updates_made,
             "is_shown_steps": self._is_shown_steps,
             "statistics": [self.policy.encode.state(), self.reward_statistics.state()],
-            "attributes": self._attributes.state(self),
             "carried": self._carried.state,
             **{name: learner.state() for name, learner in self.learners.items()},
         }
@@ -332,6 +331,7 @@ class Agent(ABC, Generic[Opt]):
         state = upgrade_agent(state, self)
         self.step = whole("step", state["step"], 0)
         self.advance(self.step)  # First, since a subclass's may also draw, or reset layers.
+        self._attributes.restore(self, state["attributes"])  # Some may view the weights.
         self._restore(state)
 
     @property
@@ -357,7 +357,6 @@ class Agent(ABC, Generic[Opt]):
             self._carried.state = copy.deepcopy(state["carried"])
         self._updates_made = whole("updates_made", state["updates_made"], 0)
         self._is_shown_steps = bool(state["is_shown_steps"])
-        self._attributes.restore(self, state["attributes"])
 
     def _restore_statistics(self, state: State) -> None:
         observations, rewards = state["statistics"]
@@ -444,10 +443,9 @@ class Agent(ABC, Generic[Opt]):
     def _trial_errors(self, inputs: Inputs[np.ndarray], with_noise: bool) -> np.ndarray:
         """The errors from a gradient step that is then undone."""
         before = copy.deepcopy(self._state())
-        before["attributes"] = self._attributes.capture(self)
-        given = self.improve_extras(len(inputs.reward))
-        extras = [x * with_noise if isinstance(x, np.ndarray | bool) else x for x in given]
-        with evaluating(*self._networks(), gradients=True):
+        with self._attributes.kept(self), evaluating(*self._networks(), gradients=True):
+            given = self.improve_extras(len(inputs.reward))
+            extras = [x * with_noise if isinstance(x, np.ndarray | bool) else x for x in given]
             args = inputs, *extras
             found = self.torch_engine.run_on_torch(self.improver, args, self._draw_seed)
         self._restore(before)

@@ -5,6 +5,7 @@ or Tuple space is walked in the same way, and its parts are spaces.
 """
 
 from collections.abc import Callable, Iterator
+from types import MemberDescriptorType
 from typing import Any
 
 from gymnasium.spaces import Dict, Tuple
@@ -73,6 +74,18 @@ def is_nested(space: Any) -> bool:
 def batch_length(batch: Any) -> int:
     """How many observations a batch holds, however its parts are nested."""
     return len(next(list_parts(batch))[1])
+
+
+def attributes_of(owner: Any) -> dict[str, Any]:
+    """A copy of `vars(owner)`, with those of its `__slots__` that are filled."""
+    slots = {
+        name: getattr(owner, name)
+        for cls in type(owner).__mro__
+        if "__slots__" in vars(cls)
+        for name, member in vars(cls).items()
+        if isinstance(member, MemberDescriptorType) and hasattr(owner, name)
+    }
+    return slots | dict(getattr(owner, "__dict__", {}))
 
 
 def _is_list(container: Any) -> bool:

@@ -201,13 +201,13 @@ class Engine:
         replay.audit_at = replay.plays + round(gap * random.Random(replay.plays).uniform(0.5, 1.5))
         return self._audit(replay)
 
-    def _changed(self) -> str | None:
-        name = self._reads.changed()
+    def _changed(self, function: Any = None) -> str | None:
+        name = self._reads.changed(function)
         return name and f"the agent's torch code reads a Python value that changes ({name})"
 
     def _find(self, function: Any, args: Any, leaves: list[Any]) -> Replay | str:
         """The call's replay, or why there can be none."""
-        if reason := self._changed():
+        if reason := self._changed(function):
             return reason
         key = function, *[(x.shape, x.dtype) if type(x) is np.ndarray else x for x in leaves]
         try:
@@ -221,7 +221,7 @@ class Engine:
             return f"{function.__qualname__} {error}"
         except Exception as error:  # If the fault is the function's own, torch will raise it again.
             return f"{function.__qualname__} fails when it is recorded ({error!r})"
-        self._reads.remember()
+        self._reads.remember(function)
         if len(self._replays) == _MAX_TAPES:
             self._audit_tapes()
             del self._replays[next(iter(self._replays))]

@@ -19,6 +19,7 @@ from typing import Any
 import numpy as np
 from torch import Tensor, nn
 
+from ...common.nested import attributes_of
 from .recording import UnrecordableError
 
 _MISSING: Any = object()
@@ -53,20 +54,57 @@ class Snapshot:
         return done[0] if done else None
 
 
+class _Watch:
+    """The attributes and containers that one function has read, with their recorded values."""
+
+    def __init__(self) -> None:
+        self.owner_of: dict[tuple[int, str], Any] = {}
+        self.containers: dict[int, Any] = {}
+        self.remember({})
+
+    def remember(self, named: dict[int, tuple[str, Any]]) -> None:
+        self._owners, self._names = [*self.owner_of.values()], [name for _, name in self.owner_of]
+        self._values = [*map(getattr, self._owners, self._names, repeat(_MISSING))]
+        held = [*self.containers.values()]
+        self._live = [x for x in held if not isinstance(x, np.ndarray)]
+        self._arrays = [x for x in held if isinstance(x, np.ndarray)]
+        self._copies = [x.copy() for x in self._live]
+        self._bytes = [x.tobytes() for x in self._arrays]
+        self._recorded = Snapshot(named[id(x)] for x in held)
+
+    def changed(self) -> str | None:
+        """This runs before every replay."""
+        values = [*map(getattr, self._owners, self._names, repeat(_MISSING))]
+        arrays = [*map(np.ndarray.tobytes, self._arrays)]
+        if _equal((values, self._live, arrays), (self._values, self._copies, self._bytes)):
+            return None
+        for name, now, before in zip(self._names, values, self._values, strict=True):
+            if not _equal(now, before):
+                return name
+        copies = self._recorded.copies
+        return next((name for name, x, old in copies if _differences(old, _contents(x))), None)
+
+    def put_back(self) -> None:
+        self._recorded.restore()
+        for owner, name, value in zip(self._owners, self._names, self._values, strict=True):
+            if not _equal(getattr(owner, name, _MISSING), value):
+                with contextlib.suppress(AttributeError):  # Its class has gained it.
+                    _put_back(owner, name, {name: value})
+
+
 class Reads:
     """The attributes that functions have read, each with its value when it was recorded."""
 
     def __init__(self) -> None:
         self.objects: dict[int, tuple[str, Any]] = {id(x): ("", x) for x in (random, np.random)}
         """The mutable objects that they have reached, each with the name that led to it."""
-        self._owner_of: dict[tuple[int, str], Any] = {}
-        self._containers: dict[int, Any] = {}
-        self.remember()
+        self._watches: dict[Any, _Watch] = {}
 
     @contextlib.contextmanager
     def noting(self, function: Any, snapshot: Snapshot) -> Iterator[None]:
         """Note what is read inside. `snapshot` gains each object before that can be written."""
         self._snapshot, self._followed, self._busy = snapshot, dict[int, Any](), True
+        self._watch = self._watches.setdefault(function, _Watch())
         with contextlib.ExitStack() as self._patches:
             self._follow(function, function.__name__)
             self._busy = False
@@ -88,47 +126,31 @@ class Reads:
             return
         self._busy = True
         try:
-            # Looking at every layer's hooks and children before each replay would cost too much.
+            # Looking at all of a layer's private attributes before each replay would cost too much.
             if not isinstance(owner, nn.Module) or (name[0] != "_" and name in vars(owner)):
-                if not isinstance(value, types.ModuleType | type) and not _is_stock_layer(owner):
-                    self._owner_of[id(owner), name] = owner
+                if not isinstance(value, types.ModuleType | type):
+                    self._watch.owner_of[id(owner), name] = owner
                 self._follow(value, name)
         finally:
             self._busy = False
 
-    def remember(self) -> None:
-        """Take the present values as those that the tapes were recorded with."""
-        self._owners, self._names = [*self._owner_of.values()], [name for _, name in self._owner_of]
-        self._values = [*map(getattr, self._owners, self._names, repeat(_MISSING))]
-        held = [*self._containers.values()]
-        self._live = [x for x in held if not isinstance(x, np.ndarray)]
-        self._arrays = [x for x in held if isinstance(x, np.ndarray)]
-        self._copies = [x.copy() for x in self._live]
-        self._bytes = [x.tobytes() for x in self._arrays]
-        self._recorded = Snapshot(self.objects[id(x)] for x in held)
+    def remember(self, function: Any) -> None:
+        """Take the present values as those that the function's tapes were recorded with."""
+        self._watches[function].remember(self.objects)
 
-    def changed(self) -> str | None:
-        """The name of a value that is not the recorded one. This runs before every replay."""
-        values = [*map(getattr, self._owners, self._names, repeat(_MISSING))]
-        arrays = [*map(np.ndarray.tobytes, self._arrays)]
-        if _equal((values, self._live, arrays), (self._values, self._copies, self._bytes)):
-            return None
-        for name, now, before in zip(self._names, values, self._values, strict=True):
-            if not _equal(now, before):
-                return name
-        copies = self._recorded.copies
-        return next((name for name, x, old in copies if _differences(old, _contents(x))), None)
+    def changed(self, function: Any = None) -> str | None:
+        """The name of a value that is not the recorded one, of a known function or else of any."""
+        if watch := self._watches.get(function):
+            return watch.changed()
+        return next(filter(None, map(_Watch.changed, self._watches.values())), None)
 
     @contextlib.contextmanager
     def as_recorded(self) -> Iterator[None]:
         """Inside, the attributes and containers have their recorded values again."""
         present = Snapshot(self.objects.values())
         try:
-            self._recorded.restore()
-            for owner, name, value in zip(self._owners, self._names, self._values, strict=True):
-                if not _equal(getattr(owner, name, _MISSING), value):
-                    with contextlib.suppress(AttributeError):  # Its class has gained it.
-                        _put_back(owner, name, {name: value})
+            for watch in self._watches.values():
+                watch.put_back()
             yield
         finally:
             present.restore()
@@ -156,13 +178,12 @@ class Reads:
             self._keep(getattr(value, "bit_generator", value), name)
         elif isinstance(value, (*_CONTAINERS, tuple, frozenset)):
             if isinstance(value, _CONTAINERS):
-                self._containers[id(value)] = self._keep(value, name)
+                self._watch.containers[id(value)] = self._keep(value, name)
             if not isinstance(value, np.ndarray):
                 inner = [*(value.values() if isinstance(value, dict) else value)]
         elif isinstance(value, nn.Parameter | types.CellType):
             held = _contents(self._keep(value, name))
-            if getattr(value, "requires_grad", True):  # A frozen one is left to the audits.
-                self._owner_of |= {(id(value), key): value for key in held}
+            self._watch.owner_of |= {(id(value), key): value for key in held}
             inner = [*held.values()]
         elif isinstance(value, types.SimpleNamespace):
             inner = [vars(value)]
@@ -171,8 +192,8 @@ class Reads:
             inner = [type(value)]
             if isinstance(value, nn.Module):
                 self._keep(value._buffers, name)
-                hooks = *value._forward_pre_hooks.values(), *value._forward_hooks.values()
-                inner += [*value.children(), *value.parameters(recurse=False), *hooks]
+                inner += filter(None, (value._modules, value._parameters, value._buffers))
+                inner += value._forward_pre_hooks, value._forward_hooks
         for x in inner:
             self._follow(x, name)
 
@@ -205,11 +226,6 @@ class Reads:
 @functools.cache
 def _global_names(code: types.CodeType) -> set[str]:
     return {step.argval for step in dis.get_instructions(code) if step.opcode in _GLOBAL_OPCODES}
-
-
-def _is_stock_layer(owner: Any) -> bool:
-    """Whether `owner` is a layer of torch's or Relive's. They are many, and left to the audits."""
-    return isinstance(owner, nn.Module) and type(owner).__module__.startswith(("torch.", "relive."))
 
 
 def _module_of(scope: Any) -> str:
@@ -252,8 +268,7 @@ def _contents(x: Any) -> dict[Any, Any]:
         return {0: pickle.dumps(x.getstate() if hasattr(x, "getstate") else generator.get_state())}
     if isinstance(x, types.CellType):
         return {} if x == types.CellType() else {"cell_contents": x.cell_contents}
-    slots = (name for name in getattr(type(x), "__slots__", ()) if not name.startswith("__"))
-    return {name: getattr(x, name, _MISSING) for name in slots} | dict(getattr(x, "__dict__", {}))
+    return attributes_of(x)
 
 
 def _put_back(x: Any, key: Any, before: dict[Any, Any]) -> None:

@@ -115,15 +115,16 @@ class Network(nn.Module):
 @contextlib.contextmanager
 def evaluating(*networks: nn.Module, gradients: bool = False) -> Iterator[None]:
     """No dropout, no change to batch normalization's statistics, and by default no gradients."""
-    switched = [module for network in networks for module in network.modules() if module.training]
+    # Through vars, since Module.__setattr__ is slow and the engine watches what is read.
+    switched = [x for network in networks for x in map(vars, network.modules()) if x["training"]]
     try:
-        for module in switched:
-            vars(module)["training"] = False  # Module.__setattr__ is slow.
+        for attributes in switched:
+            attributes["training"] = False
         with torch.set_grad_enabled(gradients):
             yield
     finally:
-        for module in switched:
-            vars(module)["training"] = True
+        for attributes in switched:
+            attributes["training"] = True
 
 
 def _checked(make: Callable[[int, int], nn.Module], inputs: int, outputs: int) -> nn.Module:

@@ -31,6 +31,7 @@ def check(cls, reason=None, resumes=True):
     assert_alike(agent, reference, 1e-3)
     if resumes:
         (resumed := make(cls, "auto", **options)).restore(state)
+        assert not resumed.unrestored
         np.testing.assert_array_equal(play(resumed, range(4, 6)), late)
 
 
@@ -94,6 +95,36 @@ class Bolder(SAC):
 )
 def test_subclasses(cls, reason):
     check(cls, reason)
+
+
+@pytest.mark.parametrize(
+    ("change", "undo"),
+    [
+        ("a.huber.delta = 0.01", "a.huber.delta = 1.0"),
+        ("a.layers[0].p = 1.0", "a.layers[0].p = 0.0"),
+        ("a.layers[1].eval()", "a.layers[1].train()"),
+        ("a.q.online.norms[0].eps = 9.0", "a.q.online.norms[0].eps = 1e-5"),
+        ("a.kept, a.layers[1] = a.layers[1], nn.ReLU()", "a.layers[1] = a.kept"),
+        ("a.kept = a.huber.register_forward_hook(lambda *x: -x[2])", "a.kept.remove()"),
+        ("a.q.parameters[0].requires_grad = True", "a.q.parameters[0].requires_grad = False"),
+    ],
+)
+def test_a_brief_change_to_a_stock_layer_between_two_audits(change, undo):
+    class Own(DQN):
+        def build(self, *spaces):
+            super().build(*spaces)
+            self.huber = nn.HuberLoss()
+            self.layers = nn.Sequential(nn.Dropout(0.0), nn.BatchNorm1d(1, affine=False))
+            self.q.parameters[0].requires_grad = False
+
+        def advance(self, step):
+            super().advance(step)
+            exec({3: change, 4: undo}.get(step, ""), {"a": self, "nn": nn})
+
+        def loss(self, errors, weight):
+            return self.huber(self.layers(errors[:, None])[:, 0], weight)
+
+    check(Own, resumes=False)
 
 
 @pytest.mark.parametrize("optimizer", [torch.optim.RMSprop, torch.optim.Adam])

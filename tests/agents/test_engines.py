@@ -291,6 +291,8 @@ def test_tensors_that_change_and_torchs_draws_stay_fused(factor):
         lambda agent: agent.q.online.layers[0].requires_grad_(False),
         lambda agent: setattr(agent, "loss", lambda errors, weight: errors.abs().mean()),
         lambda agent: setattr(agent, "max_norm", 0.01),
+        lambda agent: agent.q.online.layers[0].register_forward_hook(lambda _, x, out: 2 * out),
+        lambda agent: agent.q.online.norms.insert(0, torch.nn.Tanh()),
     ],
 )
 def test_an_edit_to_a_live_agent_is_obeyed(edit):
@@ -301,14 +303,10 @@ def test_an_edit_to_a_live_agent_is_obeyed(edit):
     assert_alike(*agents)
 
 
-@pytest.mark.parametrize(
-    "edit",
-    [
-        lambda agent: agent.q.online.layers[0].register_forward_hook(lambda _, x, out: 2 * out),
-        lambda agent: agent.q.online.norms.insert(0, torch.nn.Tanh()),
-    ],
-)
-def test_an_edit_that_only_an_audit_finds_is_an_error_in_a_plain_loop(edit):
+def test_an_edit_that_only_an_audit_finds_is_an_error_in_a_plain_loop():
+    def edit(agent):
+        agent.q.parameters[0].register_hook(lambda gradient: -gradient)
+
     agents = [train(make(DQN, "auto"), range(4)) for _ in range(3)]
     for agent in agents:
         edit(agent)

@@ -6,6 +6,7 @@ The last cannot be restored, but a resumed run can tell that they were lost.
 
 import contextlib
 import copy
+import enum
 import pickle
 import random
 import sys
@@ -20,6 +21,7 @@ import numpy as np
 import xxhash
 
 from ...common.errors import UsageError, blaming
+from ...common.nested import attributes_of
 from ...common.state import State, check_state
 from .wrappers import is_built_in, layers
 
@@ -77,7 +79,7 @@ def _members(name: str, members: dict[str, Any], depth: int) -> Iterator[tuple[s
 
 
 def _values(name: str, value: Any, depth: int) -> Iterator[tuple[str, str]]:
-    if value is None or isinstance(value, int | float | str | np.generic):
+    if value is None or isinstance(value, int | float | str | np.generic | enum.Enum):
         yield name, f"{value!s:.40}"
     elif isinstance(value, np.ndarray):
         if value.nbytes <= _MAX_BYTES and not value.dtype.hasobject:
@@ -90,7 +92,7 @@ def _values(name: str, value: Any, depth: int) -> Iterator[tuple[str, str]]:
             for key, item in list(value.items() if isinstance(value, dict) else enumerate(value)):
                 yield from _values(f"{name}[{key!r:.40}]", item, depth - 1)
     elif depth and not (callable(value) or isinstance(value, ModuleType | gym.Env | gym.Space)):
-        yield from _members(name, getattr(value, "__dict__", {}), depth - 1)
+        yield from _members(name, attributes_of(value), depth - 1)
 
 
 # The global generators, from which home-made environments often draw. A subprocess has torch
