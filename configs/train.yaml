@@ -55,8 +55,23 @@ config: null # a YAML file of settings, which the command line beats
 out: null # the run's folder; by default a new one under outputs/
 resume: null # a run folder, latest, or a checkpoint to branch from
 load_agent: null # a run or checkpoint whose weights this run starts from
-load_buffer: null # a run, checkpoint, saved memory, .npz, .hdf5 or minari:ID that starts this run off
+load_buffer: null # a run, checkpoint, saved memory, .csv, .parquet, .npz, .hdf5 or minari:ID to start from
 load_buffer_share: 0 # above 0, that data is kept apart for good, as this share of each batch
 load_buffer_ordered: false # true: each row of that file is the step after the one before
 load_buffer_timeout: 0 # seconds to wait for that run's first checkpoint
 trust: false # run the code that someone else's run names
+
+offline: false # learn from load_buffer alone, with the values in offline.yaml; steps counts updates
+constraint:
+  reach: null # how far the policy may go from the logged actions; 0: a copy; null: no constraint
+  fade_steps: null # online, the steps within which the constraint vanishes
+columns: # the names of load_buffer's columns or arrays
+  observation: null # a list
+  action: null # a list
+  reward: null
+  episode: null
+  time: null
+  terminated: null
+  truncated: null
+  next_observation: null # a list; by default the next row's observation
+  discrete: null # whether the actions are choices, where no environment says so

@@ -14,10 +14,11 @@ import gymnasium as gym
 import torch
 from threadpoolctl import threadpool_limits
 
-from ..common.errors import RunError, UsageError
+from ..common.errors import RunError, UsageError, blaming
 from .checkpoints import run_folder
 from .checkpoints.policy_file import load_policy
 from .checkpoints.trained_policy import TrainedPolicy
+from .datasets.data_frames import name_frame
 from .envs.arguments import arguments_of
 from .envs.carryover import own_global_generators
 from .envs.python_envs import Source, module_folder, name_of, supplying
@@ -52,8 +53,9 @@ def train(
 ) -> Result:
     """Train on a preset, an id, a class, a function that makes an environment, or an instance.
 
-    `settings` has the command's keys, dotted or nested. `callback` gets each `Evaluation`, and
-    returns true to stop. Ctrl-C saves the run before it raises KeyboardInterrupt.
+    `settings` has the command's keys, dotted or nested, and `load_buffer` may be a DataFrame.
+    `callback` gets each `Evaluation`, and returns true to stop. Ctrl-C saves the run before it
+    raises KeyboardInterrupt.
     """
     settings = settings or {}
     if not isinstance(settings, Mapping):
@@ -63,6 +65,9 @@ def train(
     if callback is not None and not callable(callback):
         raise UsageError(f"callback must be one function, not {callback!r:.80}")
     with _preserving_the_process():
+        if hasattr(frame := settings.get("load_buffer"), "columns"):
+            with blaming("load_buffer"):
+                settings = {**settings, "load_buffer": name_frame(frame)}
         request = python_request(settings)
         if env is not None:
             without_file = {key: x for key, x in settings.items() if key != "config"}

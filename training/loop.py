@@ -19,8 +19,9 @@ def train_until(run: Run, last_step: int, stop: Stop, deadline: float) -> None:
     progress, every = run.progress, run.settings.train_every
     while progress.step < last_step and stop.signal is None:
         learned_to = max(progress.step, run.warmup)
-        collect(run)
-        advance(run, progress.step + run.episodes.count)
+        if not run.settings.offline:
+            collect(run)
+        advance(run, progress.step + run.settings.num_envs)
         rounds = progress.step // every - learned_to // every
         if rounds > 0 and not len(run.memory):  # Every step so far has failed.
             rounds = 0

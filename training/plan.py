@@ -11,19 +11,24 @@ from collections.abc import Collection
 from dataclasses import dataclass, replace
 from pathlib import Path
 
-from ..common.errors import UsageError
+from ..common.errors import DamagedError, UsageError
 from .checkpoints import run_folder
+from .checkpoints.load_buffer import describe_source
 from .datasets.minari_files import PREFIX as MINARI
 from .envs.factory import canonical_id, peek_at_actions
+from .envs.python_envs import FROM_PYTHON
 from .envs.registry import is_atari
 from .replay.memories import RAM_SHARE
 from .settings import catalog
 from .settings.files import read_domains
 from .settings.merge import Environments, amend, merge
+from .settings.offline import Sources
 from .settings.overrides import SOURCES, Change, apply, as_path, overlaps
 from .settings.request import EVERYTHING, Kept, Request
 from .settings.schema import (
     CHANGEABLE,
+    ColumnSettings,
+    Logged,
     Settings,
     check_settings,
     differences,
@@ -34,7 +39,7 @@ from .settings.schema import (
 from .settings.trust import admit, calls_alike
 
 ENVIRONMENTS = Environments(canonical_id, is_atari, peek_at_actions)
-_RECORDS = {"choices", "env_arguments", "auto_capacity"}
+_RECORDS = {"choices", "env_arguments", "auto_capacity", "logged"}
 
 
 @dataclass(frozen=True)
@@ -88,11 +93,31 @@ def settings_for(
         # Absolute, so that a run killed before its first checkpoint can restart from anywhere.
         if (name := places.get(key)) == "latest" and saved and getattr(saved, key) is not None:
             places[key] = getattr(saved, key)
-        elif name is not None and not name.startswith(MINARI):
+        elif name is not None and not (name.startswith(MINARI) or name.endswith(FROM_PYTHON)):
             path = run_folder.find_run(key, name) if name == "latest" else as_path(name)
             places[key] = str(path.absolute())
     kept = inherited(saved, first, request) if saved else Kept()
-    return merge(replace(request, places=places), ENVIRONMENTS, kept)
+    envs = ENVIRONMENTS._replace(
+        sources=_sources(request := replace(request, places=places), saved)
+    )
+    return merge(request, envs, kept)
+
+
+def _sources(request: Request, saved: Settings | None) -> Sources:
+    """A `saved` run that is repeated needs its data no longer, so it is not opened again."""
+    data, agent = (request.places.get(key, getattr(request.saved, key, None)) for key in SOURCES)
+    if data is None:
+        return Sources()
+    theirs = None
+    with contextlib.suppress(UsageError, DamagedError):  # Loading the agent will report it.
+        theirs = agent and run_folder.read_settings(run_folder.find_run("load_agent", agent))
+
+    def describe(columns: ColumnSettings, spaces: bool) -> Logged:
+        if saved and saved.logged and (saved.load_buffer, saved.has_no_env) == (data, spaces):
+            return saved.logged
+        return describe_source(data, request.options.load_buffer_timeout, columns, spaces)
+
+    return Sources(describe, theirs if theirs and theirs.offline else None)
 
 
 def inherited(saved: Settings, first: Collection[str], request: Request) -> Kept:

@@ -8,13 +8,14 @@ from gymnasium.spaces import Box
 from threadpoolctl import threadpool_limits
 
 from ..agents import Agent, build_agent
+from ..agents.constraints import constrained
 from ..agents.networks.units import is_bounded
 from ..common.errors import UsageError, blaming
 from ..common.spaces import describe_space
 from ..common.state import State, split_state
 from .envs.action_format import ActionFormat
 from .envs.failures import Failures
-from .envs.setup import open_environments
+from .envs.setup import logged_formats, logged_stack, open_environments
 from .logs.board import Board
 from .logs.progress import Progress
 from .replay.diagnostics import Diagnostics
@@ -35,19 +36,24 @@ class Run:
         limit_threads(settings.threads)
         _check_device(settings.device)
         self.hook = find_hook(settings.log.hook)
+        needs_data = {f"columns.{key}": x is not None for key, x in settings.columns}
+        needs_data["constraint.reach"] = settings.constraint.reach is not None
         for key in ("load_buffer_share", "load_buffer_ordered"):
-            if getattr(settings, key) and settings.load_buffer is None:
-                raise UsageError(f"{key} needs data: add load_buffer=")
+            needs_data[key] = bool(getattr(settings, key))
+        if settings.load_buffer is None and (keys := [*filter(needs_data.get, needs_data)]):
+            raise UsageError(f"{keys[0]} needs data: add load_buffer=")
         with contextlib.ExitStack() as stack:
             self.failures = Failures(settings.env.max_failures)
             self.episodes, self.eval_envs = open_environments(settings, self.failures, stack)
-            env = next(iter(self.eval_envs.values()))
+            env = logged_formats(settings) or next(iter(self.eval_envs.values()))
             self.form, self.actions, self.normalizers = env.form, env.actions, env.normalizers
             self.recipe = self.normalizers.trace()
             spaces: tuple[Any, Any] = env.form.space, env.actions.space
             cls, engine, options = agent_settings(settings)
             _check_actions(env.actions, cls.action_type, settings.choices["agent"])
             with blaming("agent"):
+                if (reach := settings.constraint.reach) is not None:
+                    cls = constrained(cls, reach, settings.constraint.fade_steps)
                 seed = derive(settings.seed, Use.AGENT)
                 self.agent, self.why_not_fused = build_agent(
                     cls, *spaces, options, seed, engine, settings.device, settings.batch_size
@@ -85,7 +91,8 @@ class Run:
         return {
             **self.form.state(),
             "raw_action_space": describe_space(self.actions.raw_space),
-            "stack": self.settings.env.stack,
+            "stack": max(self.settings.env.stack, logged_stack(self.settings)),
+            "logged_spaces": self.settings.has_no_env,
             "wrapper_statistics": statistics,
             "wrapper_normalization": recipe.numbers(statistics) if recipe and statistics else None,
             "wrapper_raw_bounds": recipe and recipe.raw_bounds,

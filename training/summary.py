@@ -14,6 +14,7 @@ from .evaluation.rollouts import describe_repeats
 from .logs.command_line import command
 from .logs.console import Console, format_score
 from .logs.progress import Progress
+from .offline.estimate import assess, describe
 from .run import Run
 from .settings.schema import Settings
 
@@ -41,13 +42,17 @@ def conclude(run: Run, folder: Path, reason: str, console: Console) -> None:
         "eval_curve": progress.eval_curve,
         "domain_curves": progress.domain_curves,
     }
+    if settings.offline:
+        summary["offline"] = found = assess(run)
+        curves = found.keys() & {"policy_return", "controller_return", "distance"}
+        run.board.write(progress.step, {f"offline/{key}": found[key] for key in curves})
     run_folder.write_json(folder / run_folder.SUMMARY, summary)
     if reason != "steps":
         cause = f"eval.stop_at={settings.eval.stop_at}" if reason == "stop_at" else "the callback"
         console.say(f"Stopped by {cause}.")
     effort = f"{progress.step:,} steps in {progress.seconds['train']:.1f} s"
     if mean is None:
-        console.say(f"Finished {effort}, with no evaluation.")
+        console.say(f"Finished {effort}{', with no evaluation' * (not settings.has_no_env)}.")
     else:
         score = f"Score {format_score(mean)}"
         if progress.eval_repeats:
@@ -59,6 +64,8 @@ def conclude(run: Run, folder: Path, reason: str, console: Console) -> None:
             console.say(f"  success   {success:.0%}")
         for name, curve in progress.domain_curves.items():
             console.say(f"  {name:<9} {format_score(curve[-1])}")
+    for line in describe(found, run) if settings.offline else ():
+        console.say(line)
     if best := _clearly_better(run.progress, folder):
         console.say(
             f"The best policy, of step {best.step:,}, scored {format_score(best.score or 0)}, "
@@ -72,7 +79,10 @@ def conclude(run: Run, folder: Path, reason: str, console: Console) -> None:
             f"Learning starts after warmup={settings.warmup} steps: raise steps, or lower warmup."
         )
     console.say(f"  view      {command('tensorboard', '--logdir', str(folder))}")
-    if settings.env.id.endswith(FROM_PYTHON):
+    if settings.has_no_env:
+        export = f"export={folder / 'policy.onnx'}"
+        console.say(f"  export    {command('evaluate', f'run={folder}', export)}")
+    elif settings.env.id.endswith(FROM_PYTHON):
         console.say(f"  evaluate  evaluate({str(folder)!r}, env=env)")
     else:
         console.say(f"  evaluate  {command('evaluate', f'run={folder}')}")

@@ -30,6 +30,7 @@ from .evaluation.validation import Callback, Validation
 from .logs.console import Console
 from .loop import diverged, train_until, truncate
 from .monitor import Monitor
+from .offline.variety import set_constraint
 from .plan import Plan
 from .run import Run
 from .settings.schema import flatten
@@ -284,6 +285,8 @@ def _start_or_resume(run: Run, plan: Plan, console: Console) -> bool:
             load_agent(run, run.settings.load_agent, console.say)
         if run.settings.load_buffer is not None:
             load_buffer(run, run.settings.load_buffer, plan.buffer_timeout, console)
+        if run.settings.constraint.reach is not None:
+            set_constraint(run, console.say)
         run.episodes.start()
         return False
     console.say(f"Resuming at step {run.progress.step:,}, from {found}.")

@@ -46,6 +46,8 @@ def introduce(run: Run, folder: Path, console: Console) -> None:
         where = f"channels {'last' if image.channels_last else 'first'} (agent.channels)"
         name = part_name("obs", image.route)
         console.say(f"image        {name}: {height}×{width} pixels, {channels} {where}")
+    if settings.has_no_env and not run.actions.parts:
+        console.say(f"actions      {run.actions.space}, as logged")
     if run.actions.parts:
         console.say(f"actions      {run.actions.describe()}")
     console.say(f"memory       {choices['memory']} ({parts}): {ram}")
@@ -87,9 +89,15 @@ def _preset_notes(run: Run) -> Iterator[str]:
     tuned = catalog.tuned_agents(env)
     if tuned and run.agent.options.recurrent:
         yield f"agent.recurrent=true has settings of its own, in place of those tuned for {env}."
-    elif tuned and agent not in tuned and agent in catalog.names("agent"):
+    elif (
+        tuned and agent not in tuned and agent in catalog.names("agent") and not _is_from_logs(run)
+    ):
         others = " and ".join(f"agent={name}" for name in tuned)
         yield f"{env} has tuned settings for {others}, but not for {agent}."
+
+
+def _is_from_logs(run: Run) -> bool:
+    return run.settings.offline or run.settings.constraint.reach is not None
 
 
 def _agent_notes(run: Run) -> Iterator[str]:
@@ -170,7 +178,8 @@ def _memory_notes(run: Run) -> Iterator[str]:
             f"{settings.schedule_steps:,}. A resumed run keeps its schedules and its capacity, so "
             f"a new run with schedule_steps={settings.steps} may learn more."
         )
-    arrivals = settings.steps + (0 if settings.load_buffer_share else run.progress.preloaded)
+    arrivals = 0 if settings.offline else settings.steps
+    arrivals += 0 if settings.load_buffer_share else run.progress.preloaded
     if type(memory.retention) is not Fifo and arrivals <= memory.capacity:
         yield (
             f"this memory will never forget anything in {settings.steps:,} steps, so its "

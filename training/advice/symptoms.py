@@ -35,8 +35,9 @@ def symptoms(run: Run) -> Iterator[tuple[str, str]]:
         yield from _impossible_values(run, run.agent.value(obs), rewards, ends)
     if run.agent.policy.choices is None and not run.agent.options.recurrent:
         yield from _stuck_actions(run, run.agent.policy(obs))
-    yield from _collapse(run.progress)
-    yield from _needs_exploration(run)
+    if not run.settings.offline:
+        yield from _collapse(run.progress)
+        yield from _needs_exploration(run)
 
 
 def _some_observations(memory: Memory) -> object:
@@ -50,6 +51,7 @@ def _nothing_to_learn(run: Run, reward: float) -> str:
     cure = "agent.epsilon_hold=20" if "epsilon_hold" in run.settings.agent else cure
     if isinstance(run.form.raw_space, Dict) and "desired_goal" in run.form.raw_space.spaces:
         cure = "memory=her"
+    cure = "columns.terminated" if run.settings.offline else cure
     return (
         f"{seen if reward else 'no reward has been seen in the replay buffer'}, so there is "
         f"nothing to learn from. Try {cure}, or a reward for getting closer"

@@ -3,11 +3,14 @@
 from collections.abc import Callable
 from pathlib import Path
 
+from gymnasium.spaces import Box
+
 from ...agents import Agent
 from ...common.checkpoints import list_checkpoints, read_newest
 from ...common.errors import UsageError
 from ...common.spaces import are_alike
 from ...common.state import load_tensors
+from ..datasets.logged_spaces import fits_actions, fits_observations
 from ..run import Run
 from ..settings.imports import find_class
 from ..settings.schema import Settings, agent_settings
@@ -63,6 +66,13 @@ def _other_spaces(trained: PolicyFile, run: Run) -> list[str]:
         "observation": (trained.form.raw_space, run.form.raw_space),
         "action": (trained.action_space, run.actions.raw_space),
     }
+    if trained.has_logged_spaces:
+        if isinstance(run.form.raw_space, Box) and fits_observations(*spaces["observation"]):
+            del spaces["observation"]
+        # With other bounds the weights mean other actions, until the logs have corrected that.
+        is_refitted = run.settings.constraint.reach is not None and run.agent.policy.choices is None
+        if is_refitted and (run.settings.has_no_env or fits_actions(*spaces["action"])):
+            del spaces["action"]
     faults = [
         f"its {kind} space is {theirs}, not {ours}"
         for kind, (theirs, ours) in spaces.items()

@@ -1,47 +1,101 @@
 """`load_buffer=`: filling a new run's replay buffer from another run or a dataset."""
 
+import functools
 import time
+import warnings
 from pathlib import Path
+from typing import Any
 
 import numpy as np
+from gymnasium.spaces import Box
 
 from ...common.checkpoints import MAIN, list_checkpoints, read_memories
 from ...common.errors import RefusedError, UsageError, blaming
+from ...common.spaces import describe_space
 from ...common.state import MANIFEST, State
 from ...memory import Memory
 from ...memory.batch import read_transitions
 from ...memory.pour import pour_states, real_ones
-from ..datasets import minari_files, tables
-from ..datasets.steps import add_steps, file_spaces
+from ...memory.saving import read_spaces, read_table
+from ..datasets import sources
+from ..datasets.logged_spaces import fits_actions, fits_observations, logged_actions
+from ..datasets.steps import Spaces, add_steps, by_episode, file_spaces, stack_frames
 from ..envs.factory import time_limit
 from ..envs.masks import MASKABLE, mask_size
 from ..logs.console import Console
 from ..run import Run
-from ..settings.schema import LOADED
+from ..settings.schema import LOADED, ColumnSettings, Logged, LoggedSpaces
+from . import run_folder
+from .policy_file import find_policy
+from .trained_policy import PolicyFile
 
 _CHUNK = 1024
 
 
 def load_buffer(run: Run, source: str, timeout: float, console: Console) -> None:
-    path = Path(source)
-    if not (is_minari := minari_files.is_dataset(source)):
-        _wait_for(path, timeout, console)
-    if run.settings.load_buffer_ordered and not path.is_file():
+    path, settings = Path(source), run.settings
+    _wait_for(source, timeout, console)
+    if settings.load_buffer_ordered and not sources.is_arrays(source, settings.columns):
         raise UsageError(f"load_buffer_ordered is only for .npz and .hdf5 files, not {source}")
-    if is_minari or path.is_file():
+    if sources.is_dataset(source, settings.columns):
         run.actions.check_fits_dataset(f"load_buffer={source}")
-        offered = _load_dataset(run, source, is_minari, console)
+        offered = _load_dataset(run, source, console)
     else:
         offered = read_memories(path, lambda saved: _pour(run, saved, path), console.say)
+    if settings.constraint.reach is not None and not len(run.memory):
+        raise UsageError(f"load_buffer={source} holds no steps")
     _start_statistics(run)
     run.diagnostics.reset_totals(run.memories.named)
     run.progress.preloaded = kept = len(run.memory)
-    left, share = max(0, run.settings.warmup - kept), run.settings.load_buffer_share
+    left, share = max(0, settings.warmup - kept), settings.load_buffer_share
     fixed = f", fixed as {share:.0%} of each batch" if share else ""
-    console.say(
-        f"Kept {kept:,} of the {offered:,} transitions in {source}{fixed}; "
-        f"{left:,} warm-up steps remain."
+    warmup = "" if settings.offline else f"; {left:,} warm-up steps remain"
+    console.say(f"Kept {kept:,} of the {offered:,} transitions in {source}{fixed}{warmup}.")
+
+
+def describe_source(source: str, timeout: float, columns: ColumnSettings, spaces: bool) -> Logged:
+    """How many steps `source` holds at most, and if wanted the `spaces` that they need."""
+    _wait_for(source, timeout, Console(quiet=True))
+    if sources.is_dataset(source, columns):
+        changed = Path(source).stat().st_mtime_ns if Path(source).is_file() else time.time_ns()
+        return _describe_dataset(source, changed, columns.model_dump_json(), spaces)
+    return read_memories(Path(source), lambda saved: _describe_saved(saved, Path(source), spaces))
+
+
+@functools.lru_cache(maxsize=100)  # A sweep asks for each of its runs.
+def _describe_dataset(source: str, changed: int, columns: str, spaces: bool) -> Logged:
+    with blaming(f"load_buffer={source}"):
+        size, find = sources.describe(source, ColumnSettings.model_validate_json(columns))
+        return Logged(size=size, spaces=_logged_spaces(*find()) if spaces else None)
+
+
+def _describe_saved(saved: dict[str, State], path: Path, spaces: bool) -> Logged:
+    states = real_ones(saved, path).values()
+    if not (size := sum(state["table"]["size"] for state in states)):
+        raise UsageError(f"load_buffer={path} holds no steps")
+    if not spaces:
+        return Logged(size=size, spaces=None)
+    own, more = read_spaces(next(iter(states))), {}
+    observation, action = own["observation_space"], own["action_space"]
+    if policy := _policy_of(path):
+        if policy.statistics:
+            raise UsageError(f"load_buffer={path} holds steps that wrappers have normalized")
+        observation, action = policy.form.raw_space, policy.action_space
+        more = {"stack": policy.stack, "mask_size": policy.form.mask_size}
+    if isinstance(action, Box) and action.dtype == np.float32:
+        action = logged_actions(np.concatenate([read_table(x).actions for x in states]), False)
+    return Logged(size=size, spaces=_logged_spaces(observation, action, **more))
+
+
+def _logged_spaces(observation: Any, action: Any, **more: int) -> LoggedSpaces:
+    return LoggedSpaces(
+        observation=describe_space(observation), action=describe_space(action), **more
     )
+
+
+def _policy_of(path: Path) -> PolicyFile | None:
+    is_run = run_folder.is_run(path) or run_folder.is_checkpoint(path)
+    return find_policy(path, "last", warnings.warn, PolicyFile) if is_run else None
 
 
 def _start_statistics(run: Run) -> None:
@@ -53,9 +107,9 @@ def _start_statistics(run: Run) -> None:
             run.agent.update_statistics(part.obs, part.reward.tolist(), run.settings.reward_clip)
 
 
-def _wait_for(path: Path, timeout: float, console: Console) -> None:
-    deadline = time.monotonic() + timeout
-    while not (path.is_file() or list_checkpoints(path) or (path / MANIFEST).exists()):
+def _wait_for(source: str, timeout: float, console: Console) -> None:
+    deadline, path = time.monotonic() + timeout, Path(source)
+    while not (sources.exists(source) or list_checkpoints(path) or (path / MANIFEST).exists()):
         if time.monotonic() >= deadline:
             state = "has no saved buffer" if path.exists() else "does not exist"
             advice = f"Waited {timeout:g} s" if timeout else "load_buffer_timeout=60 would wait"
@@ -66,30 +120,57 @@ def _wait_for(path: Path, timeout: float, console: Console) -> None:
 
 def _pour(run: Run, saved: dict[str, State], path: Path) -> int:
     real, own = real_ones(saved, path), run.memories.own
-    actions = run.agent.policy.action_space
+    size, theirs = sum(x["table"]["size"] for x in real.values()), read_spaces(real[min(real)])
+    like = next(iter(own.values()))
+    actions = like.action_space
     also = run.form.conversions(mask_size(actions) if isinstance(actions, MASKABLE) else 0)
+    seen, stack = theirs["observation_space"], run.settings.env.stack
+    stacks = stack > 1 and sources.is_one_frame(seen, run.form.raw_space, stack)
+    single = file_spaces(run.form, like, stacks)
+    if _has_logged_spaces(run, path):
+        if fits_actions(theirs["action_space"], actions) or run.settings.has_no_env:
+            real = {k: x | {"action_space": describe_space(actions)} for k, x in real.items()}
+        if fits_observations(seen, single.observation):
+            shape = -1, *single.observation.shape
+            also.append((seen, lambda obs: (run.form.join, np.asarray)[stacks](obs.reshape(shape))))
+    oldest_first = [real[name] for name in sorted(real, key=lambda name: name != LOADED)]
+    if stacks:
+        frames = Memory(max(1, size), single.observation, actions, extras=like.extras, float64=True)
+        pour_states(oldest_first, frames, path, also)
+        with blaming(f"load_buffer={path}"):
+            _add(run, by_episode(frames.dataset(), single), single)
+        return size
     if run.settings.load_buffer_share or not real.keys() <= own.keys():
-        size = sum(state["table"]["size"] for state in real.values())
-        oldest_first = sorted(real, key=lambda name: name != LOADED)
-        return pour_states(map(real.__getitem__, oldest_first), _target(run, size), path, also)
+        return pour_states(oldest_first, _target(run, size), path, also)
     for memory in own.values():
         memory.clear()  # An attempt at a damaged checkpoint may have filled some.
     return sum(pour_states([state], own[name], path, also) for name, state in real.items())
 
 
-def _load_dataset(run: Run, source: str, is_minari: bool, console: Console) -> int:
-    env = next(iter(run.eval_envs.like_training.values()))
-    like = next(iter(run.memories.own.values()))
-    spaces = file_spaces(run.form, like)
+def _has_logged_spaces(run: Run, path: Path) -> bool:
+    """Whether this run or the other took its spaces from data, so that their bounds may differ."""
+    policy = _policy_of(path)
+    return run.settings.has_no_env or (policy is not None and policy.has_logged_spaces)
+
+
+def _load_dataset(run: Run, source: str, console: Console) -> int:
+    settings, envs = run.settings, run.eval_envs.like_training.values()
+    limit = next((time_limit(env.env) for env in envs), None)
     with blaming(f"load_buffer={source}"):
-        if is_minari:
-            steps = minari_files.read(source, spaces)
-        else:
-            ordered = run.settings.load_buffer_ordered
-            steps = tables.read(Path(source), spaces, time_limit(env.env), console.say, ordered)
+        stacks = sources.needs_stacking(source, settings, run.form.raw_space)
+        spaces = file_spaces(run.form, next(iter(run.memories.own.values())), stacks)
+        steps = sources.read(source, spaces, limit, settings, console.say)
         spaces.check_units(steps, console.say)
-        add_steps(steps, spaces, run.form, _target(run, len(steps.reward)))
+        _add(run, steps, spaces)
     return len(steps.reward)
+
+
+def _add(run: Run, steps: Any, spaces: Spaces) -> None:
+    """Store steps, and stack them if `spaces` are those of single frames."""
+    wanted = file_spaces(run.form, next(iter(run.memories.own.values())))
+    if spaces.observation is not wanted.observation:
+        steps = stack_frames(steps, spaces, wanted, run.settings.env.stack)
+    add_steps(steps, wanted, run.form, _target(run, len(steps.reward)))
 
 
 def _target(run: Run, size: int) -> Memory:

@@ -19,6 +19,7 @@ from ...common.errors import RefusedError, UsageError
 from ...common.nested import is_nested, list_parts, map_parts, part_at
 from ...common.spaces import build_space, describe_space
 from ...common.state import State, load_tensors
+from ..datasets.logged_spaces import fits_actions, fits_observations
 from ..envs.action_format import ActionFormat
 from ..envs.adapter import Adapter
 from ..envs.masks import check_mask, in_action_order
@@ -35,6 +36,7 @@ _ADDED: State = {
     "mask_size": 0,
     "float64": False,
     "stack": 1,
+    "logged_spaces": False,
     "wrapper_statistics": None,
     "wrapper_normalization": None,
     "wrapper_raw_bounds": None,
@@ -56,6 +58,8 @@ class PolicyFile:
             self.score: float | None = state["score"]
             """Its mean return in the evaluation that found it the best so far."""
             self.stack = whole("stack", state["stack"])
+            self.has_logged_spaces = bool(state["logged_spaces"])
+            """Whether it was trained with no environment, so that its bounds are the data's."""
             self.statistics: Statistics | None = copy.deepcopy(state["wrapper_statistics"])
             self.normalization: np.ndarray | None = state["wrapper_normalization"]
             """What it does in the place of a `NormalizeObservation`."""
@@ -80,8 +84,12 @@ class PolicyFile:
             raise UsageError(f"{NEEDS_WRAPPERS}, so the environment must have them")
         elif normalizers and not self._normalizers and "wrapper_statistics" in self._state:
             raise UsageError("the policy was trained without NormalizeObservation: leave it out")
-        for found, expected in ((seen, trained_on), (env.env.action_space, self.action_space)):
-            if describe_space(found) != describe_space(expected):
+        for found, expected, fits in (
+            (seen, trained_on, fits_observations),
+            (env.env.action_space, self.action_space, fits_actions),
+        ):
+            is_same = describe_space(found) == describe_space(expected)
+            if not (is_same or (self.has_logged_spaces and fits(expected, found))):
                 raise UsageError(f"the policy was trained on {expected}, but now there is {found}")
         env.form, env.hands_over_masks = self.form, True
 

@@ -4,7 +4,7 @@ import contextlib
 import json
 import shutil
 import warnings
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from pathlib import Path
 from typing import Any
 
@@ -18,6 +18,7 @@ from ...common.spaces import integer_range
 from ...memory.fields import check_outcomes
 from ...memory.pour import find_conversion
 from ..optional_packages import naming_extras
+from .logged_spaces import logged_actions
 from .steps import Spaces, Steps
 
 PREFIX = "minari:"
@@ -66,7 +67,35 @@ def write(
     return folder
 
 
-def read(source: str, spaces: Spaces) -> Steps:
+def read(source: str, spaces: Spaces, own_bounds: bool = False) -> Steps:
+    """With `own_bounds`, the spaces are those that `describe` found."""
+    with _open(source) as (dataset, stated):
+        if not own_bounds:
+            _check_space("observation", dataset.observation_space, spaces.observation)
+            _check_space("action", dataset.action_space, spaces.action)
+        episodes = [_steps(episode, spaces) for episode in dataset.iterate_episodes()]
+    if not episodes:
+        raise ValueError("it holds no steps")
+    steps = Steps(*map(np.concatenate, zip(*episodes, strict=True)))
+    if stated not in (None, len(steps.reward)):
+        raise ValueError(f"Minari reads {len(steps.reward):,} of its {stated:,} steps")
+    return steps
+
+
+def describe(source: str) -> tuple[int, Callable[[], tuple[Any, Any]]]:
+    with _open(source) as (dataset, _):
+        if not (size := int(dataset.total_steps)):
+            raise ValueError("it holds no steps")
+        observation, action = dataset.observation_space, dataset.action_space
+        if isinstance(action, Box):
+            actions = [episode.actions for episode in dataset.iterate_episodes()]
+            action = logged_actions(np.concatenate(actions), discrete=False)
+    return size, lambda: (observation, action)
+
+
+@contextlib.contextmanager
+def _open(source: str) -> Iterator[tuple[Any, int | None]]:
+    """The dataset, and how many steps it says that it has."""
     with _minari() as minari:
         path = _locate(minari, source) if source.startswith(PREFIX) else Path(source)
         if (folder := _data_folder(path)) is None:
@@ -80,18 +109,9 @@ def read(source: str, spaces: Spaces) -> Steps:
                 raise ValueError(f"its {_METADATA} does not describe its spaces")
             if about.get("data_format") in ("arrow", "parquet"):
                 import pyarrow  # noqa: F401  # As for h5py.
-            dataset = minari.MinariDataset(folder)
-            _check_space("observation", dataset.observation_space, spaces.observation)
-            _check_space("action", dataset.action_space, spaces.action)
-            episodes = [_steps(episode, spaces) for episode in dataset.iterate_episodes()]
+            yield minari.MinariDataset(folder), about.get("total_steps")
         except (OSError, LookupError, AssertionError, TypeError, AttributeError) as error:
             raise ValueError(f"Minari cannot read it ({error!r})") from error
-    if not episodes:
-        raise ValueError("it holds no steps")
-    steps = Steps(*map(np.concatenate, zip(*episodes, strict=True)))
-    if len(steps.reward) != (stated := about.get("total_steps", len(steps.reward))):
-        raise ValueError(f"Minari reads {len(steps.reward):,} of its {stated:,} steps")
-    return steps
 
 
 @contextlib.contextmanager

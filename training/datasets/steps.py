@@ -5,17 +5,20 @@ Action masks travel as `info["action_mask"]`, which describes a step's next obse
 
 from collections.abc import Callable, Sequence
 from itertools import pairwise
+from operator import itemgetter
 from typing import Any, NamedTuple
 
 import numpy as np
 from gymnasium.spaces import Box, MultiBinary
 
-from ...common.nested import list_parts, part_at, part_name
+from ...common.nested import list_parts, map_parts, part_at, part_name
 from ...memory import Memory, Transitions
 from ...memory.fields import StepFields
 from ...memory.links import NONE
+from ...memory.table import pieces
 from ..envs.masks import KEY
 from ..envs.observation_format import Form
+from .logged_spaces import HAIR, one_frame
 
 
 class Steps(NamedTuple):
@@ -74,7 +77,7 @@ class Spaces:
         return self.fields.extras.unpack(steps.extras) if self.fields.extras else {}
 
     def check_units(self, steps: Steps, say: Callable[[str], object]) -> None:
-        """Values out of range are a sign of other units, which no shape would show."""
+        """Values out of range are a sign of other units. Actions just outside it are clipped."""
         obs = self.fields.obs.unpack(steps.obs)
         for route, space in list_parts(self.observation):
             # Only a note, because many environments overstep their own bounds.
@@ -86,12 +89,13 @@ class Spaces:
                     say(f"Note: {share:.0%} of the {name} are outside {space}. Other units?")
         if isinstance(self.action, Box):
             low, high = self.action.low.astype(float), self.action.high.astype(float)
-            slack = 1e-3 * (high - low) + 1e-6
+            slack = HAIR * (high - low) + 1e-6
             if (outside := (steps.action < low - slack) | (steps.action > high + slack)).any():
                 raise ValueError(
                     f"the action {steps.action[outside][0]:g} is outside {self.action}. "
                     "Save actions as the environment executed them"
                 )
+            steps.action[:] = np.clip(steps.action, self.action.low, self.action.high)
 
 
 def differs(a: np.ndarray, b: Any) -> np.ndarray:
@@ -114,12 +118,13 @@ def by_episode(data: Transitions, spaces: Spaces) -> Steps:
     return Steps(*columns).take(order).cut_at_jumps()
 
 
-def file_spaces(form: Form, like: Memory) -> Spaces:
+def file_spaces(form: Form, like: Memory, single_frames: bool = False) -> Spaces:
     """The spaces of a dataset, which has raw observations and may lack the masks."""
     apart = form.mask_size and not form.reads_own_mask
     masks = {KEY: MultiBinary(form.mask_size)} if apart else {}
+    observation = one_frame(form.raw_space) if single_frames else form.raw_space
     return Spaces(
-        form.raw_space, like.action_space, like.extras | masks, [*masks], like.fields.float64
+        observation, like.action_space, like.extras | masks, [*masks], like.fields.float64
     )
 
 
@@ -135,6 +140,21 @@ def split_masks(steps: Steps, stored: Spaces, form: Form, in_file: Spaces) -> St
     )
 
 
+def stack_frames(steps: Steps, single: Spaces, stacked: Spaces, count: int) -> Steps:
+    """Apply `env.stack`. As in an environment, a first observation stands in for those before."""
+    rows = np.arange(len(steps.reward))
+    is_first = np.append(True, steps.done[:-1])
+    if 2 * (is_first & steps.truncated).sum() > len(rows):
+        raise ValueError("env.stack needs steps that follow each other, but most of these do not")
+    first = np.maximum.accumulate(rows * is_first)
+    obs = steps.obs[np.maximum(rows[:, None] + np.arange(1 - count, 1), first[:, None])]
+    next_obs = np.concatenate([obs[:, 1:], steps.next_obs[:, None]], axis=1)
+    obs, next_obs = (
+        stacked.fields.obs.many(single.fields.obs.unpack(x), rows.shape) for x in (obs, next_obs)
+    )
+    return steps._replace(obs=obs, next_obs=next_obs)
+
+
 def add_steps(steps: Steps, in_file: Spaces, form: Form, memory: Memory) -> None:
     """Store steps. Each takes its mask from the step before, and an episode's first has none."""
     extras, before, after = in_file.unpack_extras(steps), None, None
@@ -144,4 +164,7 @@ def add_steps(steps: Steps, in_file: Spaces, form: Form, memory: Memory) -> None
         before = np.where(is_first[:, None], 1, np.roll(after, 1, axis=0))
     unpack, ends = in_file.fields.obs.unpack, (steps.terminated, steps.truncated)
     obs, next_obs = form.join(unpack(steps.obs), before), form.join(unpack(steps.next_obs), after)
-    memory.extend(obs, steps.action, steps.reward, next_obs, *ends, extras=extras)
+    columns = obs, steps.action, steps.reward, next_obs, *ends, extras
+    for piece in pieces(len(steps.reward), 2 * memory.fields.obs.nbytes + 256):
+        *some, their_extras = map_parts(itemgetter(piece), columns)
+        memory.extend(*some, extras=their_extras)  # type: ignore[misc]

@@ -12,7 +12,9 @@ from gymnasium.spaces import Box, Discrete
 from ...common.flat import flatten_batch, unflatten_batch
 from ...common.nested import is_nested, list_parts, map_parts
 from ...memory.fields import field_for
-from .columns import INFOS, Columns, open_columns, part_key, write_npz
+from ..settings.schema import ColumnSettings
+from .columns import INFOS, Columns, Named, naming, open_columns, part_key, write_npz
+from .logged_spaces import logged_actions, logged_observations
 from .rows import Rows
 from .steps import Spaces, Steps
 
@@ -39,9 +41,10 @@ def read(
     limit: int | None,
     say: Callable[[str], object],
     ordered: bool = False,
+    named: Named | None = None,
 ) -> Steps:
     """`limit` is the environment's time limit, and `ordered` the user's word on the rows."""
-    with open_columns(path) as columns:
+    with open_columns(path, named or {}) as columns:
         table, has_next = _Table(columns, spaces), "next_observations" in columns
         action, reward = table.get("actions", spaces.action), table.get("rewards", _NUMBER)
         is_rlds = not has_next and table.is_rlds()
@@ -59,13 +62,35 @@ def read(
     return rows.from_following_rows(table.has_last_observation)
 
 
+def describe(path: Path, named: ColumnSettings) -> tuple[int, Callable[[], tuple[Any, Any]]]:
+    def spaces() -> tuple[Any, Any]:
+        with open_columns(path, named.named()) as columns:
+            if not np.isfinite(obs := columns.read(columns.keys["observations"])).all():
+                obs = np.nan_to_num(obs)  # Reading the steps names the row.
+        known = np.isfinite(actions).reshape(len(actions), -1).all(axis=1)
+        return logged_observations(obs), logged_actions(actions[known], named.discrete)
+
+    with open_columns(path, named.named()) as columns:
+        columns.require("observations", "actions", "rewards")
+        actions = np.atleast_1d(columns.read(columns.keys["actions"]))
+    if not len(actions) or actions.dtype.kind not in "biuf":
+        raise ValueError("it holds no steps with numbers for actions")
+    return len(actions), spaces
+
+
+def numbers_observed(path: Path, named: ColumnSettings) -> int:
+    with open_columns(path, named.named()) as columns:
+        columns.require("observations")
+        return sum(math.prod(x.shape[1:]) for x in columns.parts(columns.keys["observations"]))
+
+
 class _Table:
     """Validated columns. A missing one is derived only if no unused array could be it."""
 
     def __init__(self, columns: Columns, spaces: Spaces) -> None:
         columns.require("observations", "actions", "rewards")
         self.columns, self.spaces = columns, spaces
-        self.count = len(np.atleast_1d(columns.read(columns.keys["actions"])))
+        self.count = len(np.atleast_1d(columns.read(columns.keys["actions"], spaces.action)))
         if not self.count:
             raise ValueError("it holds no steps")
 
@@ -129,7 +154,7 @@ class _Table:
     def observations(self) -> tuple[np.ndarray, np.ndarray]:
         first, second = (self.columns.keys[x] for x in ("observations", "next_observations"))
         for key in self.columns.left_over():
-            if len(key) > 1 and key in second and first not in second:
+            if len(key) > 1 and key in second and first not in second and not self.columns.is_named:
                 raise ValueError(
                     f"{second} seems to follow {key}, not {first}. Call the right pair "
                     "observations and next_observations"
@@ -199,6 +224,6 @@ def _flat(space: Any, obs: Any) -> Any:
 
 def _could_be(key: str, column: str) -> ValueError:
     return ValueError(
-        f"it has no {column}, but its key {key} could be them. If it is, call it {column}; if not, "
-        f"remove it or call it {INFOS}/{key}"
+        f"it has no {column}, but its key {key} could be them. If it is, call it {column}"
+        f"{naming(column)}. If not, remove it or call it {INFOS}/{key}"
     )

@@ -65,7 +65,8 @@ class Episodes:
     """
 
     def __init__(self, settings: Settings, failures: Failures) -> None:
-        self.seed, self.count, self.failures = settings.seed, settings.num_envs, failures
+        self.seed, self.failures = settings.seed, failures
+        self.count = 0 if settings.offline else settings.num_envs
         self.domains, self._domain_steps = list(settings.domains.variants), settings.domains.every
         modes = ["human" if settings.render and i == 0 else None for i in range(self.count)]
         kind = ProcessWorkers if settings.subprocesses else LocalWorkers

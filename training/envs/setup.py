@@ -2,18 +2,23 @@
 
 import contextlib
 import itertools
-from typing import Any
+from typing import Any, NamedTuple
 
 from gymnasium import Env
 
 from ...common.errors import UsageError
+from ...common.spaces import build_space
 from ...common.state import State
 from ..settings.schema import EnvSettings, Settings
+from .action_format import ActionFormat
 from .adapter import Adapter
 from .episodes import Episodes
 from .failures import Failures, attempt
+from .normalizers import Normalizers
+from .observation_format import Form
 from .python_envs import FROM_PYTHON, SUPPLY
 from .workers import LocalWorkers
+from .wrappers import stacked_space
 
 _ONE_INSTANCE = "If there can be only one, add eval.share_env=true"
 
@@ -41,13 +46,39 @@ class EvalEnvs(dict[str, Adapter]):
             self[name].carryover.restore(state[name])
 
 
+class Formats(NamedTuple):
+    """What a run takes from an `Adapter`, where it has none."""
+
+    form: Form
+    actions: ActionFormat
+    normalizers: Normalizers
+
+
+def logged_formats(settings: Settings) -> Formats | None:
+    if settings.logged is None or (spaces := settings.logged.spaces) is None:
+        return None
+    env, observation = settings.env, build_space(spaces.observation)
+    if env.stack not in (1, spaces.stack):
+        if spaces.stack > 1:
+            raise UsageError(f"env.stack={env.stack}, but load_buffer has stacks of {spaces.stack}")
+        observation = stacked_space(observation, env.stack)
+    form = Form(observation, env.flatten, spaces.mask_size, env.float64)
+    return Formats(form, ActionFormat(build_space(spaces.action)), Normalizers(Env()))
+
+
+def logged_stack(settings: Settings) -> int:
+    return settings.logged.spaces.stack if settings.logged and settings.logged.spaces else 1
+
+
 def open_environments(
     settings: Settings, failures: Failures, stack: contextlib.ExitStack
 ) -> tuple[Episodes, EvalEnvs]:
+    if settings.has_no_env:
+        return Episodes(settings, failures), EvalEnvs(is_separate=False)
     _check_supply(settings)
     variants, options = settings.environments(), settings.eval
     envs = EvalEnvs(is_separate=bool(options.episodes) and not options.share_env)
-    if options.share_env or not (options.episodes or settings.subprocesses):
+    if options.share_env or not (options.episodes or settings.subprocesses or settings.offline):
         episodes = stack.enter_context(contextlib.closing(Episodes(settings, failures)))
         envs.update(zip(variants, _local_adapters(episodes), strict=True))
         masked = _agree(settings, envs, failures)
@@ -70,6 +101,8 @@ def open_environments(
             )
     episodes.masked = masked
     episodes.first_statistics = next(iter(envs.values())).normalizers.state()
+    if settings.offline and episodes.first_statistics:
+        raise UsageError("normalizing wrappers learn nothing with offline=true: leave them out")
     for env in envs.values() if masked else ():
         env.use_masks()
     return episodes, envs
@@ -103,7 +136,9 @@ def _second_instance(settings: Settings, failures: Failures) -> Episodes:
 
 def _local_adapters(episodes: Episodes) -> list[Adapter]:
     workers = episodes.workers
-    return workers.workers[0].adapters if isinstance(workers, LocalWorkers) else []
+    return (
+        workers.workers[0].adapters if isinstance(workers, LocalWorkers) and episodes.count else []
+    )
 
 
 def _agree(settings: Settings, envs: EvalEnvs, failures: Failures) -> bool:

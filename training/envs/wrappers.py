@@ -130,7 +130,7 @@ class Stacked(gym.ObservationWrapper[Any, Any, Any]):
     def __init__(self, env: Env, count: int) -> None:
         super().__init__(env)
         self.stack_size, self._check = count, Observer(env.observation_space)
-        self.observation_space = _stacked(env.observation_space, count)
+        self.observation_space = stacked_space(env.observation_space, count)
         self._frames: deque[Any] = deque(maxlen=count)
 
     def reset(self, **kwargs: Any) -> tuple[Any, dict[str, Any]]:
@@ -152,11 +152,11 @@ def _precise(checked: Any, raw: Any) -> Any:
     return np.array(raw).reshape(np.shape(checked)) if is_float else checked
 
 
-def _stacked(space: Any, count: int) -> gym.Space[Any]:
+def stacked_space(space: Any, count: int) -> gym.Space[Any]:
     if isinstance(space, Dict):
-        return Dict([(key, _stacked(part, count)) for key, part in space.items()])
+        return Dict([(key, stacked_space(part, count)) for key, part in space.items()])
     if isinstance(space, Tuple):
-        return Tuple(_stacked(part, count) for part in space)
+        return Tuple(stacked_space(part, count) for part in space)
     if isinstance(space, MultiBinary):
         return MultiBinary((count, *space.shape))
     bounds = (space.low, space.high) if isinstance(space, Box) else integer_range(space)

@@ -63,6 +63,10 @@ def score(
         raise UsageError("render=true shows one environment: leave out num_envs")
     used = ("agent", "domains", "env" if other.id is None else "env.wrappers")
     settings = run_folder.runnable_settings(path, options.trust, used)
+    if settings.has_no_env and other.id is None:
+        raise UsageError(
+            f"{path} learned from logs alone. To score it, name an environment with env="
+        )
     envs, suffix = _environments(settings, other)
     limit_threads(1)
     trained = load_policy(path, options.checkpoint, console.say, rebuild=True, trust=options.trust)

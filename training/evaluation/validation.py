@@ -104,7 +104,7 @@ class Validation:
             values[f"eval/return/{name}"] = mean = statistics.fmean(x.total for x in played[name])
             progress.domain_curves.setdefault(name, []).append(mean)
         run.board.write(progress.step, values)
-        if score >= self.best:
+        if score >= self.best and not run.settings.offline:  # There, scores choose nothing.
             self.best = score
             save_policy(
                 self.folder / BEST, run.agent.policy, run.policy_inputs(), progress.step, score
@@ -143,7 +143,7 @@ class Validation:
             if path.exists():
                 with writing():
                     loss = f"{error}. It has been moved to {set_aside(path).name}"
-            elif resumed and curve:
+            elif resumed and curve and not self.run.settings.offline:
                 loss = f"{path} is missing"
             else:
                 return -math.inf

@@ -165,9 +165,19 @@ def _name(request: Request, settings: Settings, swept: set[str]) -> str:
     """A run's folder name: its choices, and the named keys that differ from the preset."""
     main, groups = ("env", "agent", "memory"), sorted(request.groups)
     chosen_only = {"env": settings.env.id, **request.groups, "agent": settings.choices["agent"]}
-    preset = settings_for(Request(chosen_only, saved=request.saved))
+    plain = Request(chosen_only, saved=request.saved)
+    if settings.offline:
+        plain.changes = [x for x in request.changes if x.path[0] in ("offline", "columns")]
+        plain.places = {"load_buffer": settings.load_buffer}
+    preset = settings_for(plain)
     keys = [key for key in request.named() if overlaps(key, swept) or not is_changeable(key)]
     usual, chosen = dict(flatten(preset.model_dump())), dict(flatten(settings.model_dump()))
+    usual = {
+        k: x
+        for k, x in usual.items()
+        if x is None
+        or not (k in swept and k.startswith(("load_buffer", "columns")) and settings.offline)
+    }
     words = [settings.choices[group] for group in main]
     words += [f"{g.rpartition('/')[2]}={settings.choices[g]}" for g in groups if g not in main]
     words += [

@@ -41,7 +41,7 @@ _TASK = (
 _MEMORY_KIND = ("choices.memory", *PART_KEYS)
 _IRRELEVANT = (
     "seed", "launch_folder", "threads", "subprocesses", "render", "log", "checkpoint",
-    "auto_capacity",
+    "auto_capacity", "logged",
 )  # fmt: skip
 """Settings that do not tell one kind of run from another."""
 _RELEVANT_IN_EVAL = ("stop_at", "time_limit", "share_env", "kwargs")
@@ -85,6 +85,8 @@ def read_results(folder: Path) -> tuple[list[FinishedRun], dict[str, str]]:
             summary = run_folder.read_summary(path)
             if summary["eval_steps"][-1:] != [summary["steps"]]:
                 left_out[name] = "not evaluated at its end (eval.episodes=0)"
+                if (estimate := summary.get("offline", {}).get("policy_return")) is not None:
+                    left_out[name] = f"has no score, but an estimated return of {estimate:.6g}"
                 continue
             code = {"code": "+".join(run_folder.read_code(path)) or "none"}
             found.append(_read(name, settings | code, summary))

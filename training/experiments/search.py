@@ -105,6 +105,8 @@ def begin(fixed: Sequence[str], ranges: Sequence[str]) -> Record:
             raise UsageError("every usual key is fixed. Give a range, such as n_step=1,3,5")
     request = _request(fixed, first_point(read_space(ranges)))
     base = settings_for(request)
+    if base.offline:
+        raise UsageError("a search chooses by scores, which offline=true never does. Use a sweep")
     if not base.eval.episodes:
         raise UsageError("a search needs scores, but eval.episodes is 0")
     if "eval.every" not in request.named():

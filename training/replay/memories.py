@@ -1,6 +1,6 @@
 """A run's memories, and the one object through which the loop uses them all."""
 
-from typing import Any
+from typing import Any, cast
 
 import numpy as np
 from gymnasium.spaces import Box
@@ -20,6 +20,7 @@ from ..settings.schema import LEAST_CAPACITY, LOADED, MODEL, PART_BASES, Setting
 from ..settings.seeds import Use, derive
 from .banks import ByDomain, MixedReplay, Replay
 from .dyna import Dyna, check_vectors
+from .held_out import HeldOut
 from .hindsight import in_hindsight
 
 RAM_SHARE = 0.25
@@ -73,6 +74,8 @@ class Memories:
             self.replay = self.dyna
         if share := settings.load_buffer_share:
             self.replay = MixedReplay(self.replay, LOADED, self._real(LOADED, 1), share)
+        if settings.offline:
+            self.replay = cast(Replay, HeldOut(self.replay))
 
     def wants_own_errors(self) -> bool:
         """Whether a new transition gets its own TD error, rather than the largest one held."""
@@ -97,6 +100,7 @@ class Memories:
     def _capacity_within(self, ram_share: float | None) -> int:
         """The settings' capacity. An automatic one is lowered to fit in this share of the RAM."""
         capacity = self._settings.memory.capacity
+        ram_share = None if self._settings.offline else ram_share  # It has only these steps.
         if not (ram_share and self._settings.wanted_capacity and capacity > LEAST_CAPACITY):
             return capacity
         self._make(MAIN, LEAST_CAPACITY)  # Its RAM is only reserved, and never touched.

@@ -1,7 +1,7 @@
 """The one merge that gives a new run its settings. Each layer overrides those before it:
 
 1. `configs/train.yaml`, and the files of the environment, the agent and the memory;
-2. the preset in `configs/tuned`, and the files of the domains and the model;
+2. the preset in `configs/tuned` or `offline.yaml`, and the files of the domains and the model;
 3. a saved run, or the user's file;
 4. the command line.
 
@@ -20,10 +20,19 @@ from ...common.errors import UsageError
 from . import catalog
 from .files import actual_choices, load_choices, load_config, preset_ids, read_domains, target_of
 from .imports import find_class, search_in
+from .offline import (
+    Sources,
+    default_agent,
+    describe_logs,
+    has_choices,
+    is_offline,
+    with_offline_values,
+)
 from .overrides import PLACES, Change, apply, as_path, merged, resolve
 from .request import AS_TYPED, EVERYTHING, Kept, Request
 from .schema import (
     LEAST_CAPACITY,
+    NO_ENV,
     PART_BASES,
     EnvSettings,
     Settings,
@@ -43,6 +52,7 @@ class Environments(NamedTuple):
     canonical_id: Callable[[str], str]
     is_atari: Callable[[str], bool]
     action_space: Callable[[EnvSettings], object]
+    sources: Sources = Sources()
 
 
 def merge(request: Request, envs: Environments, kept: Kept | None = None) -> Settings:
@@ -62,8 +72,21 @@ def merge(request: Request, envs: Environments, kept: Kept | None = None) -> Set
     paths |= {key: x for key, x in request.places.items() if key in paths}
     paths["env_arguments"] = request.env_arguments
     config = {key: x for key, x in config.items() if key not in (*PLACES, *paths)}
+    _describe_data(config, envs.sources)
     _follow_steps(config, request.saved, kept)
     return check_settings(resolve(config) | paths)
+
+
+def _describe_data(config: Config, sources: Sources) -> None:
+    """An offline run needs to know its data before it loads it."""
+    changes = [Change((key,), config.get(key)) for key in ("offline", "columns")]
+    env_id = check(EnvSettings, resolve(config)["env"], "env.").id
+    if not is_offline(changes):
+        config["logged"] = None
+    elif sources.describe or not config.get("logged"):
+        config["logged"] = describe_logs(sources, changes, env_id).model_dump()
+    if env_id == NO_ENV and not is_offline(changes):
+        raise UsageError("only a run with offline=true can do without env=")
 
 
 def _follow_steps(config: Config, saved: Settings | None, kept: Kept) -> None:
@@ -79,7 +102,9 @@ def _follow_steps(config: Config, saved: Settings | None, kept: Kept) -> None:
         steps = resolve(config)["steps"] if isinstance(steps, str) else steps
         is_count = isinstance(steps, int) and steps < 2**62  # If not, the checks will name it.
         wanted = chosen = max(LEAST_CAPACITY, steps if is_count else 0)
-        if saved and saved.wanted_capacity and saved.steps == steps:  # The same run once more.
+        if config["logged"]:
+            wanted = chosen = config["logged"]["size"]
+        elif saved and saved.wanted_capacity and saved.steps == steps:  # The same run once more.
             wanted, chosen = saved.wanted_capacity, saved.memory.capacity
         memory["capacity"] = kept.capacity or chosen
         config["auto_capacity"] = {"wanted": wanted, "chosen": memory["capacity"]}
@@ -102,6 +127,8 @@ def amend(saved: Settings, request: Request, envs: Environments) -> Settings:
 def choose_env(name: str, envs: Environments) -> tuple[str | None, str]:
     """The short name of the environment that `env=name` means, if it has one, and its id."""
     ids = preset_ids()
+    if name == NO_ENV:
+        return None, name
     if preset := catalog.find("env", name):
         return preset, ids[preset]
     if "," in name:
@@ -112,7 +139,8 @@ def choose_env(name: str, envs: Environments) -> tuple[str | None, str]:
 
 def _defaults(groups: dict[str, str], changes: Sequence[Change], envs: Environments) -> Config:
     """Layers 1 and 2. `changes` only say which environment and which classes they are for."""
-    if (name := groups.get("env") or _last(changes, "env.id")) is None:
+    offline, pretrained = is_offline(changes), envs.sources.pretrained
+    if not (name := groups.get("env") or _last(changes, "env.id") or NO_ENV * offline):
         presets = ", ".join(catalog.names("env"))
         raise UsageError(f"name an environment, such as env=Pendulum. The presets are {presets}")
     preset, env_id = choose_env(name, envs)
@@ -132,11 +160,21 @@ def _defaults(groups: dict[str, str], changes: Sequence[Change], envs: Environme
         files["env"] = "any"  # It has the frames that the id was registered with.
         env = as_asked(section := section | _for_atari_wrappers(env.wrappers * own_wrappers))
     if "agent" not in files:
-        files["agent"] = "dqn" if isinstance(envs.action_space(env), COUNTABLE) else "ddpg"
-    files["tuned"] = tuned_file(files["env"], is_game, files["agent"], _recurs(changes, classes))
+        logged = env_id == NO_ENV and describe_logs(envs.sources, changes, env_id).spaces
+        is_discrete = (
+            has_choices(logged) if logged else isinstance(envs.action_space(env), COUNTABLE)
+        )
+        files["agent"] = "dqn" if is_discrete else "ddpg"
+        if offline or pretrained:
+            files["agent"] = default_agent(is_discrete, pretrained)
+    if not (offline or pretrained):
+        recurrent = _recurs(changes, classes)
+        files["tuned"] = tuned_file(files["env"], is_game, files["agent"], recurrent)
 
     config = load_choices(files)
     config["env"] = merged(config["env"], section)
+    if offline or pretrained:
+        config = with_offline_values(config, changes, pretrained)
     config["choices"]["env"] = preset if preset and env.id == env_id else env.id
     if catalog.is_users(domains := groups.get("domains", "")):
         config = merged(config, read_domains(as_path(domains)))
@@ -265,6 +303,7 @@ def _with_saved_run(saved: Settings, request: Request, envs: Environments) -> Co
     kept = {g: x for g, x in old.items() if not ("memory" in request.groups and g in catalog.PARTS)}
     env = [Change(("env",), saved.env.model_dump(include={"kwargs", "stack", "flatten"}))]
     deciding = [*env, Change(("agent", "recurrent"), saved.agent.get("recurrent", False))]
+    deciding.append(Change(("offline",), saved.offline))
     before = _defaults(old, deciding, envs)
     after = _defaults(kept | request.groups, deciding + request.changes, envs)
     values = saved.model_dump(exclude={*AS_TYPED, "auto_capacity"})

@@ -2,9 +2,9 @@
 
 import contextlib
 from collections.abc import Iterator
-from typing import Annotated, Any, Literal, TypeVar
+from typing import Annotated, Any, Literal, Self, TypeVar
 
-from pydantic import BaseModel, BeforeValidator, Field, ValidationError
+from pydantic import BaseModel, BeforeValidator, Field, ValidationError, model_validator
 from torch.nn import Module
 
 from ...agents import Agent, AgentOptions
@@ -29,7 +29,19 @@ CHANGEABLE = (
     "env.max_failures", "label",
 )  # fmt: skip
 """The keys that a resumed run may change. Anything else would make it another run."""
-_INCIDENTAL = ("choices", "launch_folder", "env_arguments", "auto_capacity")
+_INCIDENTAL = ("choices", "launch_folder", "env_arguments", "auto_capacity", "logged")
+NO_ENV = "none"
+"""The `env.id` of an offline run that has no environment."""
+_ONLINE: Section = {
+    "model": None, "domains.variants": {}, "warmup": 0, "num_envs": 1, "train_every": 1,
+    "updates_per_train": 1, "subprocesses": False, "render": False, "load_buffer_share": 0,
+    "eval.share_env": False, "constraint.fade_steps": None,
+}  # fmt: skip
+_OF_AN_ENV: Section = {
+    "eval.episodes": 0, "eval.time_limit": None, "eval.kwargs": {}, "env.kwargs": {},
+    "env.wrappers": [], "env.time_limit": None, "env.max_failures": 0, "memory.hindsight": None,
+}  # fmt: skip
+"""The keys that need training in an environment, or any environment, with their idle values."""
 LEAST_CAPACITY = 100_000
 """The smallest buffer that `memory.capacity=auto` gives."""
 
@@ -108,6 +120,55 @@ class PrioritySettings(Checked):
     recompute: bool
 
 
+class ConstraintSettings(Checked):
+    reach: Amount | None
+    fade_steps: Count | None
+
+
+_Name = Annotated[str, BeforeValidator(lambda x: str(x) if type(x) is int else x)]
+_Names = Annotated[
+    list[_Name], BeforeValidator(lambda x: x if isinstance(x, list) else [x]), Field(min_length=1)
+]
+
+
+class ColumnSettings(Checked):
+    observation: _Names | None = None
+    action: _Names | None = None
+    reward: _Name | None = None
+    episode: _Name | None = None
+    time: _Name | None = None
+    terminated: _Name | None = None
+    truncated: _Name | None = None
+    next_observation: _Names | None = None
+    discrete: bool | None = None
+
+    def named(self) -> dict[str, list[str]]:
+        given = self.model_dump(exclude={"discrete"}, exclude_none=True)
+        return {key: x if isinstance(x, list) else [x] for key, x in given.items()}
+
+    @model_validator(mode="after")
+    def _check_overlap(self) -> Self:
+        if both := {*(self.observation or ())} & {*(self.action or ())}:
+            raise ValueError(f"observation has the action {min(both)}, which is yet to be chosen")
+        return self
+
+
+class LoggedSpaces(Checked):
+    observation: Section
+    action: Section
+    """Both as `describe_space` gives them."""
+    stack: Count = 1
+    mask_size: Whole = 0
+
+
+class Logged(Checked):
+    """What `load_buffer` was found to hold."""
+
+    size: Count
+    spaces: LoggedSpaces | None
+    """Only a run without an environment needs them."""
+
+
 class LogSettings(Checked):
     every: Count
     diagnostics_every: Whole
@@ -163,12 +224,20 @@ class Settings(Checked):
     load_buffer_share: Annotated[Share, Field(lt=1)]
     load_buffer_ordered: bool
     load_agent: str | None
+    offline: bool
+    constraint: ConstraintSettings
+    columns: ColumnSettings
     label: str | None
     launch_folder: str | None
     """Where the user's own modules are looked for."""
     env_arguments: list[str] | None
     """The arguments of an environment that Python passed without a name, if they are known."""
     auto_capacity: AutoCapacity | None
+    logged: Logged | None
+
+    @property
+    def has_no_env(self) -> bool:
+        return self.env.id == NO_ENV
 
     @property
     def wanted_capacity(self) -> int | None:
@@ -272,6 +341,7 @@ def check_settings(data: Any) -> Settings:
             "num_envs above 1 or subprocesses=true"
         )
     _check_eval_kwargs(settings)
+    _check_offline(settings)
     if settings.eval.stop_at is not None and not settings.eval.episodes:
         raise UsageError("eval.stop_at needs evaluations, but eval.episodes is 0")
     settings = _with_all_options(settings)
@@ -294,6 +364,19 @@ def _check_eval_kwargs(settings: Settings) -> None:
                     f"both eval.kwargs and the domain {name} set {key}. Leave it to the domains, "
                     f"and score the finished run with evaluate.py +env.kwargs.{key}=VALUE"
                 )
+
+
+def _check_offline(settings: Settings) -> None:
+    values, offline = dict(flatten(settings.model_dump())), settings.offline
+    for applies, idle_values, reason in (
+        (offline, _ONLINE, "with offline=true, which collects no steps"),
+        (offline, {"eval.stop_at": None}, "with offline=true, where no score chooses the policy"),
+        (settings.has_no_env, _OF_AN_ENV, "without env="),
+        (settings.constraint.reach is None, {"constraint.fade_steps": None}, "without a reach"),
+    ):
+        for key, idle in idle_values.items() if applies else ():
+            if key not in values or values[key] != idle:
+                raise UsageError(f"{key} cannot be used {reason}")
 
 
 def _with_all_options(settings: Settings) -> Settings:

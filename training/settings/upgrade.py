@@ -68,6 +68,10 @@ ADDED = [
     Added("agent.state_size", 64),
     Added("agent.sequence_length", 32),
     Added("agent.burn_in", 8),
+    Added("offline", False),
+    Added("constraint", {"reach": None, "fade_steps": None}),
+    Added("columns", {}),
+    Added("logged", None),
 ]
 
 

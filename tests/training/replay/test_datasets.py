@@ -105,7 +105,7 @@ SHIFTED = np.roll(theirs()["observations"], -1, axis=0)
         ((), {key: theirs()[key].astype(float)[:, None] for key in ("rewards", "terminals")}),
         ((), {"actions": theirs()["actions"][:, 0], "timeouts": theirs()["timeouts"].astype(int)}),
         ((), {"observations": theirs()["observations"].astype(np.float32)[:, None]}),
-        (("terminals",), {"terminations": theirs()["terminals"]}),
+        (("terminals",), {"terminated": theirs()["terminals"]}),
         (("terminals",), {"done": theirs()["terminals"]}),
         (("terminals",), {"dones": theirs()["terminals"] | theirs()["timeouts"]}),
         (("timeouts",), {}),

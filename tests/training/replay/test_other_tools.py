@@ -40,9 +40,8 @@ def as_dataset(steps, spaces):
     [
         "states next_states actions rewards terminated truncated",
         "Observation Next_Observation ACTION Reward Terminal TimeOut",
-        "obs obs_next act rew terminations TimeLimit.truncated",
-        "s s2 a r terminal truncations",
-        "obs new_obs acts rews terminateds truncateds",
+        "obs obs2 act reward terminal truncated",
+        "s s2 a r over TimeLimit.truncated",
         "state nextState action reward is_terminal time_outs",
     ],
 )
@@ -51,7 +50,9 @@ def test_a_shuffled_file_with_other_names_keeps_its_next_observations(names, tmp
     np.savez(
         "data.npz", **{n: x[order] for n, x in zip(names.split(), THEIRS.values(), strict=True)}
     )
-    steps = read(tmp_path)
+    keys = "observation", "next_observation", "action", "reward", "terminated", "truncated"
+    named = {key: [name] for key, name in zip(keys, names.split(), strict=True) if "s2 a " in names}
+    steps = tables.read(tmp_path / "data.npz", SWING, 10, str, named=named)
     assert_same(steps.next_obs, np.float32(THEIRS["next_observations"][order]))
     assert steps.reward.tolist() == order.tolist() and steps.reward[steps.terminated] == [13]
 
@@ -63,7 +64,11 @@ def test_a_shuffled_file_with_other_names_keeps_its_next_observations(names, tmp
         (["next_observations"], {"next_x": np.zeros((20, 7))}, "next_x could be"),
         (["timeouts"], {"episode_ends": THEIRS["timeouts"]}, "episode_ends could be"),
         (["timeouts", "next_observations"], {"flag": THEIRS["timeouts"]}, "flag could be"),
-        (["rewards"], {"reward": np.zeros(20), "r": np.ones(20)}, "r and reward differ"),
+        (
+            ["rewards"],
+            {"reward": np.zeros(20), "Rewards": np.ones(20)},
+            "Rewards and reward differ",
+        ),
         (["rewards"], {"pay": np.zeros(20)}, "no rewards.*pay"),
         (
             ["next_observations"],
@@ -76,6 +81,15 @@ def test_a_key_that_could_be_a_missing_column_is_named(without, changes, words, 
     save(without, **changes)
     with pytest.raises(ValueError, match=words):
         read(tmp_path)
+
+
+def test_named_arrays_are_joined_side_by_side(tmp_path):
+    obs = THEIRS["observations"]
+    save(["observations"], angle=obs[:, :2], speed=obs[:, 2])
+    steps = tables.read(
+        tmp_path / "data.npz", SWING, 10, str, named={"observation": ["angle", "speed"]}
+    )
+    assert_same(steps.obs, np.float32(obs))
 
 
 def test_keys_that_cannot_be_a_missing_column_are_passed_over(tmp_path):

@@ -1,0 +1,157 @@
+"""Runs that learn from logs alone: what they deliver, and that all else works for them too."""
+
+import json
+from pathlib import Path
+
+import numpy as np
+import pytest
+from helpers import IDLE, assert_resumes, curves, saved_settings, summary, weights
+from plants import COLUMNS, QUICK, Slide, lazy, log, timid
+
+from relive.common.errors import UsageError
+from relive.memory import Memory
+from relive.training import load_policy, train
+from relive.training.offline import variety
+from relive.training.replay.held_out import HeldOut, excerpt
+
+FROM_LOG = f"{QUICK} load_buffer=log.csv {COLUMNS}"
+XS = np.linspace(-1.9, 1.9, 20, dtype=np.float32)[:, None]
+
+
+@pytest.fixture(autouse=True)
+def logs(relive, monkeypatch):
+    monkeypatch.setattr(variety, "_UPDATES", 500)
+    monkeypatch.setattr(variety, "_SETTLING_UPDATES", 500)
+    log().to_csv("log.csv")
+
+
+def score(relive, run, env):
+    relive.evaluate(f"run={run} env=plants:{env} episodes=30")
+    (report,) = Path(run).glob("evaluation*.json")
+    return json.loads(report.read_text())["mean"]
+
+
+@pytest.mark.parametrize(
+    ("controller", "env", "keys"),
+    [(timid, "Slide", ""), (lazy, "Switch", "columns.discrete=true")],
+)
+def test_varied_logs_give_a_better_policy_and_exact_ones_a_copy(relive, controller, env, keys):
+    (frame := log(controller, 0.3, 300)).to_csv("log.csv")
+    output = relive.train(f"{FROM_LOG} {keys} steps=2000 out=varied")
+    found, logged, true = (
+        summary("varied")["offline"],
+        frame.pay.sum() / 300,
+        score(relive, "varied", env),
+    )
+    assert logged < -6 and true > logged + 2 and "copy" not in output
+    assert found["policy_return"] > found["controller_return"] + 2 * found["gain_error"]
+    assert curves("varied")["offline/distance"] == [(2000, pytest.approx(found["distance"]))]
+
+    (frame := log(controller, 0, 300)).to_csv("log.csv")
+    assert "cannot show better actions" in relive.train(f"{FROM_LOG} {keys} steps=2000 out=exact")
+    actions, rng = load_policy("exact").batch(XS).ravel(), np.random.default_rng(0)
+    assert actions == pytest.approx([controller(x, rng, 0) for x in XS[:, 0]], abs=0.03)
+    assert frame.push.min() <= load_policy("exact")([1e6]) <= frame.push.max()
+
+
+def test_a_controllers_hidden_state_does_not_pass_for_variety(relive):
+    frame = log(noise=0, episodes=200)
+    drift = np.random.default_rng(0).uniform(-0.5, 0.5, 200).repeat(10)
+    frame.assign(push=frame.push + drift).to_csv("log.csv")
+    output = relive.train(f"{FROM_LOG} steps=200")
+    assert "is a copy" in output and "Try agent.recurrent=true" in output
+
+
+@pytest.mark.parametrize(
+    "keys",
+    [
+        "memory=per env.stack=2",
+        "agent=sac memory/sampler=rank env=plants:Slide eval.episodes=1",
+        "agent=rainbow columns.discrete=true",
+        "agent.recurrent=true agent.sequence_length=4 agent.burn_in=1 agent.state_size=8",
+    ],
+)
+def test_it_resumes_exactly_without_its_file(relive, keys, monkeypatch):
+    log(lazy if "discrete" in keys else timid).to_csv("log.csv")
+
+    def train_and_forget(line, train=relive.train):
+        if "resume" in line:
+            Path("log.csv").unlink()
+        return train(line)
+
+    monkeypatch.setattr(relive, "train", train_and_forget)
+    assert_resumes(relive, f"{FROM_LOG} {keys}", 21, 40)
+    assert summary("parts")["offline"] == summary("whole")["offline"]
+    assert (summary("parts")["updates"], summary("parts")["engine"]) == (40, "fused")
+
+
+def test_an_environment_only_scores(relive):
+    command = f"{FROM_LOG} steps=40 agent.engine=torch constraint.reach=null env=plants:Slide"
+    relive.train(f"{command} eval.every=10 eval.episodes=2 out=scored")
+    relive.train(f"{command} eval.episodes=0 out=blind")
+    np.testing.assert_equal(weights("scored"), weights("blind"))
+    assert len(summary("scored")["eval_curve"]) == 4 and len(Memory.load("scored")) == 180
+    assert not Path("scored/best.safetensors").exists()
+
+
+@pytest.mark.parametrize(
+    "keys",
+    [
+        "warmup=9", "num_envs=2", "model=dyna", "load_buffer_share=0.5", "agent.sigma=0.2",
+        "eval.episodes=1", "+env.kwargs.size=2", "eval.stop_at=0 env=plants:Slide",
+        "columns.discrete=true env=plants:Slide", "offline=false",
+    ],
+)  # fmt: skip
+def test_what_could_have_no_effect_is_refused(relive, keys):
+    key = keys.lstrip("+").partition("=")[0].removesuffix(".size").replace("offline", "env=")
+    assert key in relive.train(f"{FROM_LOG} {keys}", 2)
+
+
+@pytest.mark.parametrize("env", ["Slide", "Switch"])
+def test_it_learns_from_whatever_can_be_loaded(relive, env, monkeypatch, tmp_path):
+    monkeypatch.setenv("MINARI_DATASETS_PATH", str(tmp_path / "minari"))
+    relive.train(f"env=plants:{env} {IDLE} steps=40 out=run")
+    for target in ("run.npz", "minari:run-v0"):
+        relive.evaluate(f"run=run export={target}")
+    data = Memory.load("run").dataset()
+    for at, source in enumerate(("run", "run.npz", "minari:run-v0")):
+        keys = "constraint.reach=null agent.engine=torch steps=2"
+        relive.train(f"{QUICK} {keys} load_buffer={source} out=from{at}")
+        np.testing.assert_equal((memory := Memory.load(f"from{at}")).dataset()[:6], data[:6])
+        if env == "Switch":
+            assert memory.action_space == load_policy("run").action_space
+        else:
+            assert memory.action_space.high == data.action.max() < 1
+
+
+def test_a_data_frame_from_python():
+    columns = {"observation": ["x"], "action": ["push"], "reward": "pay", "time": "time"}
+    keys = {"offline": True, "columns": columns, "steps": 2, "agent.engine": "torch", "out": "run"}
+    result = train(settings=keys | {"load_buffer": log()}, quiet=True)
+    assert Slide.action_space.contains(result.policy([0.5])) and len(Memory.load("run")) == 199
+    assert train(settings=keys | {"load_buffer": log()}, quiet=True).summary == result.summary
+    with pytest.raises(UsageError, match="cannot change load_buffer"):
+        train(settings=keys | {"load_buffer": log(noise=0.1)}, quiet=True)
+
+
+def test_a_sweep_over_logs(relive, no_figures):
+    log(noise=0.1).to_csv("other.csv")
+    command = f"-m {QUICK} load_buffer=log.csv,other.csv {COLUMNS}"
+    command += " steps=4 agent.engine=torch out=sweep"
+    relive.train(command)
+    assert "of which 0 are still" in relive.train(command)
+    found = {Path(saved_settings(run)["load_buffer"]).name for run in Path("sweep").glob("none*")}
+    assert found == {"log.csv", "other.csv"}
+
+
+@pytest.mark.parametrize(("streams", "length"), [(1, 5000), (3, 25)])
+def test_a_tenth_is_held_out_in_whole_episodes_or_stretches(streams, length):
+    memory, rows = Memory(3000, Slide.observation_space, Slide.action_space, 0), np.arange(3000)
+    obs, ends = rows[:, None], rows // streams % length == length - 1
+    memory.extend(obs, 0 * obs, rows, obs + streams, ends, 0 * ends, rows % streams)
+    found = excerpt(memory)
+    assert sorted(found.slots) == rows.tolist() and found.is_divided == (length > 150)
+    assert (np.delete(np.diff(found.slots), found.starts[1:] - 1) == streams).all()
+    batch = HeldOut(memory).sample(3000)
+    assert sorted(batch.reward[batch.weight < 1e-9]) == sorted(found.slots[:300])
+    assert found.held_out_steps == 300

@@ -1,0 +1,64 @@
+"""How much the logged actions vary in one situation, which sets the behaviour constraint."""
+
+from collections.abc import Callable
+
+import numpy as np
+import torch
+from torch import Tensor
+
+from ...agents.constraints import Constraint
+from ...agents.networks.encoder import Encoded
+from ..loop import learn
+from ..run import Run
+from .fitting import Sample, fit, predict
+
+LEAST_SPREAD, LEAST_CHOICES = 0.1, 0.04
+"""Less of an action's spread, or of the choices, may be no more than the predictor's own error."""
+_UPDATES, _SETTLING_UPDATES = 3000, 4000
+
+
+def set_constraint(run: Run, say: Callable[[str], object]) -> None:
+    agent = run.agent
+    assert isinstance(agent, Constraint)
+    sample = Sample(max(run.memories.named.values(), key=len))
+    both, starts = np.stack([sample.action, predict_actions(sample)]), sample.episodes.starts
+    if 2 * len(starts) < len(sample.action):  # A first step has no step before it.
+        both = np.delete(both, starts, axis=1)
+    if (choices := agent.policy.choices) is None:
+        spread, share = sample.distance(*both)
+        variety, what = spread * (share > LEAST_SPREAD), "of their spread"
+    else:
+        parts = np.split(both, choices.sizes.cumsum()[:-1], axis=2)
+        share = np.mean([np.not_equal(*part.argmax(axis=2)) for part in parts]).reshape(1)
+        variety, what = share * (share > LEAST_CHOICES), "of the choices"
+    agent.variety.copy_(torch.tensor(variety))
+    shares = ", ".join(f"{x:.0%}" for x in share)
+    say(f"The observations and the last step explain the logged actions but for {shares} {what}.")
+    if not run.settings.offline and run.settings.load_agent is not None:
+        for _ in range(_SETTLING_UPDATES):  # The networks may have had other bounds of actions.
+            learn(run)
+
+
+def predict_actions(sample: Sample) -> np.ndarray:
+    """Each action, from its observation and the step before.
+
+    A controller's hidden state, such as an integral, would otherwise pass for variety. But it
+    follows what happened earlier, so its actions' outcomes say nothing of other actions'.
+    """
+    mean, spread = sample.action.mean(axis=0), sample.action.std(axis=0) + 1e-3
+    action = (sample.action - mean) / spread
+    vector = (sample.obs[0] if isinstance(sample.obs, tuple) else sample.obs).reshape(
+        len(action), -1
+    )
+    seen = vector[:, : sample.encode.size].astype(np.float32)
+    before = np.hstack(
+        [np.roll(action, 1, 0), seen - np.roll(seen, 1, 0), np.ones_like(action[:, :1])]
+    )
+    before[sample.episodes.starts] = 0
+    learner = sample.learner(before.shape[1], action.shape[1], layer_norm=False)
+
+    def loss(obs: Encoded, before: Tensor, action: Tensor) -> Tensor:
+        return torch.nn.functional.mse_loss(learner.online(obs, before), action)
+
+    fit(learner, loss, (sample.obs, before, action), _UPDATES, 5e-3)
+    return np.asarray(mean + spread * predict(learner.online, sample.obs, before))
