@@ -6,6 +6,7 @@ import statistics
 from collections.abc import Iterator
 from pathlib import Path
 
+from ..agents.engine import StaleTapeError
 from .advice.symptoms import symptoms
 from .envs.carryover import own_global_generators
 from .logs.console import Console, format_score
@@ -44,12 +45,15 @@ class Monitor:
             line += f" ± {statistics.pstdev(progress.eval_returns):.3g}"
         if progress.eval_success is not None:
             line += f", success {progress.eval_success:.0%}"
-        self.console.say(line + ", the best so far" * bool(earlier and score > max(earlier)))
+        if failed := progress.eval_failed[-1]:
+            line += f", with {failed:,} of {len(progress.eval_returns):,} episodes failed"
+        ranks = [(-n, x) for n, x in zip(progress.eval_failed, progress.eval_curve, strict=True)]
+        self.console.say(line + ", the best so far" * bool(earlier and ranks[-1] > max(ranks[:-1])))
 
     @contextlib.contextmanager
-    def hooked(self, folder: Path) -> Iterator[None]:
-        """Set `log.hook` up. A class gets an instance for this run, which is closed at its end."""
-        self._hook = self.run.hook
+    def hooked(self, folder: Path, after: int) -> Iterator[None]:
+        """Give `log.hook` the steps `after` one. A class gets an instance, which is then closed."""
+        self._hook, self.hooked_at = self.run.hook, after
         with contextlib.ExitStack() as stack:
             if inspect.isclass(self.run.hook):
                 with own_global_generators():
@@ -57,12 +61,17 @@ class Monitor:
                 if hasattr(self._hook, "close"):
                     stack.callback(self._hook.close)
             stack.callback(self.call_hook)  # A signal may come in the middle of an evaluation.
-            yield
+            try:
+                yield
+            except StaleTapeError:  # This step will be taken again.
+                self.run.board.fresh = {}
+                raise
 
     def call_hook(self) -> None:
         """Give `log.hook` all the curves of this step at once."""
         curves, self.run.board.fresh = self.run.board.fresh, {}
-        if curves and self._hook is not None:
+        if curves and self._hook is not None and self.run.progress.step > self.hooked_at:
+            self.hooked_at = self.run.progress.step
             with own_global_generators():
                 self._hook(self.run.progress.step, {tag: float(x) for tag, x in curves.items()})
 

@@ -55,6 +55,8 @@ class Plan:
     """The keys that the user named, which a new run records."""
     fallback: str | None = None
     """Why the run starts over from its last checkpoint on torch, after a failed audit."""
+    hooked_at: int = -1
+    """The last step that `log.hook` got before that audit."""
     ram_share: float = RAM_SHARE
     """The limit of an automatic capacity, if the run has not begun."""
 

@@ -58,6 +58,8 @@ def conclude(run: Run, folder: Path, reason: str, console: Console) -> None:
         if progress.eval_repeats:
             repeats = describe_repeats(settings.eval.episodes, bool(progress.domain_curves))
             console.say(f"{score} after {effort}. {repeats}")
+        elif len(returns) == 1:
+            console.say(f"{score} in one episode, after {effort}.")
         else:
             console.say(f"{score} ± {std:.3g} over {len(returns)} episodes, after {effort}.")
         if success is not None:

@@ -5,6 +5,7 @@ import gc
 import math
 import sys
 import time
+from dataclasses import replace
 from importlib.metadata import version
 from pathlib import Path
 from signal import Signals
@@ -86,14 +87,15 @@ def _attempt(
         if resumed or run.progress.preloaded or run.settings.load_agent:
             trainer.save()  # From here on the run needs no other folder.
         try:
-            return trainer.finish()
+            return trainer.finish(plan.hooked_at)
         except StaleTapeError as error:
             console.say(
                 f"At step {run.progress.step:,}, an audit found that {error.reason}. The steps "
                 f"after {trainer.saved_at or 0:,} are discarded, and taken again on torch."
             )
             trainer.validation.revert_best()
-            return Plan(run.settings, folder, plan.buffer_timeout, True, fallback=error.reason)
+            again = Plan(run.settings, folder, plan.buffer_timeout, True, fallback=error.reason)
+            return replace(again, hooked_at=trainer.monitor.hooked_at)
 
 
 class Trainer:
@@ -126,7 +128,7 @@ class Trainer:
             else:
                 self._save_if_due(done)
                 self._tell_users_code(None)
-            if settings.eval.is_enough(progress.score):
+            if settings.eval.is_enough(progress.score) and not progress.eval_failed[-1]:
                 reason = "stop_at"
             self.monitor.look_for_symptoms(ending=reason is not None)
             if reason is not None or self.stop.signal is not None:
@@ -171,13 +173,13 @@ class Trainer:
             self.saved_at, self._saved_time = progress.step, time.monotonic()
             self.validation.checkpoint_best()
 
-    def finish(self) -> Ending:
+    def finish(self, hooked_at: int) -> Ending:
         """Train to the end or to a signal, and report how the run ended."""
         run = self.run
         self.stop.rescue = self._save_and_leave
         try:
             bar = self.console.progress(run.progress.step, run.settings.steps)
-            with self.monitor.hooked(self.folder), bar:
+            with self.monitor.hooked(self.folder, hooked_at), bar:
                 reason = self.train()
         except Interrupted:  # The step or the evaluation is still due when the run resumes.
             reason = None

@@ -101,6 +101,19 @@ def test_the_run_goes_back_to_its_checkpoint_and_to_the_best_policy_of_then(tmp_
     assert "after 50 are discarded" in (tmp_path / "train.log").read_text()
 
 
+HOOKED = []
+
+
+def hook(step, curves):
+    HOOKED.append((step, "eval/return" in curves))
+
+
+def test_the_hook_gets_each_step_once_although_the_run_goes_back(tmp_path):
+    run(tmp_path, Hidden, "auto", {"checkpoint.every": 50, "log.hook": hook})
+    assert "are discarded" in (tmp_path / "train.log").read_text()
+    assert [(step, step % 20 == 0) for step in range(10, 121, 10)] == HOOKED
+
+
 def test_the_fused_engine_stops_instead_and_saves_nothing_stale(tmp_path):
     with pytest.raises(RunError, match=r"old value.*checkpoint of step 50 is intact"):
         run(tmp_path, Hidden, "fused", {"checkpoint.every": 50})

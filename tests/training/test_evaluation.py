@@ -109,7 +109,7 @@ def test_each_domain_is_evaluated_with_them(relive):
     ("words", "message"),
     [
         ("eval.kwargs.pay=2 eval.share_env=true", "needs a second instance"),
-        ("eval.kwargs.pai=2", "eval.kwargs: Wage: got an unexpected keyword"),
+        ("eval.kwargs.pai=2", "eval.kwargs laid over it, env.kwargs: Wage: got an unexpected keyword"),
         ("eval.kwargs.size=2", "eval.kwargs need equal spaces"),
         ("eval.kwargs.pay=2 domains.variants={a:{kwargs:{pay:1}}}", "the domain a set pay"),
     ],
@@ -199,7 +199,7 @@ def test_an_episode_that_fails_for_the_controller_alone_is_not_paired(relive, no
     options = {"episodes": 3, "max_failures": 1, "trace": True}
     found = evaluate("run", env=Brittle, controller=lambda obs: seen.append(obs) or 0, **options)
     assert (found["failures"], found["controller"]["failures"]) == (0, 1)
-    assert found["controller"]["difference"]["episodes"] == 2
+    assert found["controller"]["failed"] == 1 and "difference" not in found["controller"]
 
 
 @pytest.mark.parametrize(

@@ -103,6 +103,7 @@ def _upgrade(state: State) -> State:
             "used_torch": on_torch,
             "fallback": None,
             "eval_repeats": False,
+            "eval_failed": [0] * len(state["progress"]["eval_curve"]),
         },
         "episodes": {"taken": state["progress"]["step"], "generators": None},
         "failures": {"count": 0, "seeds": []},

@@ -127,16 +127,17 @@ def read_settings(path: Path) -> Settings:
     if not is_run(path):
         with reading(path / MANIFEST):
             return check(Settings, upgrade(load_state(path, "checkpoint")["settings"]))
+    advice = "Fix it, or name one of the run's checkpoints, which have their own settings"
     try:
-        if not take_checksum(saved := read_yaml(path / CONFIG)):
+        saved = read_yaml(path / CONFIG)
+    except UsageError as error:  # It names the file.
+        raise UsageError(f"{error}. {advice}") from error
+    try:
+        if not take_checksum(saved):
             saved = upgrade(read_as_in_0_2(path / CONFIG))
         return check(Settings, saved)
     except UsageError as error:
-        fault = str(error).removeprefix(f"{path / CONFIG}").lstrip(": ")
-        raise UsageError(
-            f"{path / CONFIG}: {fault}. Fix it, or name one of the run's checkpoints, which have "
-            "their own settings"
-        ) from error
+        raise UsageError(f"{path / CONFIG}: {error}. {advice}") from error
 
 
 def runnable_settings(path: Path, trust: bool, keys: tuple[str, ...] = ("",)) -> Settings:

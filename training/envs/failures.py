@@ -29,7 +29,7 @@ class Failures:
         self.excused = 0
         """How many more are tolerated whatever the limit, until a resumed run has taken a step."""
         self.seeds: list[int] = []
-        """The seeds of the evaluation episodes that failed, which are not played again."""
+        """The seeds of the evaluation episodes that failed, which count only once."""
         self.warnings: list[str] = []
         """What the user has yet to be told."""
 

@@ -118,7 +118,7 @@ def _open_with_eval_kwargs(
     try:
         envs = _open(settings.environments(evaluating=True), stack)
     except UsageError as error:
-        raise UsageError(f"eval.kwargs: {str(error).removeprefix('env.kwargs: ')}") from error
+        raise UsageError(f"with eval.kwargs laid over it, {error}") from error
     for name, env in envs.items():
         _check_alike("eval.kwargs", {"training": like_training[name], "evaluation": env})
     return envs

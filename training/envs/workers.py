@@ -179,14 +179,20 @@ def _serve(pipe: Connection, variants: Sequence[Any], render_mode: str | None) -
             try:
                 worker = worker or Worker(variants, render_mode)
                 result = method(worker, *args)
-            except (RunError, UsageError) as error:
-                result = error
-            except Exception as error:  # Its own class may not survive pickling.
-                result = RuntimeError(f"the environment raised {error!r}")
-                result.add_note(traceback.format_exc())
+            except Exception as error:
+                result = portable(error)
             pipe.send(result)
     if worker is not None:
         worker.close()
+
+
+def portable(error: Exception) -> Exception:
+    """An error that can be sent to another process. An environment's own may not be pickled."""
+    if isinstance(error, RunError | UsageError):
+        return error
+    sent = RuntimeError(f"the environment raised {error!r}")
+    sent.add_note("".join(traceback.format_exception(error)))
+    return sent
 
 
 def _end_with_the_trainer() -> None:

@@ -3,6 +3,7 @@
 import contextlib
 import copy
 import functools
+import math
 import pickle
 from collections.abc import Callable, Iterable, Iterator
 from dataclasses import dataclass, field
@@ -18,7 +19,7 @@ from ..envs.adapter import Adapter, Outcome
 from ..envs.observation_format import as_batch
 from ..envs.old_gym import check_reset, check_step
 from ..envs.python_envs import FROM_PYTHON
-from ..envs.workers import ProcessWorkers, Worker
+from ..envs.workers import ProcessWorkers, Worker, portable
 from ..envs.wrappers import Labelled, Stacked, layers
 from ..optional_packages import naming_extras
 from ..run import limit_threads
@@ -28,7 +29,7 @@ from .rollouts import Limits, Played, play_episode
 from .trace import Trace
 
 Play = Callable[[int], Played | Exception]
-"""From a seed to its episode, or to the environment's exception."""
+"""From a seed to its episode, or to the exception of its reset."""
 
 
 @dataclass
@@ -40,7 +41,7 @@ class Player:
     controller: Controller | None = None
     tracing: bool = False
     traces: dict[int, Trace] = field(default_factory=dict)
-    """While `tracing`, the first sound episode, by its seed."""
+    """While `tracing`, the first episode, by its seed."""
 
     def play(self, env: Adapter, watch: Callable[[], object], seed: int) -> Played | Exception:
         """`watch` is called before each step."""
@@ -63,6 +64,7 @@ class Player:
         with contextlib.closing(_Tap(env)) as tap:
             played = play_episode(act, env, self.trained.statistics, self.limits, seed, record)
         if trace is not None and not isinstance(played, Exception):
+            trace.steps += played.failure is not None  # Its last row has only the observation.
             self.traces[seed] = trace
         return played
 
@@ -117,9 +119,11 @@ class Processes:
         while seed not in self._results:
             seeds = [*islice(self._seeds, self._count)]
             self._results = dict(zip(seeds, self._call(seeds), strict=True))
-        if isinstance(result := self._results[seed], Exception):
-            return result
+        if isinstance(result := self._results[seed], Exception):  # The process has died.
+            return Played(seed, None, [], 1.0, math.inf, None, False, False, None, 0, result)
         played, attributes, traces = result
+        if isinstance(played, Exception):
+            return played
         if self._first is None:
             self._first, self._player.traces = (seed, (played.digest, attributes)), traces
         return played  # type: ignore[no-any-return]
@@ -128,7 +132,8 @@ class Processes:
         """Whether the first episode, played again now, is the same and leaves the same values."""
         assert self._first is not None
         (again,) = self._call([self._first[0]])
-        return not isinstance(again, Exception) and (again[0].digest, again[1]) == self._first[1]
+        is_whole = not isinstance(again, Exception) and not isinstance(again[0], Exception)
+        return is_whole and (again[0].digest, again[1]) == self._first[1]
 
     def close(self) -> None:
         self._workers.close()
@@ -136,7 +141,10 @@ class Processes:
     def _call(self, seeds: list[int]) -> list[Any]:
         tracing = self._player.tracing and self._first is None
         calls = {i: (self._pickled, seed, tracing) for i, seed in enumerate(seeds)}
-        return [*self._workers.call(_play_there, calls).values()]
+        results = [*self._workers.call(_play_there, calls).values()]
+        for error in (x for x in results if isinstance(x, UsageError)):
+            raise error
+        return results
 
 
 def _play_there(worker: Worker, pickled: bytes, seed: int, tracing: bool) -> Any:
@@ -144,7 +152,9 @@ def _play_there(worker: Worker, pickled: bytes, seed: int, tracing: bool) -> Any
     player = _unpickled(pickled, env)
     player.tracing, player.traces = tracing, {}
     if isinstance(played := player.play(env, lambda: None, seed), Exception):
-        raise played
+        played = portable(played)
+    elif played.failure is not None:
+        played = played._replace(failure=portable(played.failure))
     return played, env.carryover.attributes(), player.traces
 
 

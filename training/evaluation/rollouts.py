@@ -9,6 +9,7 @@ import numpy as np
 import xxhash
 
 from ...agents import Agent
+from ...common.errors import RunError
 from ...common.nested import list_parts
 from ..envs.adapter import Adapter, Outcome
 from ..envs.carryover import own_global_generators
@@ -38,6 +39,8 @@ class Played(NamedTuple):
     """The `is_success` of its last info."""
     digest: int
     """Of all its observations and rewards."""
+    failure: Exception | None = None
+    """What the environment raised in a step, which the policy may have caused."""
 
 
 class Limits(NamedTuple):
@@ -73,7 +76,7 @@ class EvaluationProgress:
         for _ in range(count):
             self.episode, self.steps = self.episode + 1, 0
             found.append(next(played))
-        return found
+        return _charge_failures(found)
 
     def step(self) -> None:
         self.steps += 1
@@ -82,19 +85,33 @@ class EvaluationProgress:
             self._show(f"evaluating: episode {self.episode:,}/{self.total:,}, step {self.steps:,}")
 
 
-def sound_episodes(
+def begun_episodes(
     play: Callable[[int], Played | Exception], seeds: Iterable[int], failures: Failures
 ) -> Iterator[Played]:
-    """An episode for each seed. One in which the environment fails is skipped."""
+    """An episode for each seed, unless its reset fails. A seed's failure is counted once."""
     for seed in seeds:
-        if seed in failures.seeds:
-            continue
-        if isinstance(played := play(seed), Exception):
-            failures.tolerate(played)
-            failures.seeds.append(seed)
-        else:
+        played = play(seed)
+        if not isinstance(played, Exception) and (played.rewards or not played.failure):
             failures.in_a_row = 0
+        error = played if isinstance(played, Exception) else played.failure
+        if error is not None and seed not in failures.seeds:
+            failures.tolerate(error)
+            failures.seeds.append(seed)
+        if not isinstance(played, Exception):
             yield played
+
+
+def _charge_failures(played: list[Played]) -> list[Played]:
+    """A failed episode scores no more than the worst that was finished, nor than it had earned."""
+    worst = min((x.total for x in played if not x.failure), default=None)
+    worst = min(x.total for x in played) if worst is None else worst
+    if worst == math.inf:
+        raise RunError(f"no episode has a return: {played[0].failure}")
+    return [x._replace(total=min(x.total, worst)) if x.failure else x for x in played]
+
+
+def count_failed(played: Iterable[Played]) -> int:
+    return sum(episode.failure is not None for episode in played)
 
 
 def play_episode(
@@ -105,13 +122,14 @@ def play_episode(
     seed: int,
     record: Callable[[Any, Outcome], object] | None = None,
 ) -> Played | Exception:
-    """One episode, or the environment's exception. Normalizing wrappers keep to `statistics`.
+    """One episode, or the exception of its reset. Normalizing wrappers keep to `statistics`.
 
     `act` takes one observation, and `record` gets each action with its outcome.
     """
     rewards: list[float] = []
     own_rewards: list[float] = []
     ended, limit, digest = False, limits.steps_in(env), xxhash.xxh64()
+    scale, terminated, failure = 1.0, False, None
     with own_global_generators(), env.normalizers.frozen(statistics):
         first = obs = attempt(env.reset, seed)
         if isinstance(first, Exception):
@@ -121,7 +139,8 @@ def play_episode(
                 digest.update(np.asarray(part).tobytes())
             last = attempt(env.step, action := act(obs))
             if isinstance(last, Exception):
-                return last
+                ended, failure = True, last
+                break
             if record is not None:
                 record(action, last)
             obs, scale, terminated = last.next_obs, last.reward_scale, last.terminated
@@ -130,9 +149,8 @@ def play_episode(
             own_rewards.append(last.own_reward)
     digest.update(np.array(own_rewards).tobytes())
     success, total = read_info(env.info).get(SUCCESS), math.fsum(own_rewards)
-    return Played(
-        seed, first, rewards, scale, total, obs, terminated, not ended, success, digest.intdigest()
-    )
+    ending = terminated, not ended, None if failure else success, digest.intdigest(), failure
+    return Played(seed, first, rewards, scale, total, obs, *ending)
 
 
 def count_distinct(played: Sequence[Played]) -> int:
@@ -163,7 +181,7 @@ def check_q(agent: Agent[Any], played: Sequence[Played], clip: float | None) -> 
     Q looks past a time limit, so there the agent's estimate stands in for the rest.
     """
     gamma, limit = agent.options.gamma, clip or math.inf
-    unit = played[0].reward_scale if agent.options.normalize_reward else 1.0
+    unit = max(played, key=lambda x: len(x.rewards)).reward_scale if agent.options.normalize_reward else 1.0
     predicted = agent.value(as_batch([episode.first_obs for episode in played]))
     rest = agent.value(as_batch([episode.last_obs for episode in played]))
     obtained = [

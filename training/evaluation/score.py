@@ -31,10 +31,11 @@ from .rollouts import (
     EvaluationProgress,
     Limits,
     Played,
+    begun_episodes,
     count_distinct,
+    count_failed,
     describe_repeats,
     repeats_one_episode,
-    sound_episodes,
     success_rate,
 )
 from .trace import Trace, write_table
@@ -181,7 +182,7 @@ class _Match:
                     )
                     console.say_once("fresh", f"Warning: {note} and the score may be far too low.")
             with console.progress(progress.episode, progress.total, "episodes"):
-                each = sound_episodes(play, self._seeds(), self._failures[who])
+                each = begun_episodes(play, self._seeds(), self._failures[who])
                 played = progress.episodes(each, options.episodes)
             if options.num_envs > 1 and not processes.repeats_its_episodes():
                 console.say_once(
@@ -204,15 +205,18 @@ class _Match:
             rate = camera.env.metadata.get("render_fps", 30)
             with imageio.v2.get_writer(path, fps=rate, macro_block_size=2) as writer:
                 play = functools.partial(player.play, camera, shoot)
-                next(sound_episodes(play, self._seeds(), self._failures["policy"]))
+                next(begun_episodes(play, self._seeds(), self._failures["policy"]))
         self._console.say(f"Wrote the first episode to {path}")
 
     def summarize(self, who: str, played: ByDomain, limits: Limits) -> dict[str, Any]:
         """A player's part of the report. Failed and cut episodes are mentioned on the screen."""
         failures, every = self._failures[who], [x for each in played.values() for x in each]
         notes = [f"Warning: {warning}" for warning in dict.fromkeys(failures.warnings)]
-        if failures.count:
-            notes.append(f"Episodes that failed, and were replaced by others: {failures.count:,}.")
+        if failed := count_failed(every):
+            notes.append(
+                f"The environment failed in {failed:,} of the {len(every):,} episodes. Each of "
+                "those counts as no better than the worst that was finished."
+            )
         for note in filter(None, [*notes, limits.describe_cuts(every)]):
             self._console.say(note if who == "policy" else f"With the controller: {note}")
         domains = {name: _summarize(episodes) for name, episodes in played.items() if name}
@@ -256,6 +260,7 @@ def _summarize(played: list[Played]) -> dict[str, Any]:
         "episodes": len(returns),
         "distinct_episodes": count_distinct(played),
         "cut": sum(episode.cut for episode in played),
+        "failed": count_failed(played),
         "returns": returns,
     }
 
@@ -284,25 +289,33 @@ def _compare(report: dict[str, Any], ours: ByDomain, theirs: ByDomain, console: 
     """Say the paired differences, in all and by domain, and add them to `report`."""
     pairs: dict[str, list[tuple[Played, Played]]] = {}
     for domain, episodes in theirs.items():
-        by_seed = {episode.seed: episode for episode in episodes}
-        pairs[domain] = [(x, by_seed[x.seed]) for x in ours[domain] if x.seed in by_seed]
+        by_seed = {x.seed: x for x in episodes if not x.failure}
+        pairs[domain] = [
+            (x, by_seed[x.seed]) for x in ours[domain] if x.seed in by_seed and not x.failure
+        ]
     differences = {domain: [a.total - b.total for a, b in each] for domain, each in pairs.items()}
     every = [x for each in differences.values() for x in each]
     same = "the same episodes"
     if len(every) < report["episodes"]:
-        same = f"its episodes, of which the policy also finished {len(every):,}"
+        same = f"its episodes, of which both finished {len(every):,}"
     elif not all(
         data_equivalence(a.first_obs, b.first_obs, exact=True) for a, b in chain(*pairs.values())
     ):
         same = "the same seeds, from which the environment began other episodes"
     success = f", with success in {report['success']:.1%}" if "success" in report else ""
     console.say(f"The controller {report['name']} scores {report['mean']:.5g} on {same}{success}.")
-    if every:
+    failed = [count_failed(chain(*each.values())) for each in (ours, theirs)]
+    if failed[0] != failed[1]:
+        console.say(
+            f"The policy's episodes failed {failed[0]:,} times and the controller's {failed[1]:,} "
+            "times, so their returns cannot rank them."
+        )
+    elif every:
         repeats = repeats_one_episode(ours) and repeats_one_episode(theirs)
         report["difference"] = paired_difference(every, repeats)
         console.say(describe_difference(report["difference"]))
     for domain, found in report["domains"].items():
-        if differences[domain]:
+        if differences[domain] and failed[0] == failed[1]:
             found["difference"] = paired_difference(differences[domain], repeats=False)
             console.say(f"  {domain}: {describe_difference(found['difference'])}")
 
@@ -316,7 +329,7 @@ def _write_trace(
     traces = {who: by_seed[who][seed] for who in reversed(by_seed) if seed in by_seed[who]}
     if len(traces) < len(by_seed):
         console.say(
-            "The trace lacks the controller, since one of the two failed its first episode."
+            "The trace lacks the controller, since the first episode failed for one of them."
         )
     write_table(traces, table := stem.with_suffix(".csv"))
     draw_trace(traces, title, figure := stem.with_suffix(".png"))

@@ -26,10 +26,11 @@ from .rollouts import (
     EvaluationProgress,
     Limits,
     Played,
+    begun_episodes,
     check_q,
+    count_failed,
     play_episode,
     repeats_one_episode,
-    sound_episodes,
     success_rate,
 )
 
@@ -78,7 +79,7 @@ class Validation:
         played = {}
         for name, env in run.eval_envs.items():
             seeds = (derive(run.settings.seed, Use.VALIDATION_EPISODE, i) for i in count())
-            each = sound_episodes(partial(play, env), seeds, run.failures)
+            each = begun_episodes(partial(play, env), seeds, run.failures)
             played[name] = playing.episodes(each, options.episodes)
         run.eval_envs.remember()
         return played
@@ -93,6 +94,8 @@ class Validation:
         score = statistics.fmean(progress.eval_returns)
         progress.eval_steps.append(progress.step)
         progress.eval_curve.append(score)
+        fewest = min(progress.eval_failed, default=0)
+        progress.eval_failed.append(failed := count_failed(episodes))
         values = check_q(run.agent, episodes, run.settings.reward_clip)
         values["eval/return"] = score
         progress.eval_success = success_rate(episodes)
@@ -104,7 +107,9 @@ class Validation:
             values[f"eval/return/{name}"] = mean = statistics.fmean(x.total for x in played[name])
             progress.domain_curves.setdefault(name, []).append(mean)
         run.board.write(progress.step, values)
-        if score >= self.best and not run.settings.offline:  # There, scores choose nothing.
+        # Fewer failures come first, since nobody knows what a failed episode would have cost.
+        is_best = self.best == -math.inf or (-failed, score) >= (-fewest, self.best)
+        if is_best and not run.settings.offline:  # There, scores choose nothing.
             self.best = score
             save_policy(
                 self.folder / BEST, run.agent.policy, run.policy_inputs(), progress.step, score

@@ -20,6 +20,8 @@ class Progress:
     eval_steps: list[int] = field(default_factory=list)
     eval_curve: list[float] = field(default_factory=list)
     """The mean return at each of `eval_steps`."""
+    eval_failed: list[int] = field(default_factory=list)
+    """In how many episodes of each evaluation a step of the environment failed."""
     domain_curves: dict[str, list[float]] = field(default_factory=dict)
     eval_returns: list[float] = field(default_factory=list)
     """Of each episode of the last evaluation."""
@@ -64,6 +66,7 @@ class Progress:
             setattr(self, name, whole(name, state[name], 0))
         self.eval_steps = [whole("a step", step) for step in state["eval_steps"]]
         self.eval_curve = [*map(float, state["eval_curve"])]
+        self.eval_failed = [whole("a count", count, 0) for count in state["eval_failed"]]
         self.domain_curves = {k: [*map(float, x)] for k, x in state["domain_curves"].items()}
         self.eval_returns = [*map(float, state["eval_returns"])]
         self.eval_repeats, success = bool(state["eval_repeats"]), state["eval_success"]

@@ -311,7 +311,7 @@ def check(model: type[M], data: Any, prefix: str = "") -> M:
     except ValidationError as error:
         fault = error.errors()[0]
         key = prefix + ".".join(str(part) for part in fault["loc"])
-        reason = fault["msg"].removeprefix("Input ").removeprefix("Value error, ")
+        reason = str(fault["ctx"]["error"]) if fault["type"] == "value_error" else fault["msg"]
         if fault["type"] == "value_error" and not fault["loc"]:  # Keys that do not go together.
             raise UsageError(prefix + reason) from error
         if not key:

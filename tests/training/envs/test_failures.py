@@ -8,8 +8,10 @@ import pytest
 from helpers import IDLE, assert_resumes, curves, summary
 from toy_envs import Flaky
 
+from relive.agents.networks.choices import Choices
 from relive.memory import Memory
-from relive.training import RunError, train
+from relive.training import RunError, load_policy, train
+from relive.training.evaluation.validation import Validation
 
 
 def flaky(kwargs):
@@ -86,16 +88,58 @@ def test_normalizing_wrappers_forget_a_nan(relive):
     assert np.isfinite(Memory.load("run").dataset().next_obs).all()
 
 
-def test_a_failed_evaluation_episode_is_replaced_and_not_played_again(relive):
+def test_a_failed_evaluation_episode_scores_what_it_had_and_is_counted_once(relive):
     command = f"{flaky('how:reward,validation:[0,1],test:[1]')} eval.every=20 eval.episodes=2"
     assert "step 20 is intact" in relive.train(command, code=1)
     relive.train("resume=run")
-    assert summary("run")["eval_curve"] == [10] * 3 and summary("run")["env_failures"] == 2
+    assert summary("run")["eval_curve"] == [3] * 3 and summary("run")["env_failures"] == 2
     assert curves("run")["eval/failures"][-1] == (44, 2)
     assert "max_failures" in relive.evaluate("run=run episodes=3", code=1)
     relive.evaluate("run=run episodes=3 max_failures=1")
     report = json.loads(Path("run/evaluation.json").read_text())
-    assert (report["returns"], report["failures"]) == ([10] * 3, 1)
+    assert (report["returns"], report["failures"]) == ([10, 3, 10], 1)
+
+
+@pytest.mark.parametrize(
+    ("kwargs", "returns"),
+    [("how:raise", [10, 3, 10]), ("how:die", [10] * 3), ("at:0", [10] * 3)],
+)
+def test_failures_in_other_processes(relive, kwargs, returns):
+    relive.train(flaky(f"{kwargs},test:[1]"))
+    relive.evaluate("run=run episodes=3 max_failures=1 num_envs=2")
+    report = json.loads(Path("run/evaluation.json").read_text())
+    assert (report["returns"], report["failed"]) == (returns, kwargs != "at:0")
+
+
+class Reckless(Flaky):
+    """Action 1 costs less, but breaks the simulator in episodes with an odd seed."""
+
+    def reset(self, *, seed=None, options=None):
+        self.count, self.fails, self.is_odd = 0, False, seed % 2
+        return np.float32([0]), {}
+
+    def step(self, action):
+        assert not (action and self.is_odd and self.count == 2), "no convergence"
+        obs, _, *rest = super().step(action)
+        return obs, -1 if action else -2, *rest
+
+
+def test_a_policy_that_breaks_the_simulator_is_neither_best_nor_better(relive, monkeypatch):
+    plan, now = iter([1, 0, 1]), []
+
+    def play(validation, stop, usual=Validation.play):
+        now[:] = [next(plan)]
+        return usual(validation, stop)
+
+    monkeypatch.setattr(Validation, "play", play)
+    monkeypatch.setattr(Choices, "best", lambda *_: np.array(now))
+    keys = "steps=3 eval.every=1 eval.episodes=8 eval.stop_at=-15 env.max_failures=9"
+    output = relive.train(f"env=test_failures:Reckless {IDLE} {keys} out=run")
+    assert summary("run")["eval_curve"] == [-10, -20, -10] and "episodes failed" in output
+    assert load_policy("run/best.safetensors").step == 2
+    Path("wary.py").write_text("def careful(obs): return 0")
+    output = relive.evaluate("run=run episodes=8 controller=wary:careful trace=true")
+    assert "cannot rank them" in output and "is better" not in output
 
 
 def test_an_environment_that_always_fails_stops_a_resumed_run_too(relive):
