@@ -79,6 +79,15 @@ def test_repeating_its_first_command_continues_a_run(relive, version, name):
     assert_ends_as_it_would_have(name)
 
 
+@pytest.mark.parametrize("name", RECORDED["0.2.0"]["runs"])
+def test_a_new_run_takes_its_networks_with_only_the_environment_named(relive, name):
+    unpack("0.2.0", name)
+    users = ("env", "+env", "domains", "+domains", "agent.network", "agent=users", "+agent")
+    words = [x for x in RECORDED["0.2.0"]["runs"][name].split() if x.startswith(users)]
+    quick = "steps=1 eval.episodes=0 agent.engine=torch"
+    assert "Starting from" in relive.train(f"{' '.join(words)} {quick} load_agent={name}")
+
+
 @pytest.mark.parametrize(("version", "runs", "left"), [("0.1.0", 8, 7), ("0.2.0", 4, 3)])
 def test_repeating_a_sweep_finishes_its_runs_and_adds_none(relive, version, runs, left):
     unpack(version, "sweep")

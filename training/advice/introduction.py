@@ -172,10 +172,10 @@ def _memory_notes(run: Run) -> Iterator[str]:
             f"a buffer for all {wanted:,} steps would take too much of the RAM, so it holds "
             f"{settings.memory.capacity:,}. To choose another size, set memory.capacity."
         )
-    if run.progress.step and settings.steps > 2 * settings.schedule_steps:
+    if settings.steps > settings.schedule_steps:
         yield (
-            f"steps={settings.steps} goes far beyond this run's schedules, which end by step "
-            f"{settings.schedule_steps:,}. A resumed run keeps its schedules and its capacity, so "
+            f"steps={settings.steps} goes beyond this run's schedules, which end by step "
+            f"{settings.schedule_steps:,}. An extended run or sweep keeps its schedules, so "
             f"a new run with schedule_steps={settings.steps} may learn more."
         )
     arrivals = 0 if settings.offline else settings.steps

@@ -13,18 +13,12 @@ from ...common.state import load_tensors
 from ..datasets.logged_spaces import fits_actions, fits_observations
 from ..run import Run
 from ..settings.imports import find_class
+from ..settings.merge import SHAPING
 from ..settings.schema import Settings, agent_settings
 from . import run_folder
 from .checkpoint import AGENT
 from .policy_file import POLICY
 from .trained_policy import PolicyFile
-
-_SHAPING = (
-    "hidden", "network", "layer_norm", "dueling", "noisy", "quantiles", "twin", "scale_obs",
-    "normalize_obs", "normalize_reward", "convolutions", "subtract_background", "heavy_tails",
-    "recurrent", "state_size",
-)  # fmt: skip
-"""The agent's keys that decide what its weights mean."""
 
 
 def load_agent(run: Run, source: str, say: Callable[[str], object]) -> None:
@@ -46,6 +40,9 @@ def load_agent(run: Run, source: str, say: Callable[[str], object]) -> None:
 
     found = read_newest(path, adopt, say) if run_folder.is_run(path) else adopt(path)
     say(f"Starting from the agent in {found}.")
+    usual, ours = run.agent.Options.model_fields, run.settings.agent
+    if own := [f"agent.{k}={ours[k]}" for k in SHAPING if k in usual and ours[k] != usual[k].default]:
+        say(f"Its networks are kept as they are, with {', '.join(own)}.")
 
 
 def _other_agent(theirs: Settings, ours: Settings) -> list[str]:
@@ -56,8 +53,9 @@ def _other_agent(theirs: Settings, ours: Settings) -> list[str]:
         return [f"it has agent={theirs.choices['agent']}, not {ours.choices['agent']}"]
     return [
         f"it has agent.{key}={theirs.agent.get(key)}, not {ours.agent.get(key)}"
-        for key in (*_SHAPING, *["dueling_streams"] * bool(ours.agent.get("dueling")))
+        for key in SHAPING
         if theirs.agent.get(key) != ours.agent.get(key)
+        and (key != "dueling_streams" or ours.agent.get("dueling"))
     ]
 
 

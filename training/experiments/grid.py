@@ -121,6 +121,8 @@ def _place(request: Request, swept: set[str], earlier: Callable[[Path], "Earlier
     check_home(home)
     if found := earlier(home).find(request, swept, name, settings):
         return Member(home, *found, None)
+    if sibling := earlier(home).settings_of_seed(request, swept, settings):
+        settings, name = sibling, _name(request, sibling, swept)
     names = (name if n == 1 else f"{name}_{n}" for n in itertools.count(1))
     name = next(free for free in names if free not in earlier(home).saved)
     if run_folder.is_run(home / name):
@@ -242,6 +244,24 @@ class EarlierRuns:
         # Of several that differ only in `steps` or the like, none is the one to extend.
         fitting = [f for f, (_, changed) in found.items() if len(found) == 1 or not changed]
         return (fitting[0], found[fitting[0]][0]) if fitting else None
+
+    def settings_of_seed(
+        self, request: Request, swept: Collection[str], today: Settings
+    ) -> Settings | None:
+        """A new seed of earlier runs gets the schedules and the capacity that those have kept."""
+        named = named_keys(request)
+        runs = sorted(self.saved.values(), key=lambda run: -run[0].steps)
+        if all(inherited(x, (), request) == inherited(today, (), request) for x, _ in runs):
+            return None
+        for saved, first in runs:
+            twin = saved.model_copy(update={"seed": today.seed})
+            if saved.steps > today.steps or differences(twin, today).keys() & {*swept}:
+                continue
+            with contextlib.suppress(UsageError):
+                asked = settings_for(request, twin, first)
+                if not disagreements(twin, asked, request, first | named):
+                    return asked
+        return None
 
 
 def check_places(request: Request) -> None:

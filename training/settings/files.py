@@ -3,6 +3,7 @@
 import contextlib
 import copy
 import functools
+import operator
 import re
 import zlib
 from collections.abc import Iterator
@@ -16,12 +17,15 @@ from hydra.errors import HydraException
 
 from ...common.errors import UsageError
 from . import catalog
-from .overrides import plain
-from .schema import Settings
+from .overrides import Change, apply, plain
+from .schema import Settings, flatten
 from .upgrade import ADDED, SCHEMA, upgrade
 
 CHECKSUM = "checksum"
 """A key among a run's `choices`, by which an edit of the others is noticed."""
+UNEDITED = "unedited"
+"""The key under which a run's file repeats the settings that others follow, to notice an edit."""
+_FOLLOWED = ("steps", "schedule_steps", "env.stack", "env.frames")
 _GLOBAL = {group: f"{group}@_global_" for group in ("tuned", "domains", "model")}
 
 
@@ -75,9 +79,21 @@ def settings_text(settings: Settings) -> str:
     """The contents of a run's `config.yaml`."""
     data = settings.model_dump()
     data[SCHEMA] = len(ADDED)
+    data[UNEDITED] = [operator.attrgetter(key)(settings) for key in _FOLLOWED]
     data["choices"][CHECKSUM] = _checksum(settings.choices)
     text = yaml.dump(data, Dumper=_Dumper, sort_keys=False, allow_unicode=True)
+    text = text.replace(f"\n{UNEDITED}:", f"\n{UNEDITED}: # Leave these. They show what you edit.")
     return text.replace("choices:", "choices: # To change one, give it on the command line.", 1)
+
+
+def take_edits(saved: dict[str, Any], unedited: Any) -> list[Change]:
+    """Undo the edits of the settings that others follow, and return them as changes."""
+    if not (isinstance(unedited, list) and len(unedited) == len(_FOLLOWED)):
+        return []
+    now = dict(flatten(saved))
+    edited = {k: x for k, x in zip(_FOLLOWED, unedited, strict=True) if now.get(k, x) != x}
+    apply(saved, [Change((*key.split("."),), x) for key, x in edited.items()])
+    return [Change((*key.split("."),), now[key]) for key in edited]
 
 
 def take_checksum(saved: dict[str, Any]) -> bool:
@@ -85,6 +101,7 @@ def take_checksum(saved: dict[str, Any]) -> bool:
 
     A changed name could not be obeyed, since the file also has all that the old name stood for.
     """
+    saved.pop(UNEDITED, None)
     choices = saved.get("choices")
     if not (isinstance(choices, dict) and CHECKSUM in choices):
         return False

@@ -2,6 +2,7 @@
 
 1. `configs/train.yaml`, and the files of the environment, the agent and the memory;
 2. the preset in `configs/tuned` or `offline.yaml`, and the files of the domains and the model;
+   then the agent of the run in `load_agent=`, and the shapes of its networks;
 3. a saved run, or the user's file;
 4. the command line.
 
@@ -9,6 +10,7 @@ The first two are the defaults. They depend on the choices and on the values in 
 how those were typed.
 """
 
+import copy
 import inspect
 from collections.abc import Callable, Sequence
 from pathlib import Path
@@ -44,6 +46,13 @@ from .schema import (
 Config = dict[str, Any]
 _BASES: dict[str, type] = {"agent": Agent} | {f"memory/{k}": x for k, x in PART_BASES.items()}
 _ABSENT: Any = object()
+_OF_ALGORITHM = ("dueling", "noisy", "quantiles", "twin")
+SHAPING = (
+    "hidden", "network", "layer_norm", "actor_layer_norm", "dueling_streams", "scale_obs",
+    "normalize_obs", "normalize_reward", "convolutions", "convolve_stacks", "channels",
+    "subtract_background", "heavy_tails", "recurrent", "state_size", *_OF_ALGORITHM,
+)  # fmt: skip
+"""The agent's keys that decide what its weights mean."""
 
 
 class Environments(NamedTuple):
@@ -55,12 +64,15 @@ class Environments(NamedTuple):
     sources: Sources = Sources()
 
 
-def merge(request: Request, envs: Environments, kept: Kept | None = None) -> Settings:
+def merge(
+    request: Request, envs: Environments, kept: Kept | None = None, source: Settings | None = None
+) -> Settings:
     """The settings of the new run that `request` asks for, or of the one that has `kept` some."""
     kept = kept or Kept()
     if request.saved is None:
         search_in(str(Path.cwd()))
-        config = _defaults(dict(kept.groups) | request.groups, request.changes, envs)
+        groups = dict(kept.groups) | request.groups
+        config = _defaults_beside(source, groups, request.changes, envs)
         paths: Config = dict.fromkeys(AS_TYPED) | {"launch_folder": str(Path.cwd())}
     else:
         config = _with_saved_run(request.saved, request, envs)
@@ -185,6 +197,22 @@ def _defaults(groups: dict[str, str], changes: Sequence[Change], envs: Environme
         _share_frames(config, env, "memory/storage" in files.keys() | classes.keys())
     for group, (path, cls) in classes.items():
         _use_class(config, group, path, cls)
+    return config
+
+
+def _defaults_beside(
+    source: Settings | None, groups: dict[str, str], changes: Sequence[Change], envs: Environments
+) -> Config:
+    """The defaults of a run that is to take the networks of `source`, whose code is not taken."""
+    if source is None:
+        return _defaults(groups, changes, envs)
+    agent, stack = source.choices["agent"], Change(("env", "stack"), source.env.stack)
+    chosen = {"agent": agent} if agent in catalog.names("agent") else {}
+    config = _defaults(chosen | groups, [stack, *changes], envs)
+    apply(config, [stack])
+    left = {"network", *(() if config["choices"]["agent"] == agent else _OF_ALGORITHM)}
+    for key in {*SHAPING} - left & config["agent"].keys() & source.agent.keys():
+        config["agent"][key] = copy.deepcopy(source.agent[key])
     return config
 
 

@@ -12,7 +12,7 @@ import numpy as np
 from ...agents.options import Amount, Checked
 from ...common.errors import UsageError
 from . import catalog
-from .files import actual_choices, read_yaml, take_checksum
+from .files import UNEDITED, actual_choices, read_yaml, take_checksum, take_edits
 from .overrides import (
     GROUP_OF,
     LITERAL,
@@ -167,12 +167,13 @@ def _from_file(found: dict[str, Any], sweeping: bool) -> Request:
 
 def _from_saved_run(found: dict[str, Any]) -> Request:
     """A run's `config.yaml`, or an edited copy, to which dotted keys and `out` may be added."""
-    has_checksum = take_checksum(found)
+    unedited, has_checksum = found.get(UNEDITED), take_checksum(found)
     added = {key: found.pop(key) for key in [*found] if key not in Settings.model_fields}
     request = _from_file(added, sweeping=False)
     if unfit := [*request.groups, *request.hydra, *(request.places.keys() - {"out"})]:
         raise UsageError(f"beside a run's choices:, give {unfit[0]} on the command line")
     apply(found, request.changes)
+    edits = take_edits(found, unedited)
     paths = {key: found.pop(key, None) for key in AS_TYPED}
     saved = check(Settings, resolve(found) | paths)
     choices = actual_choices(saved)
@@ -181,7 +182,8 @@ def _from_saved_run(found: dict[str, Any]) -> Request:
             f"choices.{odd[0]} is {saved.choices[odd[0]]}, but the sections below it describe "
             f"{choices[odd[0]]}. Write that, and give any other choice on the command line"
         )
-    return Request(places=request.places, saved=saved)
+    label = {"label": saved.label} if edits and saved.label else {}
+    return Request(changes=edits, places=request.places | label, saved=saved)
 
 
 def _request(literal: dict[str, str | None], changes: list[Change], hydra: list[str]) -> Request:

@@ -3,7 +3,7 @@
 import shutil
 
 import numpy as np
-from helpers import IDLE, weights
+from helpers import IDLE, saved_settings, weights
 
 
 def test_a_new_run_starts_from_the_weights_and_then_needs_them_no_more(relive):
@@ -17,12 +17,25 @@ def test_a_new_run_starts_from_the_weights_and_then_needs_them_no_more(relive):
     assert "Resuming at step 5" in relive.train("resume=new steps=9")
 
 
+def test_the_shapes_that_are_not_named_are_those_of_the_source(relive):
+    shapes = "agent=sac agent.hidden=[7] agent.heavy_tails=false agent.channels=last env.stack=2"
+    relive.train(f"env=Pendulum {IDLE} {shapes} steps=5 out=old")
+    command = "env=Pendulum agent.engine=torch eval.episodes=0 steps=5 load_agent=old out=new"
+    assert "with agent.hidden=[7], " in relive.train(command)
+    old, new = saved_settings("old"), saved_settings("new")
+    assert (new["agent"]["_target_"], new["env"]) == (old["agent"]["_target_"], old["env"])
+    np.testing.assert_array_equal(weights("old")["actor.online"], weights("new")["actor.online"])
+    shutil.rmtree("old")
+    assert "Resuming at step 5" in relive.train(f"{command} steps=9")
+
+
 def test_what_does_not_fit_is_named(relive):
-    relive.train(f"env=Pendulum {IDLE} steps=5 out=old")
+    relive.train(f"env=Pendulum {IDLE} agent=td3 agent.actor_layer_norm=false steps=5 out=old")
     for words, message in [
         ("env=MountainCarContinuous", "its observation space is"),
-        ("env=CartPole", "agent=ddpg, not dqn"),
-        ("env=Pendulum agent=td3", "agent.twin=False, not True"),
+        ("env=CartPole agent=dqn", "agent=td3, not dqn"),
+        ("env=Pendulum agent.actor_layer_norm=true", "agent.actor_layer_norm=False, not True"),
+        ("env=Pendulum agent=ddpg", "agent.twin=True, not False"),
         ("env=Pendulum agent.hidden=[9]", "agent.hidden=[16, 16], not [9]"),
         ("env=Pendulum load_agent=typo", "does not exist"),
     ]:

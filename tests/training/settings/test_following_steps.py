@@ -46,15 +46,14 @@ def test_bad_steps_are_named(relive, steps):
 
 
 def test_a_longer_repeat_keeps_them_and_a_new_run_from_the_file_does_not(relive):
-    relive.train(f"{WALK} steps=10 out=run")
+    assert "goes beyond" not in relive.train(f"{WALK} steps=10 out=run")
     for command in (f"{WALK} out=run", "config=run/config.yaml out=copy"):
         relive.train(f"{command} steps=10")
         longer = yaml.safe_load(relive.train(f"{command} steps=1e6 --cfg job"))
         assert sizes(longer) == (10, 2, 100_000) and longer["steps"] == 1e6
     new = yaml.safe_load(relive.train("config=run/config.yaml steps=1e6 --cfg job"))
     assert sizes(new) == (1_000_000, 200_000, 1_000_000)
-    assert "far beyond" not in relive.train("resume=run steps=20")
-    assert "far beyond" in relive.train("resume=run steps=21")
+    assert "goes beyond" in relive.train("resume=run steps=11")
     again = yaml.safe_load(relive.train("config=run/config.yaml --cfg job"))
     assert sizes(again) == sizes(saved_settings("run")) == (10, 2, 100_000)
 
@@ -62,10 +61,27 @@ def test_a_longer_repeat_keeps_them_and_a_new_run_from_the_file_does_not(relive)
 @pytest.mark.parametrize("source", [WALK, "config=first/config.yaml"])
 def test_a_longer_sweep_extends_its_runs(relive, source):
     relive.train(f"{WALK} steps=5 out=first")
-    for steps in (10, 20):
-        relive.train(f"-m {source} seed=0,1 steps={steps} out=sweep")
+    for words in ("seed=0 steps=10", "seed=0,1 steps=20"):
+        relive.train(f"-m {source} {words} out=sweep")
     runs = [saved_settings(path) for path in Path("sweep").glob("*seed*")]
     assert [(run["steps"], run["schedule_steps"]) for run in runs] == [(20, 10)] * 2
+    (panel,) = arrange(read_results(Path("sweep"))[0], None)
+    assert [len(group.runs) for group in panel.groups.values()] == [2]
+
+
+@pytest.mark.parametrize(
+    ("old", "new", "words"),
+    [
+        ("\nsteps: 1000\n", "\nsteps: 1e6\n", "steps=1e6"),
+        ("schedule_steps: 1000", "schedule_steps: 50", "schedule_steps=50"),
+        ("\nseed: 0", "\nagent.lr_steps: 7\nseed: 0", "agent.lr_steps=7"),
+        ("  stack: 2", "  stack: 3", "env.stack=3"),
+    ],
+)
+def test_an_edit_of_a_copy_does_what_the_command_line_does(relive, old, new, words):
+    command = f"{WALK} memory=per label=mine steps=1000 env.stack=2 --cfg job"
+    Path("copy.yaml").write_text(relive.train(command).replace(old, new))
+    assert relive.train("config=copy.yaml --cfg job") == relive.train(f"{command} {words}")
 
 
 def test_the_capacity_fits_the_machine_and_stays_one_method(relive, monkeypatch):
