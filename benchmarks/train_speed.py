@@ -17,7 +17,7 @@ from typing import Any
 
 from harness import ROOT, print_table, read_json, run_command, use_one_core
 
-WARMUP, ROUNDS, RELEASE = 256, 5, "64124d5"
+WARMUP, ROUNDS = 256, 5
 LIKE_THEIRS = {
     "dqn": ["agent.layer_norm=false", "agent.double=false", "agent.loss=huber"],
     "td3": ["agent.layer_norm=false"],
@@ -29,32 +29,21 @@ Timer = Callable[[], float]
 """Trains for about a second, and returns the seconds a step."""
 
 
-def relive(
-    env: str, agent: str, width: int, steps: int, *more: str, root: Path | None = None
-) -> Timer:
+def relive(env: str, agent: str, width: int, steps: int, *more: str) -> Timer:
     sizes = f"agent.hidden=[{width},{width}]", f"batch_size={width}", "train_every=1", "n_step=1"
-    return command(steps, f"env={env}", f"agent={agent}", *sizes, *more, root=root)
+    return command(steps, f"env={env}", f"agent={agent}", *sizes, *more)
 
 
-def command(steps: int, *keys: str, root: Path | None = None) -> Timer:
-    """In this process, or in new ones from the checkout `root`."""
-
-    def train(*words: str) -> None:
-        if root is None:
-            run_command("train", *words)
-        else:
-            subprocess.run(
-                [sys.executable, root / "train.py", *words], check=True, capture_output=True
-            )
-
+def command(steps: int, *keys: str) -> Timer:
     def timer() -> float:
         """A long stretch of one run less a short one, so that no start-up cost is counted."""
         with tempfile.TemporaryDirectory() as folder:
             quiet = "eval.every=0", "eval.episodes=1", "eval.max_steps=1", f"warmup={WARMUP}"
-            train(*quiet, *keys, f"steps={WARMUP + 20}", f"out={folder}")
+            run_command("train", *quiet, *keys, f"steps={WARMUP + 20}", f"out={folder}")
             seconds = []
             for more in (20, 40, 60 + steps):
-                train(f"resume={folder}", f"steps={WARMUP + more}") if seconds else None
+                if seconds:
+                    run_command("train", f"resume={folder}", f"steps={WARMUP + more}")
                 seconds.append(read_json(Path(folder, "summary.json"))["train_seconds"])
             return float(seconds[2] - 2 * seconds[1] + seconds[0]) / steps
 
@@ -112,12 +101,8 @@ def _timing(work: Callable[[], object], steps: int) -> Timer:
     return timer
 
 
-def comparisons(release: Path) -> dict[str, Callable[[], tuple[Timer, Timer]]]:
+def comparisons() -> dict[str, Callable[[], tuple[Timer, Timer]]]:
     swing, pole = "own_edits:pendulum", "own_edits:cart_pole"
-
-    def against_release(env: str, agent: str) -> tuple[Timer, Timer]:
-        name = {swing: "Pendulum-v1", pole: "CartPole-v1"}[env]
-        return tuple(relive(name, agent, 64, 20_000, root=root) for root in (ROOT, release))
 
     def against_sb3(env: str, agent: str, width: int, steps: int) -> tuple[Timer, Timer]:
         name = {swing: "Pendulum-v1", pole: "CartPole-v1"}[env]
@@ -136,9 +121,6 @@ def comparisons(release: Path) -> dict[str, Callable[[], tuple[Timer, Timer]]]:
         return tuple(relive(swing, "sac", 256, 300, f"threads={n}") for n in (2, 1))
 
     return {
-        "DQN | release 0.1.0": lambda: against_release(pole, "dqn"),
-        "DDPG | release 0.1.0": lambda: against_release(swing, "ddpg"),
-        "TD3 | release 0.1.0": lambda: against_release(swing, "td3"),
         "DQN | SB3": lambda: against_sb3(pole, "dqn", 64, 8000),
         "TD3 | SB3": lambda: against_sb3(swing, "td3", 64, 6000),
         "SAC | SB3": lambda: against_sb3(swing, "sac", 64, 4000),
@@ -163,12 +145,9 @@ def steps_table(only: str) -> None:
         us, them = (statistics.median(times) for times in zip(*pairs, strict=True))
         return [title, f"{us:,.0f}", f"{them:,.0f}", f"{them / us:.2f}×"]
 
-    with tempfile.TemporaryDirectory() as release:
-        archive = subprocess.check_output(["git", "archive", RELEASE], cwd=ROOT)
-        subprocess.run(["tar", "-x"], input=archive, cwd=release, check=True)
-        chosen = {k: x for k, x in comparisons(Path(release)).items() if re.search(only, k)}
-        header = ["Agent", "Peer", "Relive, µs", "Peer, µs", "Ratio"]
-        print_table(header, (row(title, *timers()) for title, timers in chosen.items()))
+    chosen = {k: x for k, x in comparisons().items() if re.search(only, k)}
+    header = ["Agent", "Peer", "Relive, µs", "Peer, µs", "Ratio"]
+    print_table(header, (row(title, *timers()) for title, timers in chosen.items()))
 
 
 ZOO_DDPG = """

@@ -109,7 +109,10 @@ def test_each_domain_is_evaluated_with_them(relive):
     ("words", "message"),
     [
         ("eval.kwargs.pay=2 eval.share_env=true", "needs a second instance"),
-        ("eval.kwargs.pai=2", "eval.kwargs laid over it, env.kwargs: Wage: got an unexpected keyword"),
+        (
+            "eval.kwargs.pai=2",
+            "eval.kwargs laid over it, env.kwargs: Wage: got an unexpected keyword",
+        ),
         ("eval.kwargs.size=2", "eval.kwargs need equal spaces"),
         ("eval.kwargs.pay=2 domains.variants={a:{kwargs:{pay:1}}}", "the domain a set pay"),
     ],

@@ -41,7 +41,9 @@ def load_agent(run: Run, source: str, say: Callable[[str], object]) -> None:
     found = read_newest(path, adopt, say) if run_folder.is_run(path) else adopt(path)
     say(f"Starting from the agent in {found}.")
     usual, ours = run.agent.Options.model_fields, run.settings.agent
-    if own := [f"agent.{k}={ours[k]}" for k in SHAPING if k in usual and ours[k] != usual[k].default]:
+    if own := [
+        f"agent.{k}={ours[k]}" for k in SHAPING if k in usual and ours[k] != usual[k].default
+    ]:
         say(f"Its networks are kept as they are, with {', '.join(own)}.")
 
 

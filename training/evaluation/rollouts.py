@@ -181,7 +181,11 @@ def check_q(agent: Agent[Any], played: Sequence[Played], clip: float | None) -> 
     Q looks past a time limit, so there the agent's estimate stands in for the rest.
     """
     gamma, limit = agent.options.gamma, clip or math.inf
-    unit = max(played, key=lambda x: len(x.rewards)).reward_scale if agent.options.normalize_reward else 1.0
+    unit = (
+        max(played, key=lambda x: len(x.rewards)).reward_scale
+        if agent.options.normalize_reward
+        else 1.0
+    )
     predicted = agent.value(as_batch([episode.first_obs for episode in played]))
     rest = agent.value(as_batch([episode.last_obs for episode in played]))
     obtained = [
