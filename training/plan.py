@@ -108,18 +108,19 @@ def settings_for(
 def _sources(request: Request, saved: Settings | None) -> Sources:
     """A `saved` run that is repeated needs its data no longer, so it is not opened again."""
     data, agent = (request.places.get(key, getattr(request.saved, key, None)) for key in SOURCES)
-    if data is None:
-        return Sources()
     theirs = None
     with contextlib.suppress(UsageError, DamagedError):  # Loading the agent will report it.
-        theirs = agent and run_folder.read_settings(run_folder.find_run("load_agent", agent))
+        if agent is not None:
+            theirs = run_folder.read_settings(run_folder.find_run("load_agent", agent))
+    if data is None:
+        return Sources(agent=theirs)
 
     def describe(columns: ColumnSettings, spaces: bool) -> Logged:
         if saved and saved.logged and (saved.load_buffer, saved.has_no_env) == (data, spaces):
             return saved.logged
         return describe_source(data, request.options.load_buffer_timeout, columns, spaces)
 
-    return Sources(describe, theirs if theirs and theirs.offline else None)
+    return Sources(describe, theirs if theirs and theirs.offline else None, theirs)
 
 
 def inherited(saved: Settings, first: Collection[str], request: Request) -> Kept:

@@ -64,15 +64,13 @@ class Environments(NamedTuple):
     sources: Sources = Sources()
 
 
-def merge(
-    request: Request, envs: Environments, kept: Kept | None = None, source: Settings | None = None
-) -> Settings:
+def merge(request: Request, envs: Environments, kept: Kept | None = None) -> Settings:
     """The settings of the new run that `request` asks for, or of the one that has `kept` some."""
     kept = kept or Kept()
     if request.saved is None:
         search_in(str(Path.cwd()))
         groups = dict(kept.groups) | request.groups
-        config = _defaults_beside(source, groups, request.changes, envs)
+        config = _fitting_defaults(groups, request.changes, envs)
         paths: Config = dict.fromkeys(AS_TYPED) | {"launch_folder": str(Path.cwd())}
     else:
         config = _with_saved_run(request.saved, request, envs)
@@ -200,18 +198,18 @@ def _defaults(groups: dict[str, str], changes: Sequence[Change], envs: Environme
     return config
 
 
-def _defaults_beside(
-    source: Settings | None, groups: dict[str, str], changes: Sequence[Change], envs: Environments
+def _fitting_defaults(
+    groups: dict[str, str], changes: Sequence[Change], envs: Environments
 ) -> Config:
-    """The defaults of a run that is to take the networks of `source`, whose code is not taken."""
-    if source is None:
+    """The defaults, fitted to the networks of `load_agent`. The code that it names is not taken."""
+    if (source := envs.sources.agent) is None:
         return _defaults(groups, changes, envs)
     agent, stack = source.choices["agent"], Change(("env", "stack"), source.env.stack)
     chosen = {"agent": agent} if agent in catalog.names("agent") else {}
     config = _defaults(chosen | groups, [stack, *changes], envs)
     apply(config, [stack])
     left = {"network", *(() if config["choices"]["agent"] == agent else _OF_ALGORITHM)}
-    for key in {*SHAPING} - left & config["agent"].keys() & source.agent.keys():
+    for key in ({*SHAPING} - left) & config["agent"].keys() & source.agent.keys():
         config["agent"][key] = copy.deepcopy(source.agent[key])
     return config
 

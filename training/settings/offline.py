@@ -24,6 +24,8 @@ class Sources(NamedTuple):
     """The data, with its spaces if those are wanted."""
     pretrained: Settings | None = None
     """Those of `load_agent`, if that is an offline run and `load_buffer` is given too."""
+    agent: Settings | None = None
+    """Those of `load_agent`, whatever its run."""
 
 
 class _Switch(Checked):
