@@ -47,8 +47,8 @@ def assert_ends_as_it_would_have(name):
     """Not to the bit: another CPU or engine rounds differently."""
     found = weights(name)
     for key, expected in safetensors.numpy.load_file(f"{name}.safetensors").items():
-        if key.endswith(".table"):  # Its last row has another meaning now.
-            found[key][-1] = expected[-1]
+        if key.endswith(".table"):  # Its later rows have other meanings now.
+            found[key], expected = found[key][:4], expected[:4]
         np.testing.assert_allclose(found[key], expected, rtol=2e-3, atol=2e-4, err_msg=key)
     assert summary(name)["steps"] == 100
 

@@ -28,6 +28,10 @@ class Added(NamedTuple):
     `key=value` asks for that value too."""
 
 
+_COLUMNS = (
+    "observation", "action", "reward", "episode", "time", "terminated", "truncated",
+    "next_observation", "discrete",
+)  # fmt: skip
 ADDED = [
     Added("agent.layer_norm", False),
     Added("agent.network", None),
@@ -70,7 +74,7 @@ ADDED = [
     Added("agent.burn_in", 8),
     Added("offline", False),
     Added("constraint", {"reach": None, "fade_steps": None}),
-    Added("columns", {}),
+    Added("columns", dict.fromkeys(_COLUMNS)),
     Added("logged", None),
 ]
 
