@@ -11,12 +11,14 @@ import torch
 from gymnasium import Space
 from torch import Tensor
 
+from ..common.errors import RunError
 from .actor_critic import ActorCritic
 from .agent import Agent, Inputs, Metrics
 from .dqn import DQN
 from .exploration import linear
 
-_TRIED = 0.15
+_TINY = 1e-20
+_EXPLORED = 0.15
 """The variety that exploration adds once the agent is online, in halves of an action's range."""
 
 
@@ -48,24 +50,35 @@ class CloningActor(Constraint, ActorCritic[Any]):
 
     That draws π(s) away from the mean logged action by α ∂Q/∂a. So α is not a constant here, but is
     set to make that distance about `reach` standard deviations of the logged actions, and at most
-    three times as much where Q is steepest.
+    twice as much where Q is steepest.
     """
 
+    def build(self, observation_space: Space[Any], action_space: Any) -> None:
+        super().build(observation_space, action_space)
+        self.is_applied = torch.zeros(())
+
     def actor_loss(self, batch: Inputs[Tensor], action: Tensor) -> Tensor:
-        held = action.detach().requires_grad_()
-        loss = super().actor_loss(batch, held)
-        slope = torch.autograd.grad(loss, held, retain_graph=True)[0] * len(held)
-        weight, strength = batch.weight[:, None], self.strength
+        self.is_applied.fill_(1)
+        held, weight = action.detach().requires_grad_(), batch.weight[:, None]
+        own_loss = super().actor_loss(batch, held)
+        slope = len(held) * torch.autograd.grad(own_loss, held, retain_graph=True)[0]
 
-        allowed = torch.lerp(
-            torch.full_like(self.variety, _TRIED), self.reach * self.variety, strength
-        )
+        allowed = self.strength * self.reach * self.variety + (1 - self.strength) * _EXPLORED
         steepness = (allowed * slope).square().sum(dim=1, keepdim=True).sqrt()
-        usual = (2 * steepness.sum() / weight.sum() + steepness / (weight + 1e-20)) / 3
-        alpha = torch.where(strength > 0, allowed.square() / (usual + 1e-20), 1.0)
+        usual = (steepness.sum() / weight.sum() + steepness / (weight + _TINY)) / 2
+        alpha = torch.where(self.strength > 0, allowed.square() / (usual + _TINY), 1.0)
 
-        cloning = strength * weight * (action - batch.action).square() / 2
-        return (cloning + alpha * slope * (action - held)).sum(dim=1).mean()
+        cloning = self.strength * weight * (action - batch.action).square() / 2
+        climbing = alpha * slope * (action - held)  # Its gradient is that of -α Q.
+        return (cloning + climbing).sum(dim=1).mean() + alpha.mean() * own_loss
+
+    def audit(self) -> None:
+        super().audit()
+        if self.actor.steps and not self.is_applied:
+            raise RunError(
+                f"{type(self).__name__} trains its actor without actor_loss, so nothing keeps it "
+                "near the logged actions. Use that method, or add constraint.reach=null"
+            )
 
 
 class ConservativeQ(Constraint, DQN):
@@ -90,14 +103,10 @@ class ConservativeQ(Constraint, DQN):
             loss = self.cross_entropy(batch, self.q.online(batch.obs))
         else:
             errors, metrics = super().improve(batch, *extras_of_q)
-            unit = (
-                self.usual_error.lerp_(
-                    (batch.weight * errors).sum().detach() / batch.weight.sum(), 0.01
-                )
-                + 1e-6
-            )
-            weight = self.strength * unit.square() * 1.5 / (self.reach or 1)
-            loss = weight * self.cross_entropy(batch, self.q.online(batch.obs) / unit)
+            usual = (batch.weight * errors.detach()).sum() / batch.weight.sum()
+            unit = self.usual_error.lerp_(usual, 0.01) + 1e-6
+            alpha = self.strength * torch.where(self.variety > 0, 2.0, 15.0).sum() / (self.reach or 1)
+            loss = alpha * unit.square() * self.cross_entropy(batch, self.q.online(batch.obs) / unit)
         self.q.minimize(loss, self.lr_tensor, self.max_norm)
         return errors, metrics | {"loss/constraint": loss}
 

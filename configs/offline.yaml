@@ -7,8 +7,8 @@ offline:
   warmup: 0
   train_every: 1
   batch_size: 128
-  n_step: 3
-  constraint: { reach: 1.5 }
+  n_step: auto
+  constraint: { reach: 2.0 }
   agent:
     hidden: [64, 64]
     layer_norm: true

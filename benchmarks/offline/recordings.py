@@ -14,6 +14,7 @@ from relive.training import evaluate, load_policy, train
 KINDS = "exact", "noisy", "buffer"
 NOISE = 0.2
 """The standard deviation in halves of an action's range, or the share of random choices."""
+_SCORE = "metadata/score"
 _COLUMNS = "observations", "actions", "next_observations", "rewards", "terminals", "timeouts"
 
 
@@ -60,7 +61,8 @@ def logs_of(name: str, seed: int, folder: Path) -> dict[str, Path]:
             rows: list[Any] = []
             while len(rows) < task.steps:
                 rows += play(env, controller, int(rng.integers(2**31)))
-            np.savez(files[kind], **dict(zip(_COLUMNS, zip(*rows, strict=True), strict=True)))
+            arrays = dict(zip(_COLUMNS, zip(*rows, strict=True), strict=True))
+            np.savez(files[kind], **arrays, **{_SCORE: score(name, controller)})
     evaluate(run, export=files["buffer"], quiet=True)
     shutil.rmtree(run)
     return files
@@ -82,7 +84,9 @@ def score(name: str, policy: Callable[[Any], Any]) -> float:
     return sum(float(row[3]) for row in rows) / task.episodes
 
 
-def logged_score(file: Path) -> float:
-    """The mean return of the logged episodes."""
+def controllers_score(file: Path) -> float:
+    """On the episodes of `score`. For a buffer, it is the mean return of the logged ones."""
     with np.load(file) as logs:
+        if _SCORE in logs:
+            return float(logs[_SCORE])
         return float(logs["rewards"].sum() / (logs["terminals"] | logs["timeouts"]).sum())

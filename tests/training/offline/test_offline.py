@@ -38,11 +38,7 @@ def score(relive, run, env):
 def test_varied_logs_give_a_better_policy_and_exact_ones_a_copy(relive, controller, env, keys):
     (frame := log(controller, 0.3, 300)).to_csv("log.csv")
     output = relive.train(f"{FROM_LOG} {keys} steps=2000 out=varied")
-    found, logged, true = (
-        summary("varied")["offline"],
-        frame.pay.sum() / 300,
-        score(relive, "varied", env),
-    )
+    found, logged, true = summary("varied")["offline"], frame.pay.sum() / 300, score(relive, "varied", env)
     assert logged < -6 and true > logged + 2 and "copy" not in output
     assert found["policy_return"] > found["controller_return"] + 2 * found["gain_error"]
     assert curves("varied")["offline/distance"] == [(2000, pytest.approx(found["distance"]))]
@@ -52,6 +48,11 @@ def test_varied_logs_give_a_better_policy_and_exact_ones_a_copy(relive, controll
     actions, rng = load_policy("exact").batch(XS).ravel(), np.random.default_rng(0)
     assert actions == pytest.approx([controller(x, rng, 0) for x in XS[:, 0]], abs=0.03)
     assert frame.push.min() <= load_policy("exact")([1e6]) <= frame.push.max()
+
+    command = f"env=plants:{env} load_agent=exact load_buffer=exact steps=4000 eval.every=250"
+    relive.train(f"{command} constraint.fade_steps=3000 eval.episodes=20 out=online")
+    first, *_, last = curve = summary("online")["eval_curve"]
+    assert min(curve[:4]) > first - 1 and last > first + 3
 
 
 def test_a_controllers_hidden_state_does_not_pass_for_variety(relive):

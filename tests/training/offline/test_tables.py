@@ -45,10 +45,9 @@ def edited(row, column, value):
 
 def test_every_form_of_a_table_gives_the_same_transitions():
     steps, kept = read(saved(CLEAN)), np.arange(30) % 10 < 9
-    assert_same(steps._replace(extras=steps.obs), type(steps)(
-        *(np.float32(x[kept]) for x in (CLEAN[["x"]], CLEAN[["push"]], CLEAN.pay, CLEAN[["x"]].shift(-1))),
-        np.zeros(27, bool), np.arange(27) % 9 == 8, steps.obs,
-    ))  # fmt: skip
+    expected = CLEAN.x, CLEAN.push, CLEAN.pay, CLEAN.x.shift(-1)
+    np.testing.assert_equal([*map(np.ravel, steps[:4])], [np.float32(x[kept]) for x in expected])
+    assert np.flatnonzero(steps.truncated).tolist() == [8, 17, 26] and not steps.terminated.any()
     shuffled, indexed = CLEAN.sample(frac=1, random_state=0), CLEAN.set_index("time")
     CLEAN.to_parquet("log[1].parquet")
     Path("titled.csv").write_text(f"Tank 4\n\n{CLEAN.to_csv(sep=';')}", "utf-8-sig", newline="\r\n")
@@ -114,7 +113,7 @@ def test_a_fault_names_its_row_and_column(column, value, words):
 
 
 def test_columns_are_never_guessed(relive):
-    with pytest.raises(ValueError, match="no column called Pay. Did you mean pay"):
+    with pytest.raises(ValueError, match=r"no column called Pay\. Did you mean pay"):
         read(saved(CLEAN), reward="Pay")
     with pytest.raises(ValueError, match="several columns called x"):
         read(saved(pd.concat([CLEAN, CLEAN.x], axis=1)))
@@ -137,7 +136,7 @@ def test_columns_fill_the_parts_of_an_environments_spaces():
     assert steps.action.tolist() == frame.push.tolist() and steps.terminated[29]
     after = spaces.fields.obs.unpack(steps.next_obs)
     assert (after["a"] == 2).all() and after["b"][:, 0].tolist() == steps.reward.tolist()
-    with pytest.raises(ValueError, match="row 2 has 0.5 in the column gear"):
+    with pytest.raises(ValueError, match=r"row 2 has 0\.5 in the column gear"):
         read(saved(frame.assign(gear=0.5)), spaces, **names)
 
 
