@@ -20,6 +20,8 @@ from .exploration import linear
 _TINY = 1e-20
 _EXPLORED = 0.15
 """The variety that exploration adds once the agent is online, in halves of an action's range."""
+_CAUTION, _CAUTION_WITHOUT_VARIETY = 1.0, 7.5
+"""CQL's weight at a reach of 1. The second is for a copy that goes online."""
 
 
 class Constraint(Agent[Any]):
@@ -105,8 +107,11 @@ class ConservativeQ(Constraint, DQN):
             errors, metrics = super().improve(batch, *extras_of_q)
             usual = (batch.weight * errors.detach()).sum() / batch.weight.sum()
             unit = self.usual_error.lerp_(usual, 0.01) + 1e-6
-            alpha = self.strength * torch.where(self.variety > 0, 2.0, 15.0).sum() / (self.reach or 1)
-            loss = alpha * unit.square() * self.cross_entropy(batch, self.q.online(batch.obs) / unit)
+            caution = torch.where(self.variety > 0, _CAUTION, _CAUTION_WITHOUT_VARIETY).sum()
+            alpha = self.strength * caution / (self.reach or 1)
+            loss = (
+                alpha * unit.square() * self.cross_entropy(batch, self.q.online(batch.obs) / unit)
+            )
         self.q.minimize(loss, self.lr_tensor, self.max_norm)
         return errors, metrics | {"loss/constraint": loss}
 

@@ -83,7 +83,8 @@ class Monitor:
                 say(warning := warnings.pop(0), f"Warning: {warning}")
 
     def show(self, more: str = "") -> None:
-        self.console.show(self.run.progress.step, f"return {self._recent_return}{more}")
+        recent = "offline" if self.run.settings.offline else f"return {self._recent_return}"
+        self.console.show(self.run.progress.step, recent + more)
 
     def look_for_symptoms(self, ending: bool) -> None:
         """Warn at each quarter of the run. What still holds at its end is said again."""

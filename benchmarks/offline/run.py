@@ -1,7 +1,7 @@
 """offline=true on three kinds of logs of five tasks, beside cloning and d3rlpy.
 
 Scores are kept in scores.csv, so an interrupted table carries on. Delete rows to run them again.
-The values in configs/offline.yaml were chosen on the logs and the runs of seeds from 100 on.
+The values in configs/offline.yaml were chosen on the logs of seeds 0 and 100. These are of seed 1.
 """
 
 import argparse
@@ -54,13 +54,19 @@ def train_missing(only: str, folder: Path, python: str | None) -> None:
     done = {tuple(row[key] for key in FIELDS[:4]) for row in read_scores()}
     for learner, seed, task, kind in itertools.product(LEARNERS, SEEDS, TASKS, KINDS):
         name = task, kind, learner, str(seed)
-        if name in done or not re.search(only, " ".join(name)) or (learner, python) == ("d3rlpy", None):
+        if (
+            name in done
+            or not re.search(only, " ".join(name))
+            or (learner, python) == ("d3rlpy", None)
+        ):
             continue
-        file = logs_of(task, 0, folder)[kind]
+        file = logs_of(task, 1, folder)[kind]
         if learner == "d3rlpy":
             found = train_peer(task, file, seed, str(python))
         else:
-            found = train_ours(task, file, seed, **{"constraint.reach": 0} if learner == "cloning" else {})
+            found = train_ours(
+                task, file, seed, **{"constraint.reach": 0} if learner == "cloning" else {}
+            )
         found["controller"] = controllers_score(file)
         with SCORES.open("a") as table:
             numbers = (f"{found[key]:.5g}" if key in found else "" for key in FIELDS[4:])

@@ -31,7 +31,7 @@ def symptoms(run: Run) -> Iterator[tuple[str, str]]:
     relabels = run.settings.memory.hindsight is not None
     if rewards.min() == rewards.max() and not (relabels or (ends.any() and rewards[0])):
         yield "reward", _nothing_to_learn(run, float(rewards[0]))
-    elif rewards.any() and not relabels:
+    elif rewards.any() and not (relabels or getattr(run.agent, "copies", False)):
         yield from _impossible_values(run, run.agent.value(obs), rewards, ends)
     if run.agent.policy.choices is None and not run.agent.options.recurrent:
         yield from _stuck_actions(run, run.agent.policy(obs))

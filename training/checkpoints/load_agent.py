@@ -78,6 +78,8 @@ def _other_spaces(trained: PolicyFile, run: Run) -> list[str]:
         for kind, (theirs, ours) in spaces.items()
         if not are_alike(theirs, ours)
     ]
+    if faults and trained.has_logged_spaces and run.settings.load_buffer is None:
+        faults.append("it took its bounds from logs, so give those too, with load_buffer=")
     if trained.statistics and not run.normalizers.fit(trained.statistics):
         faults.append("it has other normalizing wrappers")
     # Flattening keeps the order of a network's inputs, but it gives no image its convolutions.

@@ -10,7 +10,7 @@ import numpy as np
 from gymnasium.spaces import Box
 
 from ...common.checkpoints import MAIN, list_checkpoints, read_memories
-from ...common.errors import RefusedError, UsageError, blaming
+from ...common.errors import DamagedError, RefusedError, UsageError, blaming
 from ...common.spaces import describe_space
 from ...common.state import MANIFEST, State
 from ...memory import Memory
@@ -19,9 +19,10 @@ from ...memory.pour import pour_states, real_ones
 from ...memory.saving import read_spaces, read_table
 from ..datasets import sources
 from ..datasets.logged_spaces import fits_actions, fits_observations, logged_actions
-from ..datasets.steps import Spaces, add_steps, by_episode, file_spaces, stack_frames
+from ..datasets.steps import Spaces, Steps, add_steps, by_episode, file_spaces, stack_frames
 from ..envs.factory import time_limit
 from ..envs.masks import MASKABLE, mask_size
+from ..envs.observation_format import Form
 from ..logs.console import Console
 from ..run import Run
 from ..settings.schema import LOADED, ColumnSettings, Logged, LoggedSpaces
@@ -120,25 +121,26 @@ def _wait_for(source: str, timeout: float, console: Console) -> None:
 
 def _pour(run: Run, saved: dict[str, State], path: Path) -> int:
     real, own = real_ones(saved, path), run.memories.own
-    size, theirs = sum(x["table"]["size"] for x in real.values()), read_spaces(real[min(real)])
-    like = next(iter(own.values()))
-    actions = like.action_space
-    also = run.form.conversions(mask_size(actions) if isinstance(actions, MASKABLE) else 0)
+    like, size = next(iter(own.values())), sum(x["table"]["size"] for x in real.values())
+    theirs, actions = read_spaces(real[min(real)]), like.action_space
     seen, stack = theirs["observation_space"], run.settings.env.stack
     stacks = stack > 1 and sources.is_one_frame(seen, run.form.raw_space, stack)
-    single = file_spaces(run.form, like, stacks)
-    if _has_logged_spaces(run, path):
-        if fits_actions(theirs["action_space"], actions) or run.settings.has_no_env:
+    spaces = file_spaces(run.form, like, stacks)
+    form = Form(spaces.observation, flatten=False) if stacks else run.form
+    also = form.conversions(mask_size(actions) if isinstance(actions, MASKABLE) else 0)
+    if run.settings.has_no_env or _has_logged_spaces(path):  # Then the bounds may differ.
+        if run.settings.has_no_env or fits_actions(theirs["action_space"], actions):
             real = {k: x | {"action_space": describe_space(actions)} for k, x in real.items()}
-        if fits_observations(seen, single.observation):
-            shape = -1, *single.observation.shape
-            also.append((seen, lambda obs: (run.form.join, np.asarray)[stacks](obs.reshape(shape))))
+        if fits_observations(seen, spaces.observation):
+            also.append((seen, lambda obs: form.join(obs.reshape(-1, *spaces.observation.shape))))
     oldest_first = [real[name] for name in sorted(real, key=lambda name: name != LOADED)]
     if stacks:
-        frames = Memory(max(1, size), single.observation, actions, extras=like.extras, float64=True)
+        frames = Memory(
+            max(1, size), form.space, actions, extras=like.extras, float64=spaces.fields.float64
+        )
         pour_states(oldest_first, frames, path, also)
         with blaming(f"load_buffer={path}"):
-            _add(run, by_episode(frames.dataset(), single), single)
+            _add(run, by_episode(frames.dataset(), spaces), spaces)
         return size
     if run.settings.load_buffer_share or not real.keys() <= own.keys():
         return pour_states(oldest_first, _target(run, size), path, also)
@@ -147,10 +149,11 @@ def _pour(run: Run, saved: dict[str, State], path: Path) -> int:
     return sum(pour_states([state], own[name], path, also) for name, state in real.items())
 
 
-def _has_logged_spaces(run: Run, path: Path) -> bool:
-    """Whether this run or the other took its spaces from data, so that their bounds may differ."""
-    policy = _policy_of(path)
-    return run.settings.has_no_env or (policy is not None and policy.has_logged_spaces)
+def _has_logged_spaces(path: Path) -> bool:
+    try:
+        return (policy := _policy_of(path)) is not None and policy.has_logged_spaces
+    except DamagedError:  # Its buffer may still be whole.
+        return False
 
 
 def _load_dataset(run: Run, source: str, console: Console) -> int:
@@ -165,7 +168,7 @@ def _load_dataset(run: Run, source: str, console: Console) -> int:
     return len(steps.reward)
 
 
-def _add(run: Run, steps: Any, spaces: Spaces) -> None:
+def _add(run: Run, steps: Steps, spaces: Spaces) -> None:
     """Store steps, and stack them if `spaces` are those of single frames."""
     wanted = file_spaces(run.form, next(iter(run.memories.own.values())))
     if spaces.observation is not wanted.observation:

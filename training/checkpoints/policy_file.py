@@ -61,7 +61,9 @@ def find_policy(
         return read_newest(path, lambda found: read(found / POLICY), warn)
     if checkpoint == "best" and (path / BEST).exists():
         return read(path / BEST)
-    return read(checkpoint_folder(path, checkpoint, also=", best") / POLICY)
+    return read(
+        checkpoint_folder(path, checkpoint, also=", best" * (path / BEST).exists()) / POLICY
+    )
 
 
 def checkpoint_folder(run: Path, checkpoint: str | int, also: str = "") -> Path:

@@ -17,7 +17,7 @@ Train an agent on a Gymnasium environment. The repository's docs/settings.md has
 
   steps=, seed=, batch_size=, num_envs=, memory.capacity=, agent.hidden=[64,64], agent.gamma=
   eval.every=, eval.episodes=, eval.stop_at=SCORE, eval.share_env=true (one instance only), label=
-  out=FOLDER, load_agent=RUN (start from its weights), load_buffer=RUN (from its experience)"""
+  out=FOLDER, load_agent=RUN (its weights), load_buffer=RUN or FILE, offline=true (that alone)"""
 
 _EVALUATE = """\
 Score a trained policy, compare the runs of a sweep, or describe or export a buffer.

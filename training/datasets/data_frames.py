@@ -19,6 +19,7 @@ from .logbook import Logbook
 _CSV, _PARQUET = (".csv", ".tsv", ".txt", ".csv.gz"), (".parquet", ".pq")
 _FRAMES: weakref.WeakValueDictionary[str, Any] = weakref.WeakValueDictionary()
 
+_SHAPE = "A CSV file must be UTF-8, with one kind of line end, and equally many cells in each line"
 _MISSING = "('', 'na', 'n/a', '#n/a', 'nan', 'null', 'none')"
 _NUMBER = """coalesce(try_cast({0} AS DOUBLE), CASE
     WHEN lower({0}) IN ('true', 'yes') THEN 1 WHEN lower({0}) IN ('false', 'no') THEN 0 END)"""
@@ -45,7 +46,7 @@ def name_frame(frame: Any) -> str:
 
 def read(source: str, columns: ColumnSettings) -> Logbook:
     with _connection() as database:
-        table, header, first_row = _open(database, source)
+        table, header, first_row = _open(database, source, columns)
         names, cells, formulas = _find(columns, header, source), {}, dict[tuple[str, str], str]()
         for key, name in _pairs(names):
             column = table.columns[header.index(name)].replace('"', '""')
@@ -79,10 +80,11 @@ def _connection() -> Iterator[Any]:
             yield database.execute("SET TimeZone = 'UTC'; SET enable_progress_bar = false")
     except duckdb.Error as error:
         reason = re.split(r"Possible |The search space|\n\n", str(error))[0]
-        raise ValueError(f"it is not a UTF-8 table: {' '.join(reason.split()):.400}") from error
+        reason = f"{' '.join(reason.split()):.400}" + f" {_SHAPE}" * ("CSV" in reason)
+        raise ValueError(f"it cannot be read as a table: {reason}") from error
 
 
-def _open(database: Any, source: str) -> tuple[Any, list[str], int]:
+def _open(database: Any, source: str, columns: ColumnSettings) -> tuple[Any, list[str], int]:
     """The rows, the columns' names, and the number by which a user knows the first row."""
     if source.endswith(FROM_PYTHON):
         if source not in _FRAMES:
@@ -92,8 +94,12 @@ def _open(database: Any, source: str) -> tuple[Any, list[str], int]:
         table = database.read_parquet(glob.escape(source))
     else:  # As text and with its header, so that no type is guessed and no name is changed.
         table = database.read_csv(glob.escape(source), header=False, all_varchar=True, comment="")
-        header = [(name or "").strip() for row in table.limit(1).fetchall() for name in row]
-        return table.limit(2**61, offset=1), header, 2
+        top = [[(cell or "").strip() for cell in row] for row in table.limit(20).fetchall()]
+        wanted = {name for _, name in _pairs(columns.named())}
+        header = max(top, key=lambda row: (len(wanted & {*row}), all(row)), default=[])
+        if len(header) < 2:
+            raise ValueError(f"it has no rows of several columns. {_SHAPE}")
+        return table.limit(2**61, offset=top.index(header) + 1), header, top.index(header) + 2
     return table, table.columns, 0
 
 

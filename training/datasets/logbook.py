@@ -67,7 +67,8 @@ class Logbook:
         kept = complete[rows] & (linked | ~needs_next)
         ends, gaps = (needs_next & x for x in (~goes_on, goes_on & ~in_time))
         self._report(rows[kept], rows[ends], rows[gaps], say)
-        if "terminated" not in self.values and np.ptp(np.diff(np.flatnonzero(np.r_[1, ~goes_on]))):
+        lengths = np.diff(np.flatnonzero(~goes_on))[:-1]  # The log may begin and end in an episode.
+        if "terminated" not in self.values and len({*lengths}) > 1:
             say(
                 "its episodes differ in length, and all count as cut off. If some ended for good, "
                 "as by a failure, name the column that says so in columns.terminated"

@@ -41,9 +41,8 @@ def assess(run: Run) -> dict[str, Any]:
     )
     rows = slice(episodes.held_out_steps)
     if agent.policy.choices is None:
-        distance = sample.distance(sample.encode_action(actions[rows]), sample.action[rows])[
-            1
-        ].mean()
+        _, shares = sample.distance(sample.encode_action(actions[rows]), sample.action[rows])
+        distance = shares.mean()
     else:
         distance = np.mean((actions != sample.raw.action)[rows])
     return found | {
@@ -57,7 +56,7 @@ def assess(run: Run) -> dict[str, Any]:
 
 def replay_policy(policy: Policy, sample: Sample) -> tuple[np.ndarray, np.ndarray]:
     """The policy's action before and after each logged step. It remembers the logged actions."""
-    raw, (_, lengths, *_) = sample.raw, sample.episodes
+    raw, lengths = sample.raw, sample.episodes.lengths
     order = np.argsort(-lengths, kind="stable")  # So that the episodes that go on come first.
     starts, lengths, carried = sample.episodes.starts[order], lengths[order], Carried()
     now, after = np.empty_like(raw.action), np.empty_like(raw.action)
@@ -103,31 +102,32 @@ def advantages(
 
 def describe(found: dict[str, Any], run: Run) -> Iterator[str]:
     """The assessment in words."""
-    is_discrete, constraint = run.agent.policy.choices is not None, run.settings.constraint
-    if found["copy"] and constraint.reach:
+    if found["copy"] and run.settings.constraint.reach:
         yield (
             "The policy is a copy of the controller. The logs cannot show better actions, because "
-            "they hardly vary in a given situation. To improve on it, log it with some noise."
+            "theirs hardly vary in a given situation. For that, log the controller with some noise."
         )
     if "distance" not in found:
         yield "There are too few steps to hold some out, so there is no estimate of the return."
         return
-    length, distance = found["held_out_length"], found["distance"]
-    ours, theirs, error = (
-        found[key] for key in ("policy_return", "controller_return", "gain_error")
-    )
+    ours, theirs = found["policy_return"], found["controller_return"]
+    length, distance, margin = found["held_out_length"], found["distance"], 2 * found["gain_error"]
     pieces = f"stretches of up to {length:,} steps" if length else "episodes"
+    how, least = f"in {distance:.0%} of the steps", LEAST_CHOICES
+    if run.agent.policy.choices is None:
+        how, least = f"by {distance:.0%} of their spread", LEAST_SPREAD
     yield f"In {found['held_out']:,} held-out {pieces}:"
     yield f"  controller  {format_score(theirs)}, as logged"
-    yield f"  policy      {format_score(ours)} ± {2 * error:.2g}, by fitted Q evaluation"
-    how = "in {:.0%} of the steps" if is_discrete else "by {:.0%} of their spread"
-    yield f"  distance    it differs from the logged actions {how.format(distance)}"
-    if (
-        found["copy"]
-        and constraint.reach
-        and distance > (LEAST_CHOICES if is_discrete else LEAST_SPREAD)
-    ):
+    yield f"  policy      {format_score(ours)} ± {margin:.3g}, by fitted Q evaluation"
+    yield f"  distance    the policy differs from the logged actions {how}"
+    if not found["copy"]:
+        if ours <= theirs + margin:
+            verdict = "is worse" if ours < theirs - margin else "may be no better"
+            cure = "constraint.reach=0 copies the controller"
+            yield f"Warning: by this estimate, the policy {verdict}. {cure}."
+    elif run.settings.constraint.reach and distance > least:
         cure = "more steps" if run.agent.options.recurrent else "agent.recurrent=true"
-        yield f"The copy is rough, as when a controller remembers earlier steps. Try {cure}."
-    elif not found["copy"] and ours + 2 * error < theirs:
-        yield "Warning: by this estimate the policy is worse. constraint.reach=0 gives a copy."
+        yield (
+            "Warning: the copy is rough, as when a controller remembers earlier steps, and such "
+            f"logs cannot show what that changes, so the estimate is a guess. Try {cure}."
+        )

@@ -26,14 +26,15 @@ def set_constraint(run: Run, say: Callable[[str], object]) -> None:
         both = np.delete(both, starts, axis=1)
     if (choices := agent.policy.choices) is None:
         spread, share = sample.distance(*both)
-        variety, what = spread * (share > LEAST_SPREAD), "of their spread"
+        variety = spread * (share > LEAST_SPREAD)
+        words = f"the logged actions vary by {', '.join(f'{x:.0%}' for x in share)} of their spread"
     else:
         parts = np.split(both, choices.sizes.cumsum()[:-1], axis=2)
-        share = np.mean([np.not_equal(*part.argmax(axis=2)) for part in parts]).reshape(1)
-        variety, what = share * (share > LEAST_CHOICES), "of the choices"
+        share = np.mean([np.not_equal(*part.argmax(axis=2)) for part in parts])
+        variety = share * (share > LEAST_CHOICES)
+        words = f"{share:.0%} of the logged choices are not the usual one"
     agent.variety.copy_(torch.tensor(variety))
-    shares = ", ".join(f"{x:.0%}" for x in share)
-    say(f"The observations and the last step explain the logged actions but for {shares} {what}.")
+    say(f"In a given situation, {words}.")
     if not run.settings.offline and run.settings.load_agent is not None:
         for _ in range(_SETTLING_UPDATES):  # The networks may have had other bounds of actions.
             learn(run)
@@ -43,17 +44,14 @@ def predict_actions(sample: Sample) -> np.ndarray:
     """Each action, from its observation and the step before.
 
     A controller's hidden state, such as an integral, would otherwise pass for variety. But it
-    follows what happened earlier, so its actions' outcomes say nothing of other actions'.
+    depends on what happened earlier, so it does not show what another action would have done.
     """
     mean, spread = sample.action.mean(axis=0), sample.action.std(axis=0) + 1e-3
     action = (sample.action - mean) / spread
-    vector = (sample.obs[0] if isinstance(sample.obs, tuple) else sample.obs).reshape(
-        len(action), -1
-    )
-    seen = vector[:, : sample.encode.size].astype(np.float32)
-    before = np.hstack(
-        [np.roll(action, 1, 0), seen - np.roll(seen, 1, 0), np.ones_like(action[:, :1])]
-    )
+    vector = sample.obs[0] if isinstance(sample.obs, tuple) else sample.obs
+    seen = vector.reshape(len(action), -1)[:, : sample.encode.size].astype(np.float32)
+    change, goes_on = seen - np.roll(seen, 1, axis=0), np.ones_like(action[:, :1])
+    before = np.hstack([np.roll(action, 1, axis=0), change, goes_on])
     before[sample.episodes.starts] = 0
     learner = sample.learner(before.shape[1], action.shape[1], layer_norm=False)
 

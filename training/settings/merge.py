@@ -176,7 +176,7 @@ def _defaults(groups: dict[str, str], changes: Sequence[Change], envs: Environme
         )
         files["agent"] = "dqn" if is_discrete else "ddpg"
         if offline or pretrained:
-            files["agent"] = default_agent(is_discrete, pretrained)
+            files["agent"] = default_agent(is_discrete)
     if not (offline or pretrained):
         recurrent = _recurs(changes, classes)
         files["tuned"] = tuned_file(files["env"], is_game, files["agent"], recurrent)

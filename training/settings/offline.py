@@ -8,7 +8,6 @@ from ...agents.options import Checked
 from ...common.errors import UsageError
 from ...common.nested import list_parts
 from ...common.spaces import build_space
-from . import catalog
 from .files import load_config
 from .overrides import Change, apply, merged
 from .schema import NO_ENV, ColumnSettings, Logged, LoggedSpaces, Settings, check
@@ -49,23 +48,23 @@ def has_choices(logged: LoggedSpaces) -> bool:
     return all(isinstance(part, COUNTABLE) for _, part in list_parts(build_space(logged.action)))
 
 
-def default_agent(is_discrete: bool, pretrained: Settings | None) -> str:
-    if pretrained is not None and pretrained.choices["agent"] in catalog.names("agent"):
-        return pretrained.choices["agent"]
+def default_agent(is_discrete: bool) -> str:
     return str(load_config("offline")["agents"]["discrete" if is_discrete else "continuous"])
 
 
 def with_offline_values(
     config: Config, changes: Sequence[Change], pretrained: Settings | None
 ) -> Config:
-    """`config` with the values of `configs/offline.yaml`, and the `pretrained` run's networks."""
+    """`config` with the values of `configs/offline.yaml`, and the `pretrained` run's aims."""
     file = load_config("offline")
     layers = [file["offline"]]
     if pretrained is not None:
-        # Not its schedules, nor the code that it names, which only the user may name.
-        own = ("_target_", "network", "engine", "_steps")
-        agent = {key: x for key, x in pretrained.agent.items() if not key.endswith(own)}
-        layers.append({"agent": agent, "constraint": {"reach": pretrained.constraint.reach}})
+        layers.append(
+            {
+                "agent": {"gamma": pretrained.agent["gamma"]},
+                "constraint": {"reach": pretrained.constraint.reach},
+            }
+        )
     if not is_offline(changes):
         layers.append(file["online"])
     elif named := [change.key for change in changes if change.key.startswith(_EXPLORING)]:
@@ -74,5 +73,8 @@ def with_offline_values(
         agent = {key: x for key, x in layer["agent"].items() if key in config["agent"]}
         config = merged(config, layer | {"agent": agent})
     if config["env"]["id"] == NO_ENV:
-        config["eval"]["episodes"] = 0
+        config["eval"] |= {"episodes": 0, "every": 0}
+    reaches = [change.value for change in changes if change.key == "constraint.reach"]
+    if [config["constraint"]["reach"], *reaches][-1] is None:
+        config["constraint"]["fade_steps"] = None
     return config

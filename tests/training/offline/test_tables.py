@@ -50,7 +50,9 @@ def test_every_form_of_a_table_gives_the_same_transitions():
     assert np.flatnonzero(steps.truncated).tolist() == [8, 17, 26] and not steps.terminated.any()
     shuffled, indexed = CLEAN.sample(frac=1, random_state=0), CLEAN.set_index("time")
     CLEAN.to_parquet("log[1].parquet")
-    Path("titled.csv").write_text(f"Tank 4\n\n{CLEAN.to_csv(sep=';')}", "utf-8-sig", newline="\r\n")
+    Path("titled.csv").write_text(
+        f"Tank 4;;;;\n\n{CLEAN.to_csv(sep=';')}", "utf-8-sig", newline="\r\n"
+    )
     zoned = CLEAN.assign(time=CLEAN.time.dt.tz_localize("UTC").dt.tz_convert("+02:00"))
     for source in (
         "log[1].parquet", "titled.csv", saved(shuffled, "mixed.tsv", sep="\t"), saved(zoned),
