@@ -11,6 +11,7 @@ from .actor_critic import ActorCritic, ActorCriticOptions, lowest
 from .agent import Inputs, Metrics
 from .exploration import ActionNoise, linear
 from .networks.encoder import Encoded
+from .networks.spec import NetworkSpec
 from .options import AgentOptions, Amount, Count, Rate
 
 
@@ -31,6 +32,10 @@ class DDPG(ActorCritic[DDPGOptions]):
         super().build(observation_space, action_space)
         theta = self.options.ou_theta if self.options.noise == "ou" else 1.0
         self.explorer = ActionNoise(self.policy, theta, self.rng)
+
+    def spec(self) -> NetworkSpec:
+        """A deterministic actor follows every wobble of its critic, which a high knee steadies."""
+        return super().spec()._replace(knee=50.0)
 
     @property
     def sigma(self) -> float:

@@ -1,6 +1,6 @@
 """Deep Q-learning (Mnih et al. 2015), with double Q-learning (van Hasselt et al. 2016)."""
 
-from typing import Annotated, Any, ClassVar
+from typing import Annotated, Any, ClassVar, Literal
 
 import numpy as np
 import torch
@@ -14,18 +14,19 @@ from .learner import Learner
 from .networks.choices import COUNTABLE
 from .networks.encoder import Encoded
 from .networks.spec import NetworkSpec
-from .options import AgentOptions, Count, Share
+from .options import AgentOptions, Count, Hidden, Share
 
 
 class DQNOptions(AgentOptions):
-    double: bool = True
-    advantage_learning: Annotated[Share, Field(lt=1)] = 0.0
+    hidden: Hidden = Field([128, 128])
+    double: bool | Literal["clipped"] = "clipped"
+    advantage_learning: Annotated[Share, Field(lt=1)] = 0.9
     dueling: bool = False
     dueling_streams: Annotated[Count, Field(le=2)] = 2
     epsilon: Share = 1.0
     epsilon_final: Share = 0.05
     epsilon_steps: Count = 20_000
-    epsilon_hold: Count = 1
+    epsilon_hold: Count = 3
 
 
 class DQN(Agent[DQNOptions]):
@@ -61,9 +62,12 @@ class DQN(Agent[DQNOptions]):
     @torch.no_grad()
     def targets(self, batch: Inputs[Tensor]) -> Tensor:
         """y = r + γ Q_target(s', a'), for the best next action a'. Past the end, γ is 0."""
-        next_q = self.q.target(batch.next_obs)
-        # Choosing and valuing with the same network would favour its own overestimates.
-        best = self.choices.argmax(self.q.online(batch.next_obs) if self.options.double else next_q)
+        next_q = chooser = self.q.target(batch.next_obs)
+        if self.options.double:  # One network would both choose and believe its overestimates.
+            chooser = self.q.online(batch.next_obs)
+        if self.options.double == "clipped":  # The lower of the two (Fujimoto et al. 2018).
+            next_q = chooser = torch.minimum(next_q, chooser)
+        best = self.choices.argmax(chooser)
         return self.shaped_reward(batch) + batch.discount * self.choices.gather(next_q, best)
 
     def shaped_reward(self, batch: Inputs[Tensor]) -> Tensor:

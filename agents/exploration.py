@@ -3,6 +3,7 @@
 They act and never learn. How much to explore follows a schedule, which is the agent's.
 """
 
+from collections.abc import Sequence
 from typing import Any
 
 import numpy as np
@@ -90,19 +91,23 @@ class Noise(Explorer):
 
     Each step it forgets a share `theta` of its value. At `theta` = 1 it is plain Gaussian noise;
     below, it pushes one way for about `1 / theta` steps, which finds what needs momentum.
+    Several thetas give a sum of processes, which resembles pink noise (Eberhard et al. 2023).
     """
 
-    def __init__(self, theta: float, rng: np.random.Generator) -> None:
-        self.keep, self.rng = 1 - theta, rng
+    def __init__(self, theta: float | Sequence[float], rng: np.random.Generator) -> None:
+        keep, self.rng = 1 - np.ravel(theta), rng
+        self.keep, self.renew = keep.astype(np.float32), np.sqrt(1 - keep**2).astype(np.float32)
+        self.drifts = bool(keep.any())
         self.value = np.zeros((0, 0), np.float32)
 
     def draw(self, shape: tuple[int, ...]) -> np.ndarray:
         """The next value: (environments, action dimensions)."""
-        fresh = self.rng.standard_normal(shape, np.float32)
-        if self.keep and self.value.shape == shape:
-            fresh = self.keep * self.value + (1 - self.keep**2) ** 0.5 * fresh
+        count = len(self.keep)
+        fresh = self.rng.standard_normal((*shape, count), np.float32)
+        if self.drifts and self.value.size == fresh.size:
+            fresh = self.keep * self.value.reshape(fresh.shape) + self.renew * fresh
         self.value = fresh
-        return fresh
+        return fresh[..., 0] if count == 1 else fresh.sum(axis=-1) / np.float32(count**0.5)
 
     def reset(self, stream: int) -> None:
         self.value[stream : stream + 1] = 0
@@ -117,7 +122,9 @@ class Noise(Explorer):
 class ActionNoise(Noise):
     """Continuous actions with noise: added to a deterministic actor's, or a Gaussian one's own."""
 
-    def __init__(self, policy: Policy, theta: float, rng: np.random.Generator) -> None:
+    def __init__(
+        self, policy: Policy, theta: float | Sequence[float], rng: np.random.Generator
+    ) -> None:
         super().__init__(theta, rng)
         self.policy = policy
 

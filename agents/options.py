@@ -36,7 +36,7 @@ class Checked(BaseModel):
 
 
 class AgentOptions(Checked):
-    """The defaults are those of `configs/agent/dqn.yaml`, which says what each option means."""
+    """The files in `configs/agent` say what each option means, and have the same defaults."""
 
     hidden: Hidden = [64, 64]
     layer_norm: bool = True

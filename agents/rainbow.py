@@ -18,13 +18,17 @@ from .networks.encoder import Encoded
 from .networks.network import Network
 from .networks.noisy import perturbed
 from .networks.spec import NetworkSpec
-from .options import Count
+from .options import Count, Hidden, Share
 
 FAR = 1e6
 """Moves the bend of Huber's loss beyond any error, where it would mute rare rewards."""
 
 
 class RainbowOptions(DQNOptions):
+    hidden: Hidden = Field([64, 64])
+    double: bool = True
+    advantage_learning: Annotated[Share, Field(lt=1)] = 0.0
+    epsilon_hold: Count = 1
     quantiles: Annotated[Count, Field(le=1000)] = 16
     noisy: bool = True
     dueling: bool = True

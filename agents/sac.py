@@ -1,30 +1,39 @@
 """Soft actor-critic, with the learned temperature (Haarnoja et al. 2018)."""
 
 import math
-from typing import Any, Literal
+from typing import Annotated, Any, Literal
 
 import numpy as np
 import torch
 from gymnasium import Space
+from pydantic import Field
 from torch import Tensor, nn
 
+from ..memory import Batch, Sequences
 from .actor_critic import ActorCritic, ActorCriticOptions, lowest
-from .agent import Inputs, Metrics
+from .agent import Inputs, Metrics, Update
 from .exploration import ActionNoise, gaussian
 from .learner import Learner
 from .networks.encoder import Encoded
 from .networks.spec import NetworkSpec
-from .options import Count, Number, Positive, Rate
+from .options import Amount, Count, Hidden, Number, Positive, Rate
 
 
 class SACOptions(ActorCriticOptions):
+    hidden: Hidden = Field([128, 128])
+    actor_layer_norm: bool = False
+    weight_decay: Amount = 0.05
+    max_grad_norm: Positive | None = 10.0
     twin: bool = True
-    actor_maximizes: Literal["min", "mean"] = "min"
+    bootstrap: Literal["min", "mean", "auto"] = "auto"
+    actor_maximizes: Literal["min", "mean"] = "mean"
     actor_delay: Count = 2
-    temperature: Positive = 1.0
+    temperature: Positive = 0.1
     learn_temperature: bool = True
-    target_entropy: Number = -1.0
-    ou_theta: Rate = 0.05
+    target_entropy: Number = -0.5
+    ou_theta: Rate | Annotated[list[Rate], Field(min_length=1, max_length=16)] = Field(
+        [1.0, 0.2, 0.03]
+    )
 
 
 class SAC(ActorCritic[SACOptions]):
@@ -39,6 +48,14 @@ class SAC(ActorCritic[SACOptions]):
         self.temperature_learner = Learner(nn.ParameterList([self.log_temperature]), self.device)
         self.temperature_learner.decay = 0.0
         self.learners["temperature"] = self.temperature_learner
+        self.pessimism = torch.tensor(float(self.options.bootstrap == "min"), device=self.device)
+        """Whether targets take the lower of the critics' values, or their mean."""
+
+    def update(self, batch: Batch | Sequences) -> Update:
+        """Pessimism pays where a mistake can end the episode (Lee et al. 2025)."""
+        if self.options.bootstrap == "auto" and not self.pessimism and not batch.discount.all():
+            self.pessimism.fill_(1)
+        return super().update(batch)
 
     def spec(self) -> NetworkSpec:
         return super().spec()._replace(gaussian=True)
@@ -102,5 +119,6 @@ class SAC(ActorCritic[SACOptions]):
     @torch.no_grad()
     def targets(self, batch: Inputs[Tensor], noise: Tensor) -> Tensor:
         action, log_prob = self.sample(batch.next_obs, noise)
-        later = lowest([critic.target for critic in self.critics], batch.next_obs, action)
+        values = torch.cat([critic.target(batch.next_obs, action) for critic in self.critics], 1)
+        later = values.mean(dim=1).lerp(values.amin(dim=1), self.pessimism)
         return batch.reward + batch.discount * (later - self.log_temperature.exp() * log_prob)

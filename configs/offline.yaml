@@ -23,6 +23,8 @@ offline:
     tau: 0.02
     target_every: 0
     advantage_learning: 0.0
+    double: true
+    bootstrap: min
     temperature: 0.01
 
 # On top of those, for a run that takes an offline one online with load_agent= and load_buffer=.

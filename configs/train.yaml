@@ -11,15 +11,16 @@ defaults:
   - model@_global_: none
 
 steps: 100000 # environment steps in all
+# An agent's file may suggest its own warmup, batch_size, train_every and n_step.
 warmup: 1000 # steps of random actions before learning starts
 seed: 0
 num_envs: 1 # copies of the environment, stepped together
 subprocesses: false # run each copy in a process of its own
 
 batch_size: 64
-train_every: 1 # steps between rounds of updates; an agent's file may suggest another
+train_every: 1 # steps between rounds of updates
 updates_per_train: 1 # updates in a round
-n_step: 1 # rewards summed in a TD target; likewise
+n_step: 1 # rewards summed in a TD target, or auto
 reward_clip: null # clip each sampled reward to plus or minus this; buffers and logs stay raw
 schedule_steps: ${steps} # the length of the schedules; a resumed run keeps its own
 

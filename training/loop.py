@@ -75,7 +75,7 @@ def advance(run: Run, step: int) -> None:
 def learn(run: Run) -> None:
     """Make one gradient update from a sampled batch, and give the memory its TD errors."""
     settings, agent, memory = run.settings, run.agent, run.memory
-    n_step = _n_step(run)
+    n_step = run.n_step
     batch = _sample(run, n_step)
     if settings.memory.hindsight is not None and agent.options.normalize_reward:
         # Relabelled steps earn a goal's reward long before the environment has paid one.
@@ -104,13 +104,6 @@ def _sample(run: Run, n_step: int) -> Batch | Sequences:
         return run.memory.sample(size, *returns)
     length = options.sequence_length
     return run.memory.sample_sequences(size // length, length, options.burn_in, *returns)
-
-
-def _n_step(run: Run) -> int:
-    """Long returns spread rewards quickly, but count exploration against the best actions."""
-    if run.settings.n_step != "auto":
-        return run.settings.n_step
-    return max(1, 3 - 3 * run.progress.step // run.settings.schedule_steps)
 
 
 def _first_td_error(run: Run, step: Step) -> float:

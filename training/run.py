@@ -79,6 +79,19 @@ class Run:
         """The steps before learning starts. Transitions from `load_buffer` count towards them."""
         return max(0, self.settings.warmup - self.progress.preloaded)
 
+    @property
+    def n_step(self) -> int:
+        """Long returns spread rewards quickly, but count exploration against the best actions.
+
+        So they shorten as a run goes on, or with continuous actions, the more of those are noisy.
+        """
+        settings, policy = self.settings, self.agent.policy
+        if settings.n_step != "auto":
+            return settings.n_step
+        if policy.choices is None and not settings.offline:
+            return min(4, max(1, round(10 / policy.scale.size)))
+        return max(1, 3 - 3 * self.progress.step // settings.schedule_steps)
+
     def stateful(self) -> dict[str, Any]:
         """What a checkpoint holds besides the agent and the memories."""
         names = "progress", "episodes", "failures", "eval_envs", "board", "diagnostics"

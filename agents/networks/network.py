@@ -96,7 +96,7 @@ class Network(nn.Module):
             x = (value + advantage - advantage.mean(dim=1, keepdim=True)).flatten(1)
         if self.heavy_tails:
             is_fitted = not any(getattr(part, "requires_grad", False) for part in (obs, action))
-            x = HeavyTails.apply(x, log_size, is_fitted)  # type: ignore[no-untyped-call]
+            x = HeavyTails.apply(x, log_size, self.spec.knee, is_fitted)  # type: ignore[no-untyped-call]
         return cast(Tensor, x)
 
     def features(self, obs: Encoded, action: Tensor | None) -> Any:

@@ -3,7 +3,7 @@
 from collections.abc import Callable
 from typing import Any, NamedTuple
 
-from ..options import Channels, Convolutions, Count
+from ..options import Channels, Convolutions, Count, Positive
 
 
 class NetworkSpec(NamedTuple):
@@ -25,6 +25,8 @@ class NetworkSpec(NamedTuple):
     """How many quantiles each output is the mean of."""
     heavy_tails: bool = False
     """Whether a Q-network or a critic ends in `HeavyTails`."""
+    knee: Positive = 5.0
+    """The value from which that grows exponentially. A low one reaches long returns sooner."""
     gaussian: bool = False
     """Whether an actor has as many outputs again, for log standard deviations."""
     recurrent: bool = False

@@ -1,6 +1,6 @@
 _target_: relive.agents.DQN
 engine: auto # auto, fused or torch
-hidden: [64, 64]
+hidden: [128, 128]
 layer_norm: true # LayerNorm in each hidden layer
 network: null # module:Class, made as Class(inputs, outputs), in place of those layers
 recurrent: false # remember the episode so far with a GRU; true takes tuned/recurrent.yaml as its preset
@@ -24,12 +24,12 @@ weight_decay: 0.0 # as in AdamW
 max_grad_norm: 10 # null: no clipping
 tau: 1.0 # how far the target network moves towards the online one each time
 target_every: 250 # steps between those moves; 0: after every update
-double: true
-advantage_learning: 0.0 # widens the gap between the best action's value and the others'
+double: clipped # true, false, or clipped: the lower of the online and the target network's values
+advantage_learning: 0.9 # widens the gap between the best action's value and the others'
 dueling: false
 dueling_streams: 2 # 1: the value shares the advantages' last hidden layer
 epsilon: 1.0
 epsilon_final: 0.05
 epsilon_steps: ${share_of:${schedule_steps},0.2}
-epsilon_hold: 1 # steps for which a random action is held, on average
-suggests: { n_step: 3, train_every: 2 } # unless a preset or the user says otherwise
+epsilon_hold: 3 # steps for which a random action is held, on average
+suggests: { batch_size: 128, train_every: 4, n_step: auto } # unless a preset or the user says otherwise

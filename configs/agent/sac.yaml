@@ -1,8 +1,8 @@
 _target_: relive.agents.SAC
 engine: auto # auto, fused or torch
-hidden: [64, 64]
+hidden: [128, 128]
 layer_norm: true # LayerNorm in each hidden layer
-actor_layer_norm: true # false: only in the critics
+actor_layer_norm: false # false: only in the critics
 network: null # module:Class, made as Class(inputs, outputs), in place of those layers
 recurrent: false # remember the episode so far with a GRU; true takes tuned/recurrent.yaml as its preset
 state_size: 64 # of that GRU
@@ -22,15 +22,19 @@ lr: 0.001
 actor_lr: null # null: the same as the critics' lr
 lr_final: 1.0e-4 # null: constant
 lr_steps: ${schedule_steps}
-weight_decay: 0.0 # as in AdamW
-max_grad_norm: null # null: no clipping
+weight_decay: 0.05 # as in AdamW
+max_grad_norm: 10 # null: no clipping
 tau: 0.005 # how far the target networks move towards the online ones each time
 target_every: 0 # steps between those moves; 0: after every update of the critics
-twin: true # two critics, and the lower target
-actor_maximizes: min # of the two critics: min or mean
+twin: true # two critics
+bootstrap: auto # from their min or their mean; auto: the mean until an episode has terminated
+actor_maximizes: mean # of the two critics: min or mean
 actor_delay: 2 # updates of the critics for each of the actor
-temperature: 1.0 # the first worth of entropy, in normalized rewards
+temperature: 0.1 # the first worth of entropy, in normalized rewards
 learn_temperature: true
-target_entropy: -1.0 # for each dimension of the action
-ou_theta: 0.05 # the share of its value that the noise of its actions forgets each step; 1: all
-suggests: { n_step: 3 } # unless a preset or the user says otherwise
+target_entropy: -0.5 # for each dimension of the action
+ou_theta: [1.0, 0.2, 0.03] # the share of its value that each part of the noise forgets a step; 1: all
+suggests: # unless a preset or the user says otherwise
+  batch_size: 128
+  n_step: auto
+  warmup: ${share_of:${schedule_steps},0.05,1000,10000}

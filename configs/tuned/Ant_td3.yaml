@@ -1,6 +1,7 @@
 defaults: [locomotion_td3, _self_]
 steps: 400000
 warmup: 10000
+n_step: 1
 env:
   kwargs: { include_cfrc_ext_in_observation: false } # no contact forces, as in Ant-v4
 agent:
@@ -8,4 +9,3 @@ agent:
   lr: 5.0e-4
   layer_norm: true
   sigma: 0.2
-  suggests: { n_step: 1 }

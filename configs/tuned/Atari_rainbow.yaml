@@ -1,4 +1,4 @@
 defaults: [Atari_dqn, _self_]
+n_step: 3
 agent:
   lr: 6.25e-5
-  suggests: { memory: per, n_step: 3 }

@@ -2,8 +2,8 @@
 defaults: [locomotion_sac, _self_]
 steps: 1000000
 warmup: 10000
+n_step: 1
 agent:
   twin: false
   temperature: 1.0
   target_entropy: -1.0
-  suggests: { n_step: 1 }

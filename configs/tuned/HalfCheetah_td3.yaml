@@ -1,5 +1,4 @@
 defaults: [locomotion_td3, _self_]
 steps: 500000
 warmup: 10000
-agent:
-  suggests: { n_step: 1 }
+n_step: 1

@@ -2,6 +2,7 @@
 defaults: [Atari_dqn, _self_]
 steps: 900000
 warmup: 5000
+n_step: 5
 memory: { capacity: 200000 }
 eval: { every: 100000, episodes: 3 }
 checkpoint: { every: 100000 }
@@ -16,4 +17,3 @@ agent:
   double: false
   target_every: 1000
   epsilon_steps: 30000
-  suggests: { n_step: 5 }

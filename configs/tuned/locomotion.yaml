@@ -3,6 +3,8 @@
 warmup: 5000
 num_envs: 2
 batch_size: 128
+train_every: 2
+n_step: 3
 memory: { capacity: 1000000 }
 log: { every: 2000 }
 eval: { every: 50000, episodes: 5 }
@@ -10,4 +12,3 @@ agent:
   hidden: [128, 128]
   layer_norm: false # with it, Hopper and Walker2d reach an early plateau
   heavy_tails: false
-  suggests: { train_every: 2 }

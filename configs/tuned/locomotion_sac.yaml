@@ -1,6 +1,6 @@
 defaults: [locomotion, _self_]
 agent:
-  actor_maximizes: mean
-  temperature: 0.1
-  target_entropy: -0.5
+  weight_decay: 0.0
+  max_grad_norm: null
+  bootstrap: min
   ou_theta: 1.0

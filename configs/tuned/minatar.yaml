@@ -4,6 +4,8 @@ memory: { capacity: 100000 }
 warmup: 2000
 num_envs: 8
 batch_size: 64
+train_every: 8
+n_step: 3
 eval: { every: 25000, time_limit: 5000 }
 agent:
   hidden: [128]
@@ -11,4 +13,6 @@ agent:
   epsilon_final: 0.01
   epsilon_steps: 50000
   heavy_tails: false
-  suggests: { train_every: 8 }
+  double: true
+  advantage_learning: 0.0
+  epsilon_hold: 1

@@ -1,4 +1,5 @@
 # What agent.recurrent=true gets, in place of its environment's preset.
+warmup: 1000
 batch_size: 256
 train_every: 4
 n_step: 3
@@ -7,4 +8,3 @@ agent:
   lr: 0.002
   tau: 0.02
   target_every: 0
-  suggests: null

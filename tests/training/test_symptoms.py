@@ -22,6 +22,30 @@ class Greedy(gym.Env):
         return self.reset()[0], action[1] - (action[0] - 4) ** 2, True, False, {}
 
 
+class Motor(gym.Env):
+    """Obeys commands from -1 to 1, whatever `bound` declares."""
+
+    observation_space = Box(-np.inf, np.inf, (1,))
+
+    def __init__(self, bound):
+        self.action_space = Box(-bound, bound, (1,))
+
+    def reset(self, seed=None, options=None):
+        super().reset(seed=seed)
+        self.x = np.float32(self.np_random.uniform(-3, 3, 1))
+        return self.x, {}
+
+    def step(self, action):
+        self.x = np.float32(0.9 * self.x + action.clip(-1, 1) + self.np_random.normal(0, 0.1))
+        return self.x, -abs(self.x[0]), False, False, {}
+
+
+@pytest.mark.parametrize("bound", [1, 2, 100])
+def test_bounds_far_beyond_what_is_obeyed_are_named(relive, bound):
+    output = relive.train(f"env=test_symptoms:Motor +env.kwargs.bound={bound} {SMALL} steps=1100")
+    assert (f"bounds of the action are -{bound} and {bound}" in output) == (bound == 100)
+
+
 class Dreamer(DQN):
     def targets(self, batch):
         return super().targets(batch) + 100

@@ -51,11 +51,22 @@ def introduce(run: Run, folder: Path, console: Console) -> None:
     if run.actions.parts:
         console.say(f"actions      {run.actions.describe()}")
     console.say(f"memory       {choices['memory']} ({parts}): {ram}")
+    console.say(f"targets      {_targets(run)}")
     console.say(f"schedules    {settings.schedule_steps:,} steps long (schedule_steps)")
     console.say(f"engine       {run.agent.engine} on {settings.device}{reason}")
     console.say(f"folder       {folder}")
     for note in chain(_preset_notes(run), _agent_notes(run), _env_notes(run), _memory_notes(run)):
         console.say(f"Note: {note}")
+
+
+def _targets(run: Run) -> str:
+    is_falling = run.settings.n_step == "auto" and run.agent.policy.choices is not None
+    words = (
+        f"{run.n_step}-step returns{', falling to 1' * (is_falling and run.n_step > 1)} (n_step)"
+    )
+    if run.settings.agent.get("bootstrap") == "auto":
+        words += "; the critics' mean until an episode terminates (agent.bootstrap)"
+    return words
 
 
 def warn_of_long_work(run: Run, say: Callable[[str], object]) -> None:

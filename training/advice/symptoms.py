@@ -11,6 +11,7 @@ from ..evaluation.rollouts import Limits
 from ..logs.board import RECENT
 from ..logs.progress import Progress
 from ..run import Run
+from .action_bounds import wide_bounds
 
 _STATES = 128
 _LEAST_STEPS = 1000
@@ -36,6 +37,8 @@ def symptoms(run: Run) -> Iterator[tuple[str, str]]:
     if run.agent.policy.choices is None and not run.agent.options.recurrent:
         yield from _stuck_actions(run, run.agent.policy(obs))
     if not run.settings.offline:
+        if run.agent.policy.choices is None:
+            yield from wide_bounds(run.agent.policy, memories[0])
         yield from _collapse(run.progress)
         yield from _needs_exploration(run)
 

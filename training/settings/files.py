@@ -168,7 +168,14 @@ def load_choices(chosen: dict[str, str]) -> dict[str, Any]:
     suggested = config["agent"].pop("suggests", None) or {}
     if (memory := suggested.pop("memory", None)) and "memory" not in chosen:
         return load_choices({**chosen, "memory": memory})
-    return config | suggested
+    stated = {key for group in ("tuned", "model") for key in _keys_of(group, chosen.get(group))}
+    return config | {key: x for key, x in suggested.items() if key not in stated}
+
+
+def _keys_of(group: str, name: object) -> set[str]:
+    """The top-level keys that a file sets, itself or through those that it builds on."""
+    file = load_config(f"{group}/{name}") if name in catalog.names(group) else {}
+    return {*file}.union(*(_keys_of(group, parent) for parent in file.get("defaults", ())))
 
 
 @contextlib.contextmanager

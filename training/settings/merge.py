@@ -10,14 +10,18 @@ The first two are the defaults. They depend on the choices and on the values in 
 how those were typed.
 """
 
+import contextlib
 import copy
 import inspect
 from collections.abc import Callable, Sequence
 from pathlib import Path
 from typing import Any, NamedTuple
 
+from pydantic import TypeAdapter
+
 from ...agents import Agent, AgentOptions
 from ...agents.networks.choices import COUNTABLE
+from ...agents.options import Count
 from ...common.errors import UsageError
 from . import catalog
 from .files import actual_choices, load_choices, load_config, preset_ids, read_domains, target_of
@@ -46,6 +50,7 @@ from .schema import (
 Config = dict[str, Any]
 _BASES: dict[str, type] = {"agent": Agent} | {f"memory/{k}": x for k, x in PART_BASES.items()}
 _ABSENT: Any = object()
+_COUNT = TypeAdapter(Count)
 _OF_ALGORITHM = ("dueling", "noisy", "quantiles", "twin")
 SHAPING = (
     "hidden", "network", "layer_norm", "actor_layer_norm", "dueling_streams", "scale_obs",
@@ -102,8 +107,8 @@ def _describe_data(config: Config, sources: Sources) -> None:
 def _follow_steps(config: Config, saved: Settings | None, kept: Kept) -> None:
     """Give the schedules and the buffer their sizes, where those are left to `steps`."""
     for key in ("steps", "schedule_steps"):  # So that 1e5 and 100000 give the same settings.
-        if isinstance(config.get(key), float) and config[key].is_integer():
-            config[key] = int(config[key])
+        with contextlib.suppress(KeyError, ValueError):  # A reference, or one for the checks.
+            config[key] = _COUNT.validate_python(config[key])
     if kept.schedule_steps and config.get("schedule_steps") == "${steps}":
         config["schedule_steps"] = kept.schedule_steps
     config["auto_capacity"] = None
@@ -174,7 +179,8 @@ def _defaults(groups: dict[str, str], changes: Sequence[Change], envs: Environme
         is_discrete = (
             has_choices(logged) if logged else isinstance(envs.action_space(env), COUNTABLE)
         )
-        files["agent"] = "dqn" if is_discrete else "ddpg"
+        usual, tuned = "dqn" if is_discrete else "sac", catalog.tuned_agents(files["env"])
+        files["agent"] = "ddpg" if usual == "sac" and tuned == ["ddpg"] else usual
         if offline or pretrained:
             files["agent"] = default_agent(is_discrete)
     if not (offline or pretrained):

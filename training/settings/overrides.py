@@ -142,10 +142,10 @@ def merged(old: Any, new: Any) -> Any:
     return old | {key: merged(old.get(key), value) for key, value in new.items()}
 
 
-def _share_of(steps: Any, share: float) -> Any:
-    """`${share_of:STEPS,SHARE}` in whole steps. What is no number is left for the checks."""
+def _share_of(steps: Any, share: float, least: int = 1, most: int = 2**63) -> Any:
+    """`${share_of:STEPS,SHARE,LEAST,MOST}`, rounded. What is no number is left for the checks."""
     is_number = isinstance(steps, int | float) and abs(steps) < math.inf
-    return max(1, round(min(steps, 2**63) * share)) if is_number else steps
+    return max(least, min(round(min(steps, 2**63) * share), most)) if is_number else steps
 
 
 OmegaConf.register_new_resolver("share_of", _share_of, replace=True)

@@ -76,6 +76,7 @@ ADDED = [
     Added("constraint", {"reach": None, "fade_steps": None}),
     Added("columns", dict.fromkeys(_COLUMNS)),
     Added("logged", None),
+    Added("agent.bootstrap", "min", beside="learn_temperature"),
 ]
 
 

@@ -38,7 +38,11 @@ def score(relive, run, env):
 def test_varied_logs_give_a_better_policy_and_exact_ones_a_copy(relive, controller, env, keys):
     (frame := log(controller, 0.3, 300)).to_csv("log.csv")
     output = relive.train(f"{FROM_LOG} {keys} steps=2000 out=varied")
-    found, logged, true = summary("varied")["offline"], frame.pay.sum() / 300, score(relive, "varied", env)
+    found, logged, true = (
+        summary("varied")["offline"],
+        frame.pay.sum() / 300,
+        score(relive, "varied", env),
+    )
     assert logged < -6 and true > logged + 2 and "copy" not in output
     assert found["policy_return"] > found["controller_return"] + 2 * found["gain_error"]
     assert curves("varied")["offline/distance"] == [(2000, pytest.approx(found["distance"]))]

@@ -1,1 +1,0 @@
-defaults: [LunarLanderContinuous_td3]

@@ -1,1 +1,0 @@
-defaults: [MountainCarContinuous_ddpg]
