@@ -81,7 +81,7 @@ def make(name: str) -> gym.Env:
 
 
 def run(name: str, seed: int) -> list[object]:
-    """The last policy's score, the worst of five single episodes in the second half, and minutes."""
+    """The last policy's score, the worst of five episodes in the second half, and minutes."""
     from relive.training import train
 
     steps, start = TASKS[name].steps, time.process_time()

@@ -38,6 +38,7 @@ def test_what_is_not_set_follows_the_steps(words, expected):
 def test_the_spelling_of_steps_makes_no_difference():
     groups = {"env": "toy_envs:Walk", "memory": "per"}
     assert repr(compose(groups, ["steps=1e6"])) == repr(compose(groups, ["steps=1000000"]))
+    assert repr(compose(groups, ["steps='1e6'"])) == repr(compose(groups, ["steps=1000000"]))
 
 
 @pytest.mark.parametrize("steps", ["many", "inf", "nan", "null", "0", "150000.5", "1e300"])
