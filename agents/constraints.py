@@ -17,7 +17,7 @@ from .agent import Agent, Inputs, Metrics
 from .dqn import DQN
 from .exploration import linear
 
-_TINY = 1e-20
+_TINY, _SATURATED = 1e-20, 4.0
 _EXPLORED = 0.15
 """The variety that exploration adds once the agent is online, in halves of an action's range."""
 _CAUTION, _CAUTION_WITHOUT_VARIETY = 1.0, 7.5
@@ -70,9 +70,15 @@ class CloningActor(Constraint, ActorCritic[Any]):
         usual = (steepness.sum() / weight.sum() + steepness / (weight + _TINY)) / 2
         alpha = torch.where(self.strength > 0, allowed.square() / (usual + _TINY), 1.0)
 
-        cloning = self.strength * weight * (action - batch.action).square() / 2
-        climbing = alpha * slope * (action - held)  # Its gradient is that of -α Q.
-        return (cloning + climbing).sum(dim=1).mean() + alpha.mean() * own_loss
+        gradient = self.strength * weight * (action.detach() - batch.action) + alpha * slope
+        loss = gradient * (action - held) + self.strength * self.around_tanh(batch, gradient)
+        return loss.sum(dim=1).mean() + alpha.mean() * own_loss
+
+    def around_tanh(self, batch: Inputs[Tensor], gradient: Tensor) -> Tensor:
+        """Give the outputs that gradient too, or a rare state could stick at the wrong bound."""
+        raw: Tensor = self.actor.online(batch.obs)[:, : self.scale.size]
+        goes_past = (raw * gradient < 0) & (raw.abs() > _SATURATED)
+        return torch.where(goes_past, 0.0, gradient) * (raw - raw.detach())
 
     def audit(self) -> None:
         super().audit()
@@ -109,9 +115,8 @@ class ConservativeQ(Constraint, DQN):
             unit = self.usual_error.lerp_(usual, 0.01) + 1e-6
             caution = torch.where(self.variety > 0, _CAUTION, _CAUTION_WITHOUT_VARIETY).sum()
             alpha = self.strength * caution / (self.reach or 1)
-            loss = (
-                alpha * unit.square() * self.cross_entropy(batch, self.q.online(batch.obs) / unit)
-            )
+            logits = self.q.online(batch.obs) / unit
+            loss = alpha * unit.square() * self.cross_entropy(batch, logits)
         self.q.minimize(loss, self.lr_tensor, self.max_norm)
         return errors, metrics | {"loss/constraint": loss}
 

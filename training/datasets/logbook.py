@@ -34,13 +34,15 @@ class Logbook:
                 raise ValueError(f"no row has a value for {names}")
 
     def own_spaces(self) -> tuple[Any, Any]:
-        obs, action = (
-            x[_is_complete(x)] for x in (self.values["observation"], self.values["action"])
-        )
-        if self.columns.discrete and (action % 1).any():
-            self._check(
-                "action", Box(-(2**31), 2**31, action.shape[1:], np.int64), "a whole number"
-            )
+        obs = self.values["observation"][_is_complete(self.values["observation"])]
+        action = self.values["action"][_is_complete(self.values["action"])]
+        if self.columns.discrete:
+            self._check("action", Box(-(2**31), 2**31, action.shape[1:], np.int64), "whole")
+        else:  # A code such as -9999 would become a bound, and dwarf every real action.
+            low, high = np.quantile(action, [0.01, 0.99], axis=0)
+            far = np.where(high > low, 100 * (high - low), np.inf)
+            usual = Box(low - far, high + far, dtype=np.float64)
+            self._check("action", usual, "near the other actions, or empty if it is unknown")
         return logged_observations(obs), logged_actions(action, self.columns.discrete)
 
     def steps(self, spaces: Spaces, say: Callable[[str], object]) -> Steps:

@@ -59,12 +59,8 @@ def with_offline_values(
     file = load_config("offline")
     layers = [file["offline"]]
     if pretrained is not None:
-        layers.append(
-            {
-                "agent": {"gamma": pretrained.agent["gamma"]},
-                "constraint": {"reach": pretrained.constraint.reach},
-            }
-        )
+        gamma, reach = pretrained.agent["gamma"], pretrained.constraint.reach
+        layers.append({"agent": {"gamma": gamma}, "constraint": {"reach": reach}})
     if not is_offline(changes):
         layers.append(file["online"])
     elif named := [change.key for change in changes if change.key.startswith(_EXPLORING)]:

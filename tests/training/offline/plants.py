@@ -5,6 +5,8 @@ import numpy as np
 import pandas as pd
 from gymnasium.spaces import Box, Discrete
 
+from relive.agents import TD3
+
 COLUMNS = "columns.observation=[x] columns.action=[push] columns.reward=pay columns.episode=run"
 QUICK = "offline=true agent.hidden=[16,16] batch_size=32"
 
@@ -26,6 +28,12 @@ class Slide(gym.Env):
 
 class Switch(Slide):
     action_space = Discrete(3, start=-1)
+
+
+class Unbound(TD3):
+    def improve(self, batch, *extras):
+        self.fit_actor(-self.expect(batch.obs).mean())
+        return self.fit_critics(batch, self.targets(batch, extras[0]))
 
 
 def timid(x, rng, noise):

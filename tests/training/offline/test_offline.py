@@ -5,11 +5,20 @@ from pathlib import Path
 
 import numpy as np
 import pytest
-from helpers import IDLE, assert_resumes, curves, saved_settings, summary, weights
+from helpers import (
+    IDLE,
+    assert_resumes,
+    curves,
+    saved_settings,
+    summary,
+    weights,
+)
 from plants import COLUMNS, QUICK, Slide, lazy, log, timid
 
+from relive.agents import TD3
+from relive.agents.constraints import constrained
 from relive.common.errors import UsageError
-from relive.memory import Memory
+from relive.memory import Batch, Memory
 from relive.training import load_policy, train
 from relive.training.offline import variety
 from relive.training.replay.held_out import HeldOut, excerpt
@@ -88,6 +97,21 @@ def test_it_resumes_exactly_without_its_file(relive, keys, monkeypatch):
     assert_resumes(relive, f"{FROM_LOG} {keys}", 21, 40)
     assert summary("parts")["offline"] == summary("whole")["offline"]
     assert (summary("parts")["updates"], summary("parts")["engine"]) == (40, "fused")
+
+
+def test_an_actor_that_is_stuck_at_the_wrong_bound_comes_back():
+    options = TD3.Options(hidden=[8], lr=0.05, actor_delay=1)
+    agent = constrained(TD3, 0, None)(Slide.observation_space, Slide.action_space, options)
+    agent.actor.online.layers[-1].bias.data.fill_(15)  # Where the slope of tanh rounds to 0.
+    ones = np.ones(20, np.float32)
+    for _ in range(80):
+        agent.update(Batch(XS, -ones[:, None], ones, XS, ones, ones, np.arange(20)))
+    assert agent.policy(XS).max() < -0.99
+
+
+def test_an_agent_that_escapes_the_constraint_is_stopped(relive):
+    error = relive.train(f"{FROM_LOG} agent=plants:Unbound agent.engine=torch steps=2", 1)
+    assert "without actor_loss" in error
 
 
 def test_an_environment_only_scores(relive):

@@ -114,6 +114,12 @@ def test_a_fault_names_its_row_and_column(column, value, words):
         read(edited(7, column, value))
 
 
+def test_a_code_for_no_action_does_not_become_a_bound():
+    (frame := log()).loc[7, "push"] = -9999
+    with pytest.raises(ValueError, match="row 9 has -9999 in the column push"):
+        data_frames.read(saved(frame), ColumnSettings(**NAMED)).own_spaces()
+
+
 def test_columns_are_never_guessed(relive):
     with pytest.raises(ValueError, match=r"no column called Pay\. Did you mean pay"):
         read(saved(CLEAN), reward="Pay")
