@@ -265,7 +265,8 @@ class Agent(ABC, Generic[Opt]):
             raise ValueError("an agent learns from sample_sequences if and only if it is recurrent")
         if isinstance(batch, Sequences):
             inputs = self._inputs(batch.flatten())
-            return inputs._replace(obs=encode_sequences(self.policy, batch, inputs.obs))
+            window = encode_sequences(batch, inputs.obs, self.policy, self.reward_statistics)
+            return inputs._replace(obs=window)
         return self._inputs(batch)
 
     def _inputs(self, batch: Batch) -> Inputs[np.ndarray]:

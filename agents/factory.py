@@ -83,5 +83,6 @@ def _trial_batch(agent: Agent[Any], rows: int) -> Batch | Sequences:
     actions = np.array([copy.deepcopy(policy.action_space).sample()] * 4)[picks]
     ones, ids = np.ones(shape, np.float32), np.arange(np.prod(shape)).reshape(shape)
     if agent.options.recurrent:
-        return Sequences(obs, actions, obs, picks == 0, ones, ones, ids % length, ones, ids)
+        steps = obs, actions, picks, obs, picks == 0
+        return Sequences(*steps, ones, ones, ids % length, ones, ids)
     return Batch(obs, actions, ones, obs, ones, ones, ids)

@@ -19,7 +19,7 @@ from .learner import Learner
 from .networks.encoder import Encoded, with_summary
 from .networks.history import History
 from .networks.policy import Policy
-from .networks.statistics import LIMIT
+from .networks.statistics import LIMIT, Rewards
 
 PREDICTION = 1.0
 REWARD = 1.0
@@ -33,12 +33,15 @@ class Window(NamedTuple):
     obs: Encoded
     next_obs: Encoded
     action: Any
+    reward: Any
     keep: Any
     """(count, steps, 1): 0 where the state is reset, and otherwise 1."""
     last: Any
 
 
-def encode_sequences(policy: Policy, sequences: Sequences, learned: Encoded) -> Window:
+def encode_sequences(
+    sequences: Sequences, learned: Encoded, policy: Policy, rewards: Rewards
+) -> Window:
     if sequences.first.shape == sequences.ids.shape:
         raise ValueError("a recurrent agent needs sequences with a burn_in of at least 1")
     obs, next_obs, action = map_parts(
@@ -46,7 +49,8 @@ def encode_sequences(policy: Policy, sequences: Sequences, learned: Encoded) -> 
     )
     keep = np.asarray(~sequences.first[..., None], np.float32)
     encoded = policy.encode(obs), policy.encode(next_obs), policy.encode_action(action)
-    return Window(learned, *encoded, keep, sequences.last)
+    reward = np.clip((sequences.reward - rewards.offset) / rewards.scale, -LIMIT, LIMIT)
+    return Window(learned, *encoded, reward.astype(np.float32), keep, sequences.last)
 
 
 class HistoryLearner(Learner[History]):
@@ -99,7 +103,7 @@ class HistoryLearner(Learner[History]):
         length = batch.obs.last.shape[1]
         features, action, change = (x[:, -length:].flatten(0, 1) for x in transitions)
         guess = self.online.predictor(torch.cat([features, summary, action], dim=1))
-        truth = self.online.scale(change.detach()), batch.reward[:, None].clamp(-LIMIT, LIMIT)
+        truth = self.online.scale(change.detach()), batch.obs.reward[:, -length:].reshape(-1, 1)
         each = torch.nn.functional.huber_loss(guess, torch.cat(truth, dim=1), "none")
         loss: Tensor = (batch.weight * (each[:, :-1].mean(dim=1) + REWARD * each[:, -1])).mean()
         return loss

@@ -20,11 +20,12 @@ from .table import Table
 class _SequenceItems(NamedTuple):
     obs: Any
     action: np.ndarray
+    reward: np.ndarray
     next_obs: Any
     """The observation one step after `obs`."""
     first: np.ndarray
     """True where a step does not follow the one before it, so that the state must be reset."""
-    reward: np.ndarray
+    returns: np.ndarray
     """The discounted sum of the rewards from this step to step `last`."""
     discount: np.ndarray
     last: np.ndarray
@@ -37,8 +38,8 @@ class _SequenceItems(NamedTuple):
 class Sequences(WithExtras, _SequenceItems):
     """A row for each sequence, and a column for each of its `length` steps, as in a `Batch`.
 
-    `obs`, `action`, `next_obs`, `first` and `extras` begin with `burn_in` more columns. Those steps
-    only build up the state.
+    The fields up to `first`, and `extras`, are of single steps, and begin with `burn_in` more
+    columns. Those steps only build up the state.
     """
 
     def flatten(self) -> Batch:
@@ -48,7 +49,7 @@ class Sequences(WithExtras, _SequenceItems):
         obs, action = map_parts(lambda x: x[rows, steps], (self.obs, self.action))
         next_obs = map_parts(lambda x: x[rows, self.last.ravel()], self.next_obs)
         rest = self.discount.ravel(), self.weight.ravel(), self.ids.ravel()
-        batch = Batch(obs, action, self.reward.ravel(), next_obs, *rest, self.mean_steps)
+        batch = Batch(obs, action, self.returns.ravel(), next_obs, *rest, self.mean_steps)
         batch.extras = map_parts(lambda x: x[rows, steps], self.extras)
         return batch
 
@@ -59,19 +60,20 @@ def read_sequences(
     starts: np.ndarray,
     length: int,
     burn_in: int,
-    returns: tuple[float, int, float],
+    options: tuple[float, int, float],
 ) -> tuple[Sequences, np.ndarray]:
-    """The sequences with weights of 1, and their slots. `returns` is gamma, n_step and the clip."""
+    """The sequences with weights of 1, and their slots. `options` are gamma, n_step and the clip."""
     slots, first = _walk(table.records, table.size, starts, length, burn_in)
-    reward, discount, last, steps = _returns(table.records, slots, first, burn_in, *returns)
+    *returns, mean_steps = _returns(table.records, slots, first, burn_in, *options)
     flat, learned = slots.reshape(-1), slots[:, burn_in:]
     obs, next_obs = map(storage.field.unpack, storage.read(flat))
     obs, action, next_obs, extras = map_parts(
         lambda x: x.reshape(*slots.shape, *x.shape[1:]),
         (obs, table.actions[flat], next_obs, table.read_extras(flat)),
     )
-    weight, ids = np.ones_like(reward), table.ids[learned]
-    found = Sequences(obs, action, next_obs, first, reward, discount, last, weight, ids, steps)
+    steps = obs, action, table.rewards[slots].clip(-options[2], options[2]), next_obs, first
+    weight = np.ones(learned.shape, np.float32)
+    found = Sequences._make([*steps, *returns, weight, table.ids[learned], mean_steps])
     found.extras = extras
     return found, learned
 

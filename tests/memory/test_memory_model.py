@@ -218,7 +218,7 @@ class Machine(RuleBasedStateMachine):
         linked = [item.successor for item in self.held]
         for i, t in np.ndindex(found.action.shape):
             item, before = (self.history[found.action[i, at]] for at in (t, t - 1))
-            assert item in self.held
+            assert item in self.held and found.reward[i, t] == item.reward
             assert found.first[i, t] == (item not in linked)
             if t and not found.first[i, t]:
                 assert before.successor is item
@@ -230,7 +230,7 @@ class Machine(RuleBasedStateMachine):
             if t >= burn_in:
                 chain, at = self.chain(item, min(n_step, burn_in + length - t)), (i, t - burn_in)
                 assert (found.ids[at], found.last[at]) == (item.id, t + len(chain) - 1)
-                assert found.reward[at] == sum(GAMMA**k * x.reward for k, x in enumerate(chain))
+                assert found.returns[at] == sum(GAMMA**k * x.reward for k, x in enumerate(chain))
                 assert found.discount[at] == (0 if chain[-1].terminated else GAMMA ** len(chain))
 
     def chain(self, item, length):

@@ -63,9 +63,9 @@ def test_a_bank_shares_out_whole_sequences_and_takes_their_errors():
     bank = m.MemoryBank(members, {"a": 1, "b": 3})
     found = bank.sample_sequences(8, 4, burn_in=2)
     assert found.obs.shape == (8, 6, 1)
-    assert found.reward.tolist() == [[0] * 4] * 2 + [[1] * 4] * 6
+    assert found.returns.tolist() == [[0] * 4] * 2 + [[1] * 4] * 6
     assert (found.weight == 1).all()
-    bank.update_priorities(found.ids.ravel(), 5 + found.reward.ravel())
+    bank.update_priorities(found.ids.ravel(), 5 + found.returns.ravel())
     assert [memory.table.errors.max() for memory in members.values()] == [5, 6]
     assert [memory.table.replays.sum() for memory in members.values()] == [8, 24]
 
