@@ -2,7 +2,7 @@
 
 The history is unrolled once, and its summaries become part of an ordinary batch of transitions. It
 learns from the gradients that the Q-networks send back, and from predicting each transition's
-reward and change of observation (Ni et al. 2024). An actor only reads it.
+reward and change of observation. An actor only reads it.
 """
 
 import contextlib
@@ -21,8 +21,8 @@ from .networks.history import History
 from .networks.policy import Policy
 from .networks.statistics import LIMIT, Rewards
 
-PREDICTION = 1.0
-REWARD = 1.0
+PREDICTION_WEIGHT = 10.0
+"""Of the prediction loss, beside the critics' losses."""
 
 
 class Window(NamedTuple):
@@ -80,7 +80,7 @@ class HistoryLearner(Learner[History]):
             for critic in self.critics:
                 critic.shared = None
         # By the chain rule, the second term has the gradient of the critics' losses.
-        self.minimize(PREDICTION * loss + (summary * gradient).sum(), rate, max_norm)
+        self.minimize(PREDICTION_WEIGHT * loss + (summary * gradient).sum(), rate, max_norm)
         self.online.measure(change)
 
     def _transitions(self, window: Window) -> tuple[Tensor, Tensor, Tensor]:
@@ -105,5 +105,5 @@ class HistoryLearner(Learner[History]):
         guess = self.online.predictor(torch.cat([features, summary, action], dim=1))
         truth = self.online.scale(change.detach()), batch.obs.reward[:, -length:].reshape(-1, 1)
         each = torch.nn.functional.huber_loss(guess, torch.cat(truth, dim=1), "none")
-        loss: Tensor = (batch.weight * (each[:, :-1].mean(dim=1) + REWARD * each[:, -1])).mean()
+        loss: Tensor = (batch.weight * (each[:, :-1].mean(dim=1) + each[:, -1])).mean()
         return loss

@@ -28,6 +28,7 @@ class History(nn.Module):
     """
 
     sizes: Tensor
+    offsets: Tensor
 
     def __init__(self, encoder: Encoder, actions: int, spec: NetworkSpec) -> None:
         super().__init__()
@@ -42,8 +43,10 @@ class History(nn.Module):
         self.register_buffer("sizes", torch.zeros(2, features))
         """The running means of |change| and of its square."""
         self.from_input = nn.Linear(2 * features + actions, 3 * self.width)
-        # Update gates start out from half open to nearly shut, for short and long memories.
-        self.from_input.bias.data[: self.width] = torch.linspace(1, -5, self.width)
+        # Update gates range from open to nearly shut, for short and long memories. As a part of
+        # the bias, weight decay would undo that.
+        shut = torch.linspace(1, -5, self.width)
+        self.register_buffer("offsets", torch.cat([shut, torch.zeros(2 * self.width)]))
         bound = self.width**-0.5
         self.from_state = nn.Parameter(
             torch.empty(self.width, 3 * self.width).uniform_(-bound, bound)
@@ -79,8 +82,9 @@ class History(nn.Module):
             states.append(state := self.cell(inputs, state * kept))
         return torch.cat([change, action, torch.stack(states, dim=1)], dim=2)
 
-    def gates(self, features: Tensor, action: Tensor, change: Tensor) -> Any:
-        return self.from_input(torch.cat([features, action, change], dim=-1))
+    def gates(self, features: Tensor, action: Tensor, change: Tensor) -> Tensor:
+        inputs, layer = torch.cat([features, action, change], dim=-1), self.from_input
+        return nn.functional.linear(inputs, layer.weight, layer.bias + self.offsets)
 
     def cell(self, inputs: Tensor, state: Tensor) -> Tensor:
         sizes = [2 * self.width, self.width]

@@ -7,11 +7,13 @@ from gymnasium.spaces import Dict
 
 from ...memory import Memory
 from ...memory.batch import read_transitions
+from ...memory.links import NONE, successors
 from ..evaluation.rollouts import Limits
 from ..logs.board import RECENT
 from ..logs.progress import Progress
 from ..run import Run
 from .action_bounds import wide_bounds
+from .hidden_state import PAST, what_history_predicts
 
 _STATES = 128
 _LEAST_STEPS = 1000
@@ -36,6 +38,10 @@ def symptoms(run: Run) -> Iterator[tuple[str, str]]:
         yield from _impossible_values(run, run.agent.value(obs), rewards, ends)
     if run.agent.policy.choices is None and not run.agent.options.recurrent:
         yield from _stuck_actions(run, run.agent.policy(obs))
+    if run.agent.options.recurrent:
+        yield from _broken_episodes(memories[0])
+    elif not relabels:
+        yield from _hidden_state(run, memories[0])
     if not run.settings.offline:
         if run.agent.policy.choices is None:
             yield from wide_bounds(run.agent.policy, memories[0])
@@ -88,6 +94,27 @@ def _stuck_actions(run: Run, actions: np.ndarray) -> Iterator[tuple[str, str]]:
         which = "the action" if unit.shape[1] == 1 else f"action {', '.join(map(str, stuck))}"
         where = f"{which} is stuck at a bound, whatever the observation"
         yield "actions", f"{where}. Unless that is the best policy, try {cure}"
+
+
+def _hidden_state(run: Run, memory: Memory) -> Iterator[tuple[str, str]]:
+    if what := what_history_predicts(memory, run.agent.policy):
+        words = (
+            f"the last {PAST} steps predict the {what} far better than the present observation "
+            "does, so the task has a delay or a hidden state. Try agent.recurrent=true"
+        )
+        yield "history", words
+
+
+def _broken_episodes(memory: Memory) -> Iterator[tuple[str, str]]:
+    """Where a step has been forgotten, a recurrent agent's state begins anew."""
+    table = memory.table
+    unlinked = successors(table.records, table.size, np.arange(table.size)) == NONE
+    if (share := float(np.mean(unlinked & ~(table.terminated | table.truncated)))) > 0.1:
+        words = (
+            f"{share:.0%} of the steps in the replay buffer have lost their successors, so the "
+            "agent cannot learn to remember. Try memory/retention=fifo, or a larger memory.capacity"
+        )
+        yield "history", words
 
 
 def _collapse(progress: Progress) -> Iterator[tuple[str, str]]:
