@@ -23,6 +23,8 @@ from .networks.statistics import LIMIT, Rewards
 
 PREDICTION_WEIGHT = 10.0
 """Of the prediction loss, beside the critics' losses."""
+WEIGHT_DECAY = 1.0
+"""No two histories are alike, so a summary that kept every detail would let critics fit noise."""
 
 
 class Window(NamedTuple):
@@ -57,6 +59,7 @@ class HistoryLearner(Learner[History]):
     def __init__(self, policy: Policy, others: dict[str, Learner[Any]]) -> None:
         assert policy.history is not None
         super().__init__(policy.history, policy.device)
+        self.decay = WEIGHT_DECAY
         actor = policy.network if policy.choices is None else None
         self.critics = [learner for learner in others.values() if learner.online is not actor]
 

@@ -45,11 +45,11 @@ SHORT = "RepeatPreviousEasy", "RepeatFirstEasy", "Slider"
 
 
 def measure(task: str, method: str, seed: int) -> list[object]:
-    """The last policy's mean over 30 episodes, the CPU's seconds, and whether it got the advice."""
+    """The last policy's mean over 100 episodes, the CPU's seconds, and whether it got the advice."""
     from relive.training import train
 
     env, steps = TASKS[task]
-    settings = {"steps": steps, "seed": seed, "eval.every": 0, "eval.episodes": 30}
+    settings = {"steps": steps, "seed": seed, "eval.every": 0, "eval.episodes": 100}
     with tempfile.TemporaryDirectory() as folder:
         start = time.process_time()
         result = train(env, settings | METHODS[method] | {"out": folder}, quiet=True)

@@ -5,7 +5,8 @@ train_every: 4
 n_step: 3
 agent:
   hidden: [64, 64]
-  lr: 0.002
-  weight_decay: 0.5 # No two histories are alike, so the networks could learn noise by heart.
+  lr: 0.001
+  lr_final: 1.0e-5
+  weight_decay: 0.1
   tau: 0.01
   target_every: 0
