@@ -174,17 +174,17 @@ def _defaults(groups: dict[str, str], changes: Sequence[Change], envs: Environme
     if is_game and (own_wrappers or env.kwargs.get("obs_type") == "ram"):
         files["env"] = "any"  # It has the frames that the id was registered with.
         env = as_asked(section := section | _for_atari_wrappers(env.wrappers * own_wrappers))
+    recurrent = _recurs(changes, classes)
     if "agent" not in files:
         logged = env_id == NO_ENV and describe_logs(envs.sources, changes, env_id).spaces
         is_discrete = (
             has_choices(logged) if logged else isinstance(envs.action_space(env), COUNTABLE)
         )
         usual, tuned = "dqn" if is_discrete else "sac", catalog.tuned_agents(files["env"])
-        files["agent"] = "ddpg" if usual == "sac" and tuned == ["ddpg"] else usual
+        files["agent"] = "ddpg" if usual == "sac" and (recurrent or tuned == ["ddpg"]) else usual
         if offline or pretrained:
             files["agent"] = default_agent(is_discrete)
     if not (offline or pretrained):
-        recurrent = _recurs(changes, classes)
         files["tuned"] = tuned_file(files["env"], is_game, files["agent"], recurrent)
 
     config = load_choices(files)
@@ -222,8 +222,10 @@ def _fitting_defaults(
 
 def tuned_file(env_file: str, is_game: bool, agent: str, recurrent: bool) -> str:
     """The name in `configs/tuned`, which need not exist. A game without its own gets Atari's."""
-    own = "recurrent" if recurrent else f"{env_file}_{agent}"
-    return f"Atari_{agent}" if is_game and own not in catalog.names("tuned") else own
+    own = f"{'recurrent' if recurrent else env_file}_{agent}"
+    if own in catalog.names("tuned"):
+        return own
+    return "recurrent" if recurrent else f"Atari_{agent}" if is_game else own
 
 
 def _recurs(changes: Sequence[Change], classes: dict[str, tuple[str, Any]]) -> bool:

@@ -1,0 +1,6 @@
+# DQN's own keys, beside those of every recurrent agent.
+defaults: [recurrent, _self_]
+agent:
+  double: true
+  advantage_learning: 0.0
+  epsilon_hold: 1
