@@ -62,7 +62,7 @@ def read_sequences(
     burn_in: int,
     options: tuple[float, int, float],
 ) -> tuple[Sequences, np.ndarray]:
-    """The sequences with weights of 1, and their slots. `options` are gamma, n_step and the clip."""
+    """Sequences with weights of 1, and their slots. `options` are gamma, n_step and the clip."""
     slots, first = _walk(table.records, table.size, starts, length, burn_in)
     *returns, mean_steps = _returns(table.records, slots, first, burn_in, *options)
     flat, learned = slots.reshape(-1), slots[:, burn_in:]

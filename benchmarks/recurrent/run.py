@@ -14,7 +14,8 @@ from itertools import product
 from pathlib import Path
 from typing import Any
 
-sys.path[1:1] = [str(folder) for folder in Path(__file__).parents[1:3]]
+sys.path.insert(1, str(Path(__file__).parents[1]))
+sys.path.insert(1, str(Path(__file__).parents[2]))
 
 from harness import microseconds, print_table
 
@@ -45,7 +46,7 @@ SHORT = "RepeatPreviousEasy", "RepeatFirstEasy", "Slider"
 
 
 def measure(task: str, method: str, seed: int) -> list[object]:
-    """The last policy's mean over 100 episodes, the CPU's seconds, and whether it got the advice."""
+    """The last policy's mean of 100 episodes, the CPU's seconds, and whether it got the advice."""
     from relive.training import train
 
     env, steps = TASKS[task]

@@ -107,6 +107,7 @@ def test_it_has_a_preset_of_its_own_which_keys_override():
     recurrent, other = ["agent.recurrent=true"], ["agent.recurrent=true", "batch_size=64"]
     preset, plain = (compose({"env": x}, recurrent) for x in ("CartPole", "toy_envs:Walk"))
     assert (preset.agent, preset.batch_size) == (plain.agent, 256)
+    assert preset.agent["advantage_learning"] == 0
     assert compose({"env": "CartPole"}, other).batch_size == 64
 
 
