@@ -1,4 +1,4 @@
-"""How this project calls Numba: the decorators of kernels, their cache, and two intrinsics."""
+"""How this project calls Numba: the decorators of kernels, their cache, and a few intrinsics."""
 
 import contextlib
 import functools
@@ -80,19 +80,24 @@ def kernel(function: F) -> F:
 
 
 def light_kernel(function: F) -> F:
-    """A `kernel` that makes no arrays. Not counting references makes it quicker to call."""
+    """A `kernel` that makes no arrays. Filling those of its caller is several times quicker."""
     return _cached(_jit(function, _nrt=False), function)
 
 
 def vector_kernel(function: F) -> F:
-    """Like `kernel`, but sums may be reordered to vectorize. NaN and infinity still propagate."""
-    return _cached(_jit(function, fastmath=_REORDERING), function)
+    """A `kernel` that releases the GIL, and may reorder sums. NaN and infinity still propagate."""
+    return _cached(_jit(function, fastmath=_REORDERING, nogil=True), function)
 
 
 def inner_kernel(function: F) -> F:
     """A part of a `vector_kernel`. Python cannot call it, which makes it quicker to compile."""
     bare = {"no_cpython_wrapper": True, "no_cfunc_wrapper": True, "_nrt": False}
     return cast(F, _jit(function, fastmath=_REORDERING, **bare))
+
+
+def inlined_kernel(function: F) -> F:
+    """Pasted into its one caller, so that all it calls is not optimized one more time."""
+    return cast(F, _jit(function, inline="always"))
 
 
 def _cached(dispatcher: Any, function: F) -> F:
@@ -107,14 +112,17 @@ def _address(context: Any, builder: Any, array_type: Any, array: Any, row: Any) 
     return builder.gep(builder.bitcast(fields.data, cgutils.voidptr_t), [offset])
 
 
+def emit_prefetch(builder: Any, pointer: Any) -> None:
+    integer = ir.IntType(32)
+    kind = ir.FunctionType(ir.VoidType(), [cgutils.voidptr_t, integer, integer, integer])
+    function = cgutils.get_or_insert_function(builder.module, kind, "llvm.prefetch.p0")
+    read, keep, data = integer(0), integer(3), integer(1)
+    builder.call(function, [pointer, read, keep, data])
+
+
 def _prefetch(typing: Any, array: Any, row: Any, offset: Any) -> Any:
     def generate(context: Any, builder: Any, signature: Any, args: Any) -> None:
-        integer = ir.IntType(32)
-        kind = ir.FunctionType(ir.VoidType(), [cgutils.voidptr_t, integer, integer, integer])
-        function = cgutils.get_or_insert_function(builder.module, kind, "llvm.prefetch.p0")
-        read, keep, data = integer(0), integer(3), integer(1)
-        address = builder.gep(_address(context, builder, array, *args[:2]), args[2:])
-        builder.call(function, [address, read, keep, data])
+        emit_prefetch(builder, builder.gep(_address(context, builder, array, *args[:2]), args[2:]))
 
     return types.void(array, types.intp, types.intp), generate
 
@@ -128,6 +136,25 @@ def _copy_row(typing: Any, target: Any, target_row: Any, source: Any, source_row
 
     return types.void(target, types.intp, source, types.intp), generate
 
+
+def _random(typing: Any, handle: Any) -> Any:
+    def generate(context: Any, builder: Any, signature: Any, args: Any) -> Any:
+        # NumPy's bitgen_t holds a state, and next_uint64, next_uint32 and next_double for it.
+        fields = builder.inttoptr(args[0], cgutils.voidptr_t.as_pointer())
+        state, function = (builder.load(cgutils.gep(builder, fields, n)) for n in (0, 3))
+        kind = ir.FunctionType(ir.DoubleType(), [cgutils.voidptr_t])
+        return builder.call(builder.bitcast(function, kind.as_pointer()), [state])
+
+    return types.float64(types.intp), generate
+
+
+def generator_handle(rng: np.random.Generator) -> int:
+    """What a kernel draws from. Numba would take 10 µs to unpack the generator itself."""
+    return cast(int, rng.bit_generator.ctypes.bit_generator.value)
+
+
+random: Callable[[int], float] = intrinsic(_random)
+"""In a kernel: `rng.random()`, given `generator_handle(rng)`."""
 
 prefetch: Callable[[Any, Any, int], None] = intrinsic(_prefetch)
 """In a kernel: start fetching what lies `offset` bytes into `array[row]` into the CPU's cache.

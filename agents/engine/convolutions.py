@@ -14,8 +14,6 @@ from torch import Tensor
 from .products import sum_products
 from .program import FLOAT, Program, require
 
-_MAX_THREADS = 2
-"""With more threads, convolutions are left to torch, since kernels are single-threaded."""
 _SHORT_LINE = 12
 _CHANNELS_LAST = 0, 2, 3, 1
 
@@ -88,7 +86,6 @@ def convolve_back(
 def _check(input: Tensor, weight: Tensor, dilation: Any, transposed: bool, groups: int) -> None:
     require(input.dtype == weight.dtype == FLOAT and input.dim() == 4)
     require(set(dilation) == {1} and not transposed and groups == 1)
-    require(torch.get_num_threads() <= _MAX_THREADS)
 
 
 def _frame_shape(images: Tensor, padding: Any) -> tuple[int, ...]:

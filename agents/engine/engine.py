@@ -273,7 +273,7 @@ def to_tensors(tree: Any, device: Any) -> Any:
 def _leaves(tree: tuple[Any, ...]) -> list[Any]:
     found = []
     for branch in tree:
-        if isinstance(branch, tuple):
+        if type(branch) is not np.ndarray and isinstance(branch, tuple):
             found += _leaves(branch)
         else:
             found.append(branch)

@@ -29,8 +29,9 @@ def product(program: Program, out: Tensor, a: Tensor, b: Tensor, start: Tensor |
 
 
 def sum_products(program: Program, out: Tensor, a: Tensor, b: Tensor, start: Tensor) -> None:
-    """`out = start + (a @ b).sum(1)`, one sheet after another. So sheets of `out` may overlap.
+    """`out = start + (a @ b).sum(1)`, one sheet after another.
 
+    So sheets of `out` may overlap, but a row only with the same row of other sheets.
     `a` is (sheets, terms, rows, depth), and the others are broadcast to fit it.
     """
     sheets, terms, _, depth = a.shape

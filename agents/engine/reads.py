@@ -10,10 +10,10 @@ import pickle
 import random
 import sys
 import types
-from collections import deque
+from collections import defaultdict, deque
 from collections.abc import Iterable, Iterator
-from itertools import repeat
-from operator import is_
+from itertools import starmap
+from operator import attrgetter, call, is_
 from typing import Any
 
 import numpy as np
@@ -63,30 +63,45 @@ class _Watch:
         self.remember({})
 
     def remember(self, named: dict[int, tuple[str, Any]]) -> None:
-        self._owners, self._names = [*self.owner_of.values()], [name for _, name in self.owner_of]
-        self._values = [*map(getattr, self._owners, self._names, repeat(_MISSING))]
+        found = [(x, name, getattr(x, name, _MISSING)) for (_, name), x in self.owner_of.items()]
+        self._attributes, names = found, defaultdict[int, list[str]](list)
+        self._absent = [(x, name) for x, name, value in found if value is _MISSING]
+        for x, name, value in found:
+            names[id(x)] += [name] * (value is not _MISSING)
+        # One getter for all of an object's attributes takes half the time of one for each.
+        self._getters = [attrgetter(*own) for own in names.values() if own]
+        self._owners = [self.owner_of[key, own[0]] for key, own in names.items() if own]
+        self._values = [*map(call, self._getters, self._owners)]
         held = [*self.containers.values()]
-        self._live = [x for x in held if not isinstance(x, np.ndarray)]
         self._arrays = [x for x in held if isinstance(x, np.ndarray)]
+        others = [x for x in held if not isinstance(x, np.ndarray)]
+        self._live, self._empty = [x for x in others if x], [x for x in others if not x]
         self._copies = [x.copy() for x in self._live]
         self._bytes = [x.tobytes() for x in self._arrays]
         self._recorded = Snapshot(named[id(x)] for x in held)
 
     def changed(self) -> str | None:
         """This runs before every replay."""
-        values = [*map(getattr, self._owners, self._names, repeat(_MISSING))]
-        arrays = [*map(np.ndarray.tobytes, self._arrays)]
-        if _equal((values, self._live, arrays), (self._values, self._copies, self._bytes)):
-            return None
-        for name, now, before in zip(self._names, values, self._values, strict=True):
-            if not _equal(now, before):
+        try:
+            if (
+                [*map(call, self._getters, self._owners)] == self._values
+                and self._live == self._copies
+                and not any(self._empty)
+                and not (self._absent and any(starmap(hasattr, self._absent)))
+                and not (self._arrays and [x.tobytes() for x in self._arrays] != self._bytes)
+            ):
+                return None
+        except (AttributeError, ValueError, RuntimeError):  # One is gone, or is another array.
+            pass
+        for owner, name, value in self._attributes:
+            if not _equal(getattr(owner, name, _MISSING), value):
                 return name
         copies = self._recorded.copies
         return next((name for name, x, old in copies if _differences(old, _contents(x))), None)
 
     def put_back(self) -> None:
         self._recorded.restore()
-        for owner, name, value in zip(self._owners, self._names, self._values, strict=True):
+        for owner, name, value in self._attributes:
             if not _equal(getattr(owner, name, _MISSING), value):
                 with contextlib.suppress(AttributeError):  # Its class has gained it.
                     _put_back(owner, name, {name: value})
@@ -133,6 +148,12 @@ class Reads:
                 self._follow(value, name)
         finally:
             self._busy = False
+
+    def note_gradients(self, used: Iterable[Tensor]) -> None:
+        """Note that it matters whether these tensors require gradients."""
+        for x in used:
+            if not self._busy and isinstance(x, nn.Parameter) and id(x) in self.objects:
+                self._watch.owner_of[id(x), "requires_grad"] = x
 
     def remember(self, function: Any) -> None:
         """Take the present values as those that the function's tapes were recorded with."""
@@ -181,7 +202,9 @@ class Reads:
                 self._watch.containers[id(value)] = self._keep(value, name)
             if not isinstance(value, np.ndarray):
                 inner = [*(value.values() if isinstance(value, dict) else value)]
-        elif isinstance(value, nn.Parameter | types.CellType):
+        elif isinstance(value, nn.Parameter):
+            self._keep(value, name)
+        elif isinstance(value, types.CellType):
             held = _contents(self._keep(value, name))
             self._watch.owner_of |= {(id(value), key): value for key in held}
             inner = [*held.values()]

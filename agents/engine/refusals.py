@@ -26,8 +26,8 @@ _READING_METADATA = {"to", "type_as", "view_as", "reshape_as", "expand_as", "bro
 class _BypassingTheDispatcher(TorchFunctionMode):
     """Refuses what torch does with tensors without an operation that a recorder could see."""
 
-    def __init__(self, recorder: Recorder) -> None:
-        self.recorder = recorder
+    def __init__(self, recorder: Recorder, reads: Reads) -> None:
+        self.recorder, self.reads = recorder, reads
 
     def __torch_function__(self, func: Any, types: Any, args: Any = (), kwargs: Any = None) -> Any:
         name, kwargs, refuse = getattr(func, "__name__", None), kwargs or {}, self.recorder.refuse
@@ -44,6 +44,8 @@ class _BypassingTheDispatcher(TorchFunctionMode):
             refuse("assigns to a tensor's .data")
         if name == "register_hook" and args[0].is_leaf:
             refuse("adds a hook to a parameter")
+        if torch.is_grad_enabled() or name == "__get__":
+            self.reads.note_gradients(tensors((args, kwargs)))
         known = len(self.recorder.calls)
         out = func(*args, **kwargs)
         # Such as tensor_split, which reads its indices straight from their memory.
@@ -59,7 +61,7 @@ class _BypassingTheDispatcher(TorchFunctionMode):
 def refusing(recorder: Recorder, reads: Reads) -> Iterator[None]:
     """Inspect each call before it runs, and show `reads` the globals that it names."""
     # The frames of signal handlers, imports and the engine are not the function's doing.
-    ours = Recorder.__torch_dispatch__, Reads.note
+    ours = Recorder.__torch_dispatch__, Reads.note, Reads.note_gradients
     handlers = map(signal.getsignal, signal.valid_signals())
     foreign = {getattr(function, "__code__", None) for function in (*ours, *handlers)}
     skipping: list[FrameType] = []
@@ -85,7 +87,7 @@ def refusing(recorder: Recorder, reads: Reads) -> Iterator[None]:
     gc.disable()  # Finalizers are not the function's doing either.
     sys.setprofile(profile)
     try:
-        with _BypassingTheDispatcher(recorder):
+        with _BypassingTheDispatcher(recorder, reads):
             yield
     finally:
         if profiler is None or callable(profiler):

@@ -148,7 +148,7 @@ def test_long_vectors_in_strips(shift):
         return (a[:140_001] * b).tanh()
 
     tape = replayed(steps, torch.empty(140_010), torch.empty(140_001))
-    assert len(tape._rows) == (4 if shift else 4 * 9)
+    assert len(tape.segments[0]._rows) == (4 if shift else 4 * 9)
 
 
 def test_the_tests_reach_every_formula():
@@ -158,7 +158,7 @@ def test_the_tests_reach_every_formula():
     for n, function in enumerate(functions):
         count = 2 + (n >= len(functions) - len(ALONG_ROWS))
         tape = replayed(function, *(torch.empty(3, 4) for _ in range(count)))
-        reached |= {list(FORMULAS)[row[1]] for row in tape._rows if row[0] == 0}
+        reached |= {list(FORMULAS)[row[1]] for row in tape.segments[0]._rows if row[0] == 0}
     assert reached == FORMULAS.keys()
 
 

@@ -13,7 +13,7 @@ from numba import types
 from numba.core import cgutils
 from numba.extending import intrinsic
 
-from ....common.compiled import inner_kernel
+from ....common.compiled import emit_prefetch, inner_kernel
 from .copying import copy_floats
 from .instruction import COLUMNS, DEPTH, ROWS, VARIANT, Pointer, floats, operand, place
 from .simd import FLOAT, Lanes
@@ -58,6 +58,8 @@ def _tile(rows: int, width: int) -> Callable[..., None]:
                     builder.store((left * right + Lanes(builder, builder.load(total))).value, total)
         for row, total in enumerate(sums):
             Lanes(builder, builder.load(total)).store(at(out, row))
+            beside = builder.add(at(out, row), number(4 * width))  # The next panel writes there.
+            emit_prefetch(builder, builder.inttoptr(beside, cgutils.voidptr_t))
 
     def typed(typing: Any, out: Any, start: Any, a: Any, b: Any, terms: Any) -> Any:
         return types.void(
