@@ -15,7 +15,7 @@ from ..common.compiled import light_kernel
 from ..common.nested import is_nested, list_parts, map_parts, part_name
 from ..common.spaces import MAX_ELEMENTS, describe_space, integer_range
 
-FLOAT32, FLOAT64 = np.dtype(np.float32), np.dtype(np.float64)
+FLOAT32, FLOAT64, INT64 = np.dtype(np.float32), np.dtype(np.float64), np.dtype(np.int64)
 FLOAT32_MAX = float(np.finfo(np.float32).max)
 UNKNOWN = -1.0
 """Stands for the TD error of a new transition that came without one."""
@@ -146,6 +146,9 @@ def check_flag(name: str, value: Any) -> bool:
 
 def check_errors(ids: Any, td_errors: Any) -> tuple[np.ndarray, np.ndarray]:
     """Ids as int64 and as many TD errors as float32. `Table.set_errors` checks their values."""
+    is_usual = type(ids) is type(td_errors) is ndarray and td_errors.dtype is FLOAT32
+    if is_usual and ids.dtype is INT64 and ids.shape == td_errors.shape == (ids.size,):
+        return ids, td_errors
     ids, errors = as_array("ids", ids), as_array("td_errors", td_errors)
     if ids.ndim != 1 or (ids.dtype.kind not in "iu" and ids.size):
         raise ValueError(f"ids must be a vector of integers, not {ids.dtype} {ids.shape}")

@@ -5,12 +5,14 @@ from typing import Any
 import numpy as np
 
 from ..common.checks import real, whole
-from ..common.compiled import CACHE_LINE, copy_row, kernel, prefetch
+from ..common.compiled import CACHE_LINE, copy_row, kernel, light_kernel, prefetch
+from .fields import FLOAT32, INT64
 
 NONE = -1
 """No transition, as an id or as a slot."""
 _AHEAD = 16
 """How many rows ahead to prefetch, so that cache misses overlap with the copying."""
+_BYTE = np.dtype(np.uint8)
 
 
 def check_returns(gamma: float, n_step: int, reward_clip: float | None) -> tuple[float, int, float]:
@@ -43,7 +45,6 @@ def successors(records: np.ndarray, size: int, slots: np.ndarray) -> np.ndarray:
     return found
 
 
-@kernel
 def gather(
     records: np.ndarray,
     actions: np.ndarray,
@@ -55,19 +56,38 @@ def gather(
     n_step: int,
     clip: float,
 ) -> tuple[np.ndarray, np.ndarray, np.ndarray, np.ndarray, np.ndarray, np.ndarray, float]:
-    """A batch's fields, in `Batch`'s order and without weights, from the columns of the table.
+    """A batch's fields, in `Batch`'s order and without weights, from the columns of the table."""
+    count, empty = len(slots), np.empty
+    first, last = empty(shape := (count, obs.shape[1]), _BYTE), empty(shape, _BYTE)
+    taken, ids = empty((count, actions.shape[1]), _BYTE), empty(count, INT64)
+    found = first, taken, empty(count, FLOAT32), last, empty(count, FLOAT32), ids
+    steps = _gather(*found, records, actions, obs, next_obs, size, slots, gamma, n_step, clip)
+    return *found, steps / count
 
-    An episode's last step has no link, so no return crosses a reset.
-    """
+
+@light_kernel
+def _gather(
+    first: np.ndarray,
+    taken: np.ndarray,
+    reward: np.ndarray,
+    last: np.ndarray,
+    discount: np.ndarray,
+    ids: np.ndarray,
+    records: np.ndarray,
+    actions: np.ndarray,
+    obs: np.ndarray,
+    next_obs: np.ndarray,
+    size: int,
+    slots: np.ndarray,
+    gamma: float,
+    n_step: int,
+    clip: float,
+) -> int:
+    """An episode's last step has no link, so no return crosses a reset."""
     count, steps = len(slots), 0
     for slot in slots:
         if not 0 <= slot < size:
             raise ValueError("the sampler chose a slot that holds no transition")
-    first = np.empty((count, obs.shape[1]), np.uint8)
-    last = np.empty((count, obs.shape[1]), np.uint8)
-    taken = np.empty((count, actions.shape[1]), np.uint8)
-    reward, discount = np.empty(count, np.float32), np.empty(count, np.float32)
-    ids = np.empty(count, np.int64)
     for i in range(-_AHEAD, count):
         if i + _AHEAD < count:
             for offset in range(0, min(records.strides[0], 4 * CACHE_LINE), CACHE_LINE):
@@ -89,7 +109,7 @@ def gather(
         reward[i] = total
         discount[i] = 0.0 if records[slot]["terminated"] else factor
         copy_row(last, i, next_obs, slot)
-    return first, taken, reward, last, discount, ids, steps / count
+    return steps
 
 
 @kernel

@@ -6,6 +6,7 @@ from typing import Any, ClassVar
 import numpy as np
 
 from ..common.state import State
+from .fields import FLOAT32, INT64
 from .storage import Storage
 from .table import Table, pieces
 
@@ -93,11 +94,12 @@ def checked_draw(sampler: Sampler, count: int) -> tuple[np.ndarray, np.ndarray]:
     slots = np.asarray(drawn)
     if slots.ndim != 1 or slots.dtype.kind not in "iu" or not len(slots):
         raise ValueError(f"{type(sampler).__name__} must return a vector of slots")
-    weights = np.empty(len(slots), np.float32)
-    weights.fill(1)
-    if weight is not None:
-        weights[:] = weight
-    return slots.astype(np.int64, copy=False), weights
+    weights = np.empty(len(slots), FLOAT32)
+    if weight is None:
+        weights.fill(1)
+    else:
+        weights[...] = weight
+    return slots if slots.dtype is INT64 else slots.astype(INT64), weights
 
 
 def check_unused(part: Any, base: type) -> Any:

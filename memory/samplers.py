@@ -3,7 +3,7 @@
 import numpy as np
 
 from ..common.checks import real, whole
-from ..common.compiled import kernel, light_kernel
+from ..common.compiled import generator_handle, kernel, light_kernel, random
 from ..common.state import State
 from .parts import Sampler
 from .trees import SumTree, resum
@@ -19,33 +19,32 @@ class Uniform(Sampler):
 
     def sample(self, count: int) -> tuple[np.ndarray, None]:
         size = self.table.size
-        if self.replacement:
-            return _scale(self.rng.random(count), size), None
-        return _shuffled_head(self.rng.random(min(count, size)), size), None
+        slots = np.empty(count if self.replacement else min(count, size), np.int64)
+        draw = _draw if self.replacement else _draw_distinct
+        draw(slots, size, generator_handle(self.rng))
+        return slots, None
+
+
+@light_kernel
+def _draw(slots: np.ndarray, size: int, rng: int) -> None:
+    for i in range(len(slots)):
+        slots[i] = random(rng) * size
 
 
 @kernel
-def _scale(draws: np.ndarray, size: int) -> np.ndarray:
-    slots = np.empty(len(draws), np.int64)
-    for i in range(len(draws)):
-        slots[i] = draws[i] * size
-    return slots
-
-
-@kernel
-def _shuffled_head(draws: np.ndarray, size: int) -> np.ndarray:
+def _draw_distinct(head: np.ndarray, size: int, rng: int) -> None:
     """The first steps of a Fisher-Yates shuffle of `range(size)`, without making that list.
 
     The few entries past the head that get swapped are kept in a hash table.
     """
-    count = len(draws)
-    head = np.arange(count)
-    mask = 1
+    count, mask = len(head), 1
     while mask + 1 < 2 * count:
         mask = 2 * mask + 1
     moved = np.zeros((mask + 1, 2), np.int64)  # Rows of (position, entry); position 0 is unused.
     for i in range(count):
-        other = i + int(draws[i] * (size - i))
+        head[i] = i
+    for i in range(count):
+        other = i + int(random(rng) * (size - i))
         if other < count:
             head[i], head[other] = head[other], head[i]
             continue
@@ -54,7 +53,6 @@ def _shuffled_head(draws: np.ndarray, size: int) -> np.ndarray:
             at = (at + 1) & mask
         entry = moved[at, 1] if moved[at, 0] else other
         moved[at, 0], moved[at, 1], head[i] = other, head[i], entry
-    return head
 
 
 class Prioritized(Sampler):
@@ -83,29 +81,28 @@ class Prioritized(Sampler):
 
     def stratified(self, count: int, total: float) -> np.ndarray:
         """One uniform point in each of `count` equal parts of the line from 0 to `total`."""
-        return _spread(self.rng.random(count), total)
+        _stratify(points := np.empty(count), total, generator_handle(self.rng))
+        return points
 
     def weights(self, priorities: np.ndarray) -> np.ndarray:
-        # N and the sum of all priorities cancel when dividing by the largest weight.
-        weights: np.ndarray = _relative(priorities) ** self.current_beta
-        return weights.astype(np.float32)
+        _weigh(weights := np.empty(len(priorities), np.float32), priorities, self.current_beta)
+        return weights
 
 
-@kernel
-def _spread(draws: np.ndarray, total: float) -> np.ndarray:
-    for i in range(len(draws)):
-        draws[i] = (i + draws[i]) * (total / len(draws))
-    return draws
+@light_kernel
+def _stratify(points: np.ndarray, total: float, rng: int) -> None:
+    for i in range(len(points)):
+        points[i] = (i + random(rng)) * (total / len(points))
 
 
-@kernel
-def _relative(priorities: np.ndarray) -> np.ndarray:
+@light_kernel
+def _weigh(weights: np.ndarray, priorities: np.ndarray, beta: float) -> None:
+    """N and the sum of all priorities cancel when dividing by the largest weight."""
     lowest = np.inf
     for priority in priorities:
         lowest = min(lowest, priority)
     for i in range(len(priorities)):
-        priorities[i] = lowest / priorities[i]
-    return priorities
+        weights[i] = (lowest / priorities[i]) ** beta
 
 
 class Proportional(Prioritized):

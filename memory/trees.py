@@ -44,7 +44,8 @@ class SumTree(_Tree):
 
     def find(self, points: np.ndarray) -> np.ndarray:
         """The leaf under each point of the line. It is never a leaf of zero length."""
-        return descend(self.nodes, self.starts, points)
+        _descend(found := np.zeros(len(points), np.int64), self.nodes, self.starts, points)
+        return found
 
 
 class MaxTree(_Tree):
@@ -84,9 +85,8 @@ def resum(nodes: np.ndarray, starts: np.ndarray, leaves: np.ndarray) -> None:
 
 
 @kernel
-def descend(nodes: np.ndarray, starts: np.ndarray, points: np.ndarray) -> np.ndarray:
+def _descend(found: np.ndarray, nodes: np.ndarray, starts: np.ndarray, points: np.ndarray) -> None:
     """Walk down from the root, the whole batch a level at a time so that cache misses overlap."""
-    found = np.zeros(len(points), np.int64)
     left = points.copy()
     edges = np.zeros(FAN + 1)
     for level in range(len(starts) - 2, -1, -1):
@@ -106,7 +106,6 @@ def descend(nodes: np.ndarray, starts: np.ndarray, points: np.ndarray) -> np.nda
             if level > 0:
                 prefetch(nodes, starts[level - 1] + found[i] * FAN, 0)
                 prefetch(nodes, starts[level - 1] + found[i] * FAN, CACHE_LINE)
-    return found
 
 
 @kernel

@@ -6,21 +6,23 @@ from typing import Any, TypeVar
 
 import numpy as np
 import torch
+from numba.extending import overload
 from torch import Tensor
 
-from ...common.compiled import kernel
+from ...common.compiled import kernel, light_kernel
 
 Array = Any
 """A NumPy array or a tensor."""
 A = TypeVar("A", np.ndarray, Tensor)
+_FLOAT32 = np.dtype(np.float32)
 
 
 def namespace(x: Array) -> Any:
-    return torch if isinstance(x, Tensor) else np
+    return np if type(x) is np.ndarray or not isinstance(x, Tensor) else torch
 
 
 def astype(x: Array, dtype: str) -> Array:
-    return x.to(getattr(torch, dtype)) if isinstance(x, Tensor) else np.ascontiguousarray(x, dtype)
+    return np.ascontiguousarray(x, dtype) if namespace(x) is np else x.to(getattr(torch, dtype))
 
 
 def rows(x: Array, columns: int, dtype: str = "float32") -> Array:
@@ -30,14 +32,46 @@ def rows(x: Array, columns: int, dtype: str = "float32") -> Array:
 
 def exact_rows(x: Array, columns: int) -> Array:
     """`rows`, as float64 where float32 could round away what varies around a large offset."""
+    if x.dtype is _FLOAT32 and x.shape[1:] == (columns,):  # The usual case.
+        return x
     fits = x.dtype.itemsize < 4 or x.dtype == namespace(x).float32
     return rows(x, columns, "float32" if fits else "float64")
 
 
-def array_kernel(formula: Callable[..., Array]) -> Callable[..., Array]:
-    """`formula` as it is for tensors, and compiled for NumPy arrays."""
+def column_kernel(formula: Callable[[Array, Array], Array]) -> Callable[..., Array]:
+    """Apply `formula(x, table)` to a matrix `x`, where `table` has parameters for each column.
+
+    Tensors go through it whole. For NumPy it is compiled, and gets each number with its column.
+    """
     compiled = kernel(formula)
-    return lambda x, *more: formula(x, *more) if isinstance(x, Tensor) else compiled(x, *more)
+
+    def fill(out: np.ndarray, x: np.ndarray, table: np.ndarray) -> None:
+        if x.shape[1] != table.shape[1]:
+            raise ValueError("these values do not have their space's shape")
+        for i in range(x.shape[0]):
+            for j in range(x.shape[1]):
+                out[i, j] = compiled(x[i, j], table[:, j])
+
+    fill.__qualname__ = f"{formula.__name__}_by_column"  # Its name in the cache.
+    fill = light_kernel(fill)
+
+    def apply(x: Array, table: Array, dtype: str = "float32") -> Array:
+        if namespace(x) is torch:
+            return astype(formula(x, table), dtype)
+        fill(out := np.empty(x.shape, dtype), x, table)
+        return out
+
+    return apply
+
+
+def clip(x: Array, low: Array, high: Array) -> Array:
+    """For a `column_kernel`. NaN stays NaN."""
+    return x.clip(low, high)
+
+
+overload(clip)(
+    lambda x, low, high: lambda x, low, high: low if x < low else high if x > high else x
+)
 
 
 class HoldsArrays:

@@ -35,7 +35,7 @@ class Vector(HoldsArrays):
         self.route, self.space = route, space
         self.size = self.columns = math.prod(space.shape or ())
         self.offsets: Array = None
-        self.affine: list[Array] = []
+        self.affine: Array = None
         self.stats: RunningStats | None = None
         self.is_scaled = False
         if isinstance(space, Box):
@@ -43,9 +43,9 @@ class Vector(HoldsArrays):
                 self.stats = RunningStats(self.size)
             elif space.dtype == np.uint8:
                 peak = np.full(self.size, max(1, space.high.max()), np.float32)
-                self.affine = [np.zeros_like(peak), peak]
+                self.affine = np.array([np.zeros_like(peak), peak])
             elif scale:
-                self.affine, self.is_scaled = [*centre_and_radius(space)], any(is_bounded(space))
+                self.affine, self.is_scaled = centre_and_radius(space), any(is_bounded(space))
         elif not isinstance(space, MultiBinary):
             low, high = (bound.reshape(-1) for bound in integer_range(space))
             ends = np.cumsum(high - low + 1)
@@ -64,7 +64,7 @@ class Vector(HoldsArrays):
         if self.stats is not None:
             return self.stats.normalize(exact_rows(obs, self.columns))
         x = rows(obs, self.columns)
-        return to_unit(x, *self.affine) if self.affine else x
+        return x if self.affine is None else to_unit(x, self.affine)
 
 
 class Image(HoldsArrays):

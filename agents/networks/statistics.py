@@ -20,7 +20,7 @@ import numpy as np
 from ...common.checks import whole
 from ...common.compiled import kernel
 from ...common.state import State
-from .arrays import Array, HoldsArrays, array_kernel, astype, namespace
+from .arrays import Array, HoldsArrays, clip, column_kernel, namespace
 
 LIMIT = 10.0
 """Normalized readings are clipped to plus or minus this."""
@@ -48,8 +48,7 @@ class RunningStats(HoldsArrays):
         _set_gains(self.table, 2.0**-23 if rows.itemsize == 4 else 2.0**-42)
 
     def normalize(self, rows: Array) -> Array:
-        table = self.table
-        return astype(_standardize(rows, table[MEAN], table[GAIN], table[_FAR_GAIN]), "float32")
+        return _standardize(rows, self.table)
 
     def state(self, with_sample: bool) -> State:
         sampled = self.sampled * with_sample
@@ -229,7 +228,7 @@ def _set_gains(table: np.ndarray, precision: float) -> None:
             table[GAIN, j] = 1 / max(spread, precision * abs(table[MEAN, j]), 1e-30)
 
 
-@array_kernel
-def _standardize(x: Array, mean: Array, gain: Array, far_gain: Array) -> Array:
-    gap, limit = x - mean, LIMIT + (far_gain > 0) * (_NEAR_LIMIT - LIMIT)
-    return ((gap * gain).clip(-limit, limit) + gap * far_gain).clip(-LIMIT, LIMIT)
+@column_kernel
+def _standardize(x: Array, table: Array) -> Array:
+    gap, limit = x - table[MEAN], LIMIT + (table[_FAR_GAIN] > 0) * (_NEAR_LIMIT - LIMIT)
+    return clip(clip(gap * table[GAIN], -limit, limit) + gap * table[_FAR_GAIN], -LIMIT, LIMIT)

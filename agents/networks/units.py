@@ -5,7 +5,7 @@ import math
 import numpy as np
 from gymnasium.spaces import Box
 
-from .arrays import A, Array, HoldsArrays, array_kernel, astype, rows
+from .arrays import A, Array, HoldsArrays, astype, clip, column_kernel, rows
 
 
 class ActionScale(HoldsArrays):
@@ -13,28 +13,32 @@ class ActionScale(HoldsArrays):
 
     def __init__(self, space: Box) -> None:
         self.shape, self.size = space.shape, math.prod(space.shape)
-        self._centre, self._radius = centre_and_radius(space)
-        self._low, self._high = np.array([space.low, space.high], np.float64).reshape(2, -1)
+        self._affine = centre_and_radius(space)
+        self._bounds = np.array([space.low, space.high], np.float64).reshape(2, -1)
         self._dtype, self._is_float = space.low.dtype.name, space.low.dtype.kind == "f"
 
     def to_unit(self, actions: np.ndarray) -> np.ndarray:
-        return np.asarray(to_unit(rows(actions, self.size), self._centre, self._radius))
+        unit: np.ndarray = to_unit(rows(actions, self.size), self._affine)
+        return unit
 
     def to_env(self, unit: A) -> A:
         """Actions that the space contains, even where `unit` is out of range."""
-        actions = _from_unit(unit, self._low, self._high).reshape(-1, *self.shape)
+        actions = _from_unit(unit.reshape(-1, self.size), self._bounds, "float64")
+        actions = actions.reshape(-1, *self.shape)
         found: A = astype(actions if self._is_float else actions.round(), self._dtype)
         return found
 
 
-@array_kernel
-def to_unit(x: Array, centre: Array, radius: Array) -> Array:
-    return (x - centre) / radius
+@column_kernel
+def to_unit(x: Array, affine: Array) -> Array:
+    """`affine` is from `centre_and_radius`."""
+    return (x - affine[0]) / affine[1]
 
 
-@array_kernel
-def _from_unit(unit: Array, low: Array, high: Array) -> Array:
-    return (low + (unit + 1.0) / 2 * (high - low)).clip(low, high)
+@column_kernel
+def _from_unit(unit: Array, bounds: Array) -> Array:
+    low, high = bounds[0], bounds[1]
+    return clip(low + (unit + 1.0) / 2 * (high - low), low, high)
 
 
 def is_bounded(space: Box) -> np.ndarray:
@@ -43,9 +47,9 @@ def is_bounded(space: Box) -> np.ndarray:
     return np.asarray((low > -1e18) & (high < 1e18))
 
 
-def centre_and_radius(space: Box) -> tuple[np.ndarray, np.ndarray]:
+def centre_and_radius(space: Box) -> np.ndarray:
     bounded = is_bounded(space)
     low = np.where(bounded, space.low.reshape(-1).astype(np.float64), -1)
     high = np.where(bounded, space.high.reshape(-1).astype(np.float64), 1)
     radius = np.where(high > low, (high - low) / 2, 1)
-    return ((low + high) / 2).astype(np.float32), radius.astype(np.float32)
+    return np.array([(low + high) / 2, radius], np.float32)
