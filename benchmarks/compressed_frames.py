@@ -33,7 +33,8 @@ def record(path: Path) -> None:
     run, frames = pong_run("shared"), []
     for _ in range(RECORDED):
         frames.append(run.episodes.obs[0, -1].copy())
-        run.episodes.step(run.agent.act_randomly(1))
+        run.episodes.send(run.agent.act_randomly(1))
+        run.episodes.receive()
     np.save(path, frames)
 
 

@@ -16,6 +16,8 @@ warmup: 1000 # steps of random actions before learning starts
 seed: 0
 num_envs: 1 # copies of the environment, stepped together
 subprocesses: false # run each copy in a process of its own
+remote: null # the address of a Ray cluster, on which each copy then runs as an actor
+overlap: auto # learn from earlier steps while the copies take the next; auto: if num_envs is above 1
 
 batch_size: 64
 train_every: 1 # steps between rounds of updates
@@ -35,7 +37,7 @@ log:
   diagnostics_every: 1000 # of the replay memory; 0: never
   hook: null # module:function, which is called with a step and a dict of its curves
 eval:
-  every: 5000 # 0: only at the end
+  every: auto # 5000, or less often where evaluation would take more steps than training; 0: at the end
   episodes: 10 # 0: no evaluation
   max_steps: 10000 # cuts evaluation episodes where the environment has no time limit
   time_limit: null # cuts every evaluation episode at this many steps

@@ -1,7 +1,8 @@
-"""The training loop: `collect` acts and stores, and `learn` samples and updates."""
+"""The training loop: `act` begins a step, `store` keeps its result, and `learn` updates."""
 
 import math
 import time
+from typing import Any
 
 import numpy as np
 
@@ -16,33 +17,38 @@ from .signals import Stop
 
 def train_until(run: Run, last_step: int, stop: Stop, deadline: float) -> None:
     """Take whole steps until `last_step` is reached, a signal comes, or `deadline` has passed."""
-    progress, every = run.progress, run.settings.train_every
+    progress, online, overlaps = run.progress, not run.settings.offline, run.settings.overlaps
     while progress.step < last_step and stop.signal is None:
-        learned_to = max(progress.step, run.warmup)
-        if not run.settings.offline:
-            collect(run)
-        advance(run, progress.step + run.settings.num_envs)
-        rounds = progress.step // every - learned_to // every
-        if rounds > 0 and not len(run.memory):  # Every step so far has failed.
-            rounds = 0
-        for _ in range(rounds * run.settings.updates_per_train):
-            learn(run)
+        step = progress.step + run.settings.num_envs
+        updates = _updates_due(run, step)
+        obs = act(run) if online else None
+        if overlaps and run.episodes.unplayed is None:  # A step that is resumed has had them.
+            _learn_often(run, updates)
+        if online:
+            store(run, obs)
+        advance(run, step)
+        if not overlaps:
+            _learn_often(run, updates)
         if time.monotonic() > deadline:
             return
 
 
-def collect(run: Run) -> None:
-    """Take one step in each environment, and store the transitions in the replay buffer."""
+def act(run: Run) -> Any:
+    """Send each environment an action, and return the observations that it was chosen for."""
     agent, episodes, obs = run.agent, run.episodes, run.episodes.obs
     if episodes.unplayed is not None:  # The run stopped in the middle of this step.
-        actions = episodes.unplayed
+        episodes.send(episodes.unplayed)
     elif run.progress.step < run.warmup:
-        actions = agent.act_in_warmup(obs)
+        episodes.send(agent.act_in_warmup(obs))
     else:
-        actions = agent.act(obs)
+        episodes.send(agent.act(obs))
+    return obs
 
-    steps, ended = episodes.step(actions)
 
+def store(run: Run, obs: Any) -> None:
+    """Wait for the environments' steps, and store the transitions in the replay buffer."""
+    agent, episodes = run.agent, run.episodes
+    steps, ended = episodes.receive()
     rewards = [step.reward for step in steps if step is not None]
     agent.update_statistics(obs, rewards, run.settings.reward_clip)
     for stream, step in enumerate(steps):
@@ -95,6 +101,18 @@ def learn(run: Run) -> None:
 
 def diverged(symptom: str) -> RunError:
     return DivergedError(f"{symptom}: learning has diverged. Try a lower agent.lr, or reward_clip")
+
+
+def _updates_due(run: Run, step: int) -> int:
+    every = run.settings.train_every
+    rounds = step // every - max(run.progress.step, run.warmup) // every
+    return max(0, rounds) * run.settings.updates_per_train
+
+
+def _learn_often(run: Run, updates: int) -> None:
+    if updates and len(run.memory):  # It is empty until a first step has succeeded.
+        for _ in range(updates):
+            learn(run)
 
 
 def _sample(run: Run, n_step: int) -> Batch | Sequences:

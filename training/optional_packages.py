@@ -14,7 +14,7 @@ _EXTRAS = {
     "Box2D": "box2d", "mujoco": "mujoco", "ale_py": "atari", "cv2": "atari", "pygame": "video",
     "imageio": "video", "imageio_ffmpeg": "video", "minari": "minari", "h5py": "minari",
     "PIL": "minari", "pyarrow": "minari", "onnx": "onnx", "onnxruntime": "onnx",
-    "onnxscript": "onnx", "duckdb": "tables",
+    "onnxscript": "onnx", "duckdb": "tables", "ray": "remote",
 }  # fmt: skip
 """The extra that installs each module."""
 _PROJECT = Path(__file__).resolve().parents[1] / "pyproject.toml"

@@ -32,7 +32,7 @@ class Run:
     @interruptible
     def __init__(self, settings: Settings, ram_share: float | None = None) -> None:
         """A run that has not begun gets `ram_share`, within which an automatic capacity stays."""
-        self.settings = settings
+        self.settings, self.progress = settings, Progress()
         limit_threads(settings.threads)
         _check_device(settings.device)
         self.hook = find_hook(settings.log.hook)
@@ -59,7 +59,7 @@ class Run:
                     cls, *spaces, options, seed, engine, settings.device, settings.batch_size
                 )
             _check_saveable(self.agent)
-            self.board, self.diagnostics, self.progress = Board(), Diagnostics(), Progress()
+            self.board, self.diagnostics = Board(), Diagnostics()
             self.memories = Memories(
                 settings,
                 self.agent,

@@ -46,11 +46,12 @@ def conclude(run: Run, folder: Path, reason: str, console: Console) -> None:
         summary["offline"] = found = assess(run)
         curves = found.keys() & {"policy_return", "controller_return", "distance"}
         run.board.write(progress.step, {f"offline/{key}": found[key] for key in curves})
+    summary["total_seconds"] = seconds = progress.total_seconds
     run_folder.write_json(folder / run_folder.SUMMARY, summary)
     if reason != "steps":
         cause = f"eval.stop_at={settings.eval.stop_at}" if reason == "stop_at" else "the callback"
         console.say(f"Stopped by {cause}.")
-    effort = f"{progress.step:,} steps in {progress.seconds['train']:.1f} s"
+    effort = f"{progress.step:,} steps in {seconds:.1f} s"
     if mean is None:
         console.say(f"Finished {effort}{', with no evaluation' * (not settings.has_no_env)}.")
     else:

@@ -119,9 +119,8 @@ class Trainer:
             done = progress.step >= settings.steps
             reason = "steps" if done else None
             self.monitor.log(done)
-            if settings.eval.episodes and progress.is_due(
-                progress.evaluated_at, settings.eval.every, done
-            ):
+            is_last = done and settings.eval.episodes and progress.score is None
+            if is_last or self.validation.is_due():
                 self.evaluate(done)
                 if self._tell_users_code(self.callback):
                     reason = "callback"
@@ -141,7 +140,7 @@ class Trainer:
         run, progress, options = self.run, self.run.progress, self.run.settings.eval
         # A shared environment loses its training episode. The extra evaluation at a run's end
         # leaves the episode to be replayed, so that an extended run equals a longer one.
-        cutting = options.share_env and progress.is_due(progress.evaluated_at, options.every)
+        cutting = options.share_env and self.validation.is_due()
         outdated = cutting and self.saved_at == progress.step  # Its memory may lack the cut.
         if cutting:
             truncate(run, 0)
@@ -213,7 +212,7 @@ class Trainer:
     def _train_until_next_pause(self) -> None:
         run, settings, step = self.run, self.run.settings, self.run.progress.step
         log = settings.log
-        periods = log.every, log.diagnostics_every, settings.eval.every, settings.checkpoint.every
+        periods = log.every, log.diagnostics_every, settings.eval.period, settings.checkpoint.every
         pause = min(settings.steps, *((step // every + 1) * every for every in periods if every))
         deadline = min(self._save_by(), time.monotonic() + PAUSE_SECONDS)
         try:

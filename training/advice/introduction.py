@@ -24,6 +24,7 @@ _UPDATES_A_DAY, _STEPS_A_DAY = 10_000 * 86_400, 50_000 * 86_400
 def introduce(run: Run, folder: Path, console: Console) -> None:
     settings, named, choices = run.settings, run.memories.named, run.settings.choices
     copies = f" × {settings.num_envs}" if settings.num_envs > 1 else ""
+    copies += f" on the Ray cluster {settings.remote}" * bool(settings.remote)
     parts = ", ".join(choices[f"memory/{part}"] for part in ("storage", "sampler", "retention"))
     sizes = [f"{m.capacity:,}{f' in {name}' * (len(named) > 1)}" for name, m in named.items()]
     ram = f"room for {', '.join(sizes)}; {format_bytes(run.memory.nbytes)} of RAM"
@@ -79,7 +80,8 @@ def warn_of_long_work(run: Run, say: Callable[[str], object]) -> None:
             f"Warning: updates_per_train={settings.updates_per_train} makes {updates:,} updates, "
             f"which would take {_in_words(updates / _UPDATES_A_DAY)} or more."
         )
-    evaluations = -(-settings.steps // (options.every or settings.steps))
+    every = 0 if options.every == "auto" else options.every  # That leaves out long evaluations.
+    evaluations = -(-settings.steps // (every or settings.steps))
     lengths = sum(
         min(time_limit(env.env) or options.max_steps, options.time_limit or math.inf)
         for env in run.eval_envs.values()

@@ -104,6 +104,8 @@ def _upgrade(state: State) -> State:
             "fallback": None,
             "eval_repeats": False,
             "eval_failed": [0] * len(state["progress"]["eval_curve"]),
+            "eval_lengths": [],
+            "earlier_seconds": sum(state["progress"]["seconds"].values()),
         },
         "episodes": {"taken": state["progress"]["step"], "generators": None},
         "failures": {"count": 0, "seeds": []},

@@ -35,15 +35,15 @@ class Carryover:
         self.is_fresh = True
         """Whether the environment is as its constructor left it, and so has nothing to save."""
         own = [layer for layer in layers(env) if not is_built_in(layer)]
-        self._stateful = [x for x in own if _defines(x, "state") and _defines(x, "restore")]
-        self._others = [x for x in own if not any(x is other for other in self._stateful)]
+        self.stateful = [x for x in own if _defines(x, "state") and _defines(x, "restore")]
+        self._others = [x for x in own if not any(x is other for other in self.stateful)]
 
     def state(self) -> list[Any] | None:
         """A copy of the `state()` of the environment and of each wrapper that has one."""
-        if self.is_fresh or not self._stateful:
+        if self.is_fresh or not self.stateful:
             return None
-        states = [layer.state() for layer in self._stateful]
-        for layer, state in zip(self._stateful, states, strict=True):
+        states = [layer.state() for layer in self.stateful]
+        for layer, state in zip(self.stateful, states, strict=True):
             with blaming(f"{type(layer).__name__}.state"):
                 check_state({"state": state})
         return copy.deepcopy(states)
@@ -52,7 +52,7 @@ class Carryover:
         if states is None:
             return
         try:
-            for layer, state in zip(self._stateful, copy.deepcopy(states), strict=True):
+            for layer, state in zip(self.stateful, copy.deepcopy(states), strict=True):
                 layer.restore(state)
         except Exception as error:
             raise UsageError(f"the environment cannot restore its state: {error!r}") from error

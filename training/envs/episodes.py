@@ -5,7 +5,7 @@ replaying its actions in a fresh environment leads back to the same state.
 """
 
 import math
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable
 from dataclasses import dataclass, field
 from typing import Any, NamedTuple
 
@@ -23,7 +23,7 @@ from .failures import Failures
 from .info import Info
 from .normalizers import Statistics
 from .observation_format import as_batch
-from .workers import Begun, LocalWorkers, ProcessWorkers, Start, Worker, Workers
+from .workers import Begun, LocalWorkers, Start, Worker, Workers
 
 MAX_REPLAY_STEPS = 100_000
 _SPARE_ATTEMPTS = 10
@@ -64,13 +64,14 @@ class Episodes:
     Any domains take turns by episode, or else each has `domains.every` steps and the last the rest.
     """
 
-    def __init__(self, settings: Settings, failures: Failures) -> None:
+    def __init__(
+        self, settings: Settings, failures: Failures, kind: Callable[..., Workers]
+    ) -> None:
         self.seed, self.failures = settings.seed, failures
         self.count = 0 if settings.offline else settings.num_envs
         self.domains, self._domain_steps = list(settings.domains.variants), settings.domains.every
         modes = ["human" if settings.render and i == 0 else None for i in range(self.count)]
-        kind = ProcessWorkers if settings.subprocesses else LocalWorkers
-        self.workers: Workers = kind(list(settings.environments().values()), modes)
+        self.workers = kind(list(settings.environments().values()), modes)
         self.current: list[Episode] = []
         self.taken = 0
         """The steps so far, in all environments."""
@@ -104,16 +105,21 @@ class Episodes:
         fresh = {i: Episode(0, self._domain(i, 0, 0), first, first) for i in range(self.count)}
         self.current = list(self._reset(fresh).values())
 
-    def step(self, actions: np.ndarray) -> tuple[list[Step | None], dict[int, Episode]]:
+    def send(self, actions: np.ndarray) -> None:
+        """Begin a step. Environments in other processes take it while the caller goes on."""
+        self._sent = actions
+        self.workers.send(Worker.step, {i: (actions[i], self.kept) for i in range(self.count)})
+
+    def receive(self) -> tuple[list[Step | None], dict[int, Episode]]:
         """Each environment's step, and the episodes that ended. If this raises, nothing changes.
 
         A step is None if the environment failed, and then its episode is abandoned.
         """
-        self.unplayed, taken = actions, self.taken + self.count
+        self.unplayed = actions = self._sent
+        taken = self.taken + self.count
         time_is_up = self._domain_steps and self._domain(0, 0, taken) != self.current[0].domain
-        calls = {i: (actions[i], self.kept) for i in range(self.count)}
         outcomes, fresh = {}, {}
-        for i, outcome in self.workers.call(Worker.step, calls).items():
+        for i, outcome in self.workers.receive().items():
             if isinstance(outcome, Exception):
                 self.failures.tolerate(outcome)
                 fresh[i] = self._next(i, self.current[i].statistics, taken)

@@ -2,6 +2,7 @@
 
 import contextlib
 import itertools
+from collections.abc import Callable
 from typing import Any, NamedTuple
 
 from gymnasium import Env
@@ -10,6 +11,7 @@ from ...common.errors import UsageError
 from ...common.spaces import build_space
 from ...common.state import State
 from ..settings.schema import EnvSettings, Settings
+from ..settings.trust import named_modules
 from .action_format import ActionFormat
 from .adapter import Adapter
 from .episodes import Episodes
@@ -17,7 +19,8 @@ from .failures import Failures, attempt
 from .normalizers import Normalizers
 from .observation_format import Form
 from .python_envs import FROM_PYTHON, SUPPLY
-from .workers import LocalWorkers
+from .remote import connected
+from .workers import LocalWorkers, ProcessWorkers, Workers
 from .wrappers import stacked_space
 
 _ONE_INSTANCE = "If there can be only one, add eval.share_env=true"
@@ -31,6 +34,8 @@ class EvalEnvs(dict[str, Adapter]):
         self._states: dict[str, Any] = {}
         self.like_training: dict[str, Adapter] = self
         """Instances without `eval.kwargs`, for the rewards and the time limit of training."""
+        self.workers: Workers | None = None
+        """More instances, where the training ones are, to play several episodes at once."""
 
     def remember(self) -> None:
         """Keep their `state()` after a whole evaluation, since an interrupted one is repeated."""
@@ -74,12 +79,13 @@ def open_environments(
     settings: Settings, failures: Failures, stack: contextlib.ExitStack
 ) -> tuple[Episodes, EvalEnvs]:
     if settings.has_no_env:
-        return Episodes(settings, failures), EvalEnvs(is_separate=False)
+        return Episodes(settings, failures, LocalWorkers), EvalEnvs(is_separate=False)
     _check_supply(settings)
     variants, options = settings.environments(), settings.eval
+    kind: Callable[..., Workers] = ProcessWorkers if settings.subprocesses else LocalWorkers
     envs = EvalEnvs(is_separate=bool(options.episodes) and not options.share_env)
-    if options.share_env or not (options.episodes or settings.subprocesses or settings.offline):
-        episodes = stack.enter_context(contextlib.closing(Episodes(settings, failures)))
+    if options.share_env or not (options.episodes or settings.steps_elsewhere or settings.offline):
+        episodes = stack.enter_context(contextlib.closing(Episodes(settings, failures, kind)))
         envs.update(zip(variants, _local_adapters(episodes), strict=True))
         masked = _agree(settings, envs, failures)
     else:
@@ -93,7 +99,15 @@ def open_environments(
             else:
                 envs.update(_open(variants, keeper))
             masked = _agree(settings, envs, failures)
-        episodes = stack.enter_context(contextlib.closing(_second_instance(settings, failures)))
+        if settings.remote is not None:  # Only now, since this sends what has been imported.
+            modules = named_modules(settings, ("env", "domains"))
+            kind = stack.enter_context(connected(settings.remote, modules))
+        episodes = _second_instance(settings, failures, kind)
+        stack.callback(episodes.close)
+        if settings.steps_elsewhere and settings.num_envs > 1:
+            evaluated = [*settings.environments(evaluating=True).values()]
+            envs.workers = kind(evaluated, [None] * settings.num_envs)
+            stack.callback(envs.workers.close)
         training = {id(adapter.env.unwrapped) for adapter in _local_adapters(episodes)}
         if any(id(adapter.env.unwrapped) in training for adapter in envs.values()):
             raise UsageError(
@@ -124,9 +138,11 @@ def _open_with_eval_kwargs(
     return envs
 
 
-def _second_instance(settings: Settings, failures: Failures) -> Episodes:
+def _second_instance(
+    settings: Settings, failures: Failures, kind: Callable[..., Workers]
+) -> Episodes:
     try:
-        return Episodes(settings, failures)
+        return Episodes(settings, failures, kind)
     except Exception as error:
         if isinstance(error, UsageError) or settings.render:
             raise
@@ -176,8 +192,9 @@ def _offers_masks(env: Adapter, failures: Failures) -> bool:
 def _check_supply(settings: Settings) -> None:
     if not settings.env.id.endswith(FROM_PYTHON):
         return
-    if settings.subprocesses:
-        raise UsageError("subprocesses=true needs an environment that can be imported by name")
+    if settings.steps_elsewhere:
+        key = "subprocesses=true" if settings.remote is None else "remote="
+        raise UsageError(f"{key} needs an environment that can be imported by name")
     supply = SUPPLY.get()
     if supply and isinstance(supply.source, Env) and settings.domains.variants:
         raise UsageError("one instance cannot be several domains. Pass its class, or a function")

@@ -3,14 +3,16 @@
 import contextlib
 import multiprocessing
 import os
+import pickle
 import signal
 import subprocess
 import time
 import traceback
-from collections.abc import Callable, Mapping, Sequence
+from abc import ABC, abstractmethod
+from collections.abc import Callable, Generator, Mapping, Sequence
 from multiprocessing.connection import Connection
 from types import SimpleNamespace
-from typing import Any, NamedTuple, Protocol, TypeVar
+from typing import Any, NamedTuple, TypeVar
 
 import numpy as np
 from threadpoolctl import threadpool_limits
@@ -24,7 +26,7 @@ from .normalizers import Statistics
 T = TypeVar("T")
 Calls = Mapping[int, tuple[Any, ...]]
 """The arguments for some of the workers, by their index."""
-_CLOSING_SECONDS = 2
+CLOSING_SECONDS = 2
 """How long a process gets to close its environment, once the trainer has done with it."""
 
 
@@ -48,28 +50,33 @@ class Begun(NamedTuple):
 
 
 class Worker:
-    """One copy of the environment in each domain. The one that was last reset is stepped."""
+    """One copy of the environment in each domain. The one that was last chosen is stepped."""
 
     def __init__(self, variants: Sequence[Any], render_mode: str | None) -> None:
         with contextlib.ExitStack() as on_failure:
             opened = (contextlib.closing(Adapter(x, render_mode)) for x in variants)
             self.adapters = [on_failure.enter_context(adapter) for adapter in opened]
             on_failure.pop_all()
-        self._env, self._is_new = self.adapters[0], True
+        self.env, self._is_new = self.adapters[0], True
+        self.playing: Generator[Any, Any, None] | None = None
+        """The evaluation episode in progress, if this worker plays those."""
+
+    def choose(self, domain: int, masked: bool) -> None:
+        self.env, self._is_new = self.adapters[domain], False
+        if masked:
+            self.env.use_masks()
 
     def reset(self, start: Start) -> Begun:
         if self._is_new and start.env_states is not None:
             for adapter, state in zip(self.adapters, start.env_states, strict=True):
                 adapter.carryover.restore(state)
-        self._env, self._is_new = self.adapters[start.domain], False
-        if start.masked:
-            self._env.use_masks()
+        self.choose(start.domain, start.masked)
         states = [adapter.carryover.state() for adapter in self.adapters]
-        obs = self._env.reset(start.seed, start.statistics)
-        return Begun(obs, states, self._env.carryover.attributes())
+        obs = self.env.reset(start.seed, start.statistics)
+        return Begun(obs, states, self.env.carryover.attributes())
 
     def step(self, action: Any, kept: Sequence[str]) -> Outcome:
-        return self._env.step(action, kept)
+        return self.env.step(action, kept)
 
     def replay(self, start: Start, actions: np.ndarray) -> tuple[Begun, Any, float] | None:
         """The reset, and the observation and return after `actions`. None if the episode ends."""
@@ -77,25 +84,40 @@ class Worker:
         begun = self.reset(start)
         obs, total = begun.obs, 0.0
         for action in actions:
-            outcome = self._env.step(action)
+            outcome = self.env.step(action)
             if outcome.terminated or outcome.truncated:
                 return None
             obs, total = outcome.next_obs, total + outcome.own_reward
         return begun, obs, total
 
     def close(self) -> None:
+        if self.playing is not None:
+            self.playing.close()
         for adapter in self.adapters:
             adapter.close()
 
 
-class Workers(Protocol):
-    def call(self, method: Callable[..., T], calls: Calls) -> dict[int, T | Exception]:
-        """Call a method of `Worker` on some workers. One that fails returns its exception."""
+class Workers(ABC):
+    """Numbered workers, wherever they are. The caller is free between `send` and `receive`."""
 
+    @abstractmethod
+    def send(self, method: Callable[..., Any], calls: Calls) -> None:
+        """Have some workers begin `method`, whose first argument is the `Worker`."""
+
+    @abstractmethod
+    def receive(self) -> dict[int, Any]:
+        """Wait for their results. One that fails returns its exception."""
+
+    @abstractmethod
     def close(self) -> None: ...
 
+    @interruptible
+    def call(self, method: Callable[..., T], calls: Calls) -> dict[int, T | Exception]:
+        self.send(method, calls)
+        return self.receive()
 
-class LocalWorkers:
+
+class LocalWorkers(Workers):
     def __init__(self, variants: Sequence[Any], render_modes: Sequence[str | None]) -> None:
         self.workers: list[Worker] = []
         try:
@@ -104,8 +126,12 @@ class LocalWorkers:
             self.close()
             raise
 
+    def send(self, method: Callable[..., Any], calls: Calls) -> None:
+        self._sent = method, calls
+
     @interruptible
-    def call(self, method: Callable[..., T], calls: Calls) -> dict[int, T | Exception]:
+    def receive(self) -> dict[int, Any]:
+        method, calls = self._sent
         return {i: attempt(method, self.workers[i], *args) for i, args in calls.items()}
 
     def close(self) -> None:
@@ -113,24 +139,48 @@ class LocalWorkers:
             worker.close()
 
 
-class ProcessWorkers:
+class Server:
+    """A worker in another process. Its first call opens it, so that an error has a way back."""
+
+    def __init__(self, variants: Sequence[Any], render_mode: str | None) -> None:
+        threadpool_limits(1)
+        self._variants, self._render_mode = variants, render_mode
+        self._worker: Worker | None = None
+
+    def answer(self, request: bytes) -> bytes:
+        """From a pickled method and its arguments, to the pickled result."""
+        try:
+            method, args = pickle.loads(request)
+            self._worker = self._worker or Worker(self._variants, self._render_mode)
+            return pickle.dumps(method(self._worker, *args))
+        except Exception as error:
+            return pickle.dumps(portable(error))
+
+    def close(self) -> None:
+        if self._worker is not None:
+            self._worker.close()
+
+
+class ProcessWorkers(Workers):
     """A process for each worker. One that has died is started again at its next call.
 
     Gymnasium's vector environments will not do: they step all copies or none.
     """
 
     def __init__(self, variants: Sequence[Any], render_modes: Sequence[str | None]) -> None:
-        self._variants = [SimpleNamespace(**env.model_dump()) for env in variants]  # No torch.
-        self._render_modes = render_modes
+        self._variants, self._render_modes = without_torch(variants), render_modes
         self._running: dict[int, tuple[Connection, Any]] = {}
 
-    @interruptible
-    def call(self, method: Callable[..., T], calls: Calls) -> dict[int, T | Exception]:
+    def send(self, method: Callable[..., Any], calls: Calls) -> None:
+        self._sent = [*calls]
         for i, args in calls.items():
             pipe = self._running[i][0] if i in self._running else self._start(i)
             with contextlib.suppress(OSError):  # Receiving finds that the process has died.
-                pipe.send((method, args))
-        return {i: self._receive(i) for i in calls}
+                pipe.send_bytes(pickle.dumps((method, args)))
+
+    @interruptible
+    def receive(self) -> dict[int, Any]:
+        return {i: self._receive(i) for i in self._sent}
 
     def close(self) -> None:
         self._stop(*self._running)
@@ -146,7 +196,7 @@ class ProcessWorkers:
 
     def _receive(self, i: int) -> Any:
         try:
-            return self._running[i][0].recv()
+            return pickle.loads(self._running[i][0].recv_bytes())
         except (EOFError, OSError):
             self._stop(i)
             return RunError("the environment's process has died")
@@ -155,7 +205,7 @@ class ProcessWorkers:
         stopping = [self._running.pop(i) for i in indices]
         for pipe, _ in stopping:
             pipe.close()
-        deadline = time.monotonic() + _CLOSING_SECONDS
+        deadline = time.monotonic() + CLOSING_SECONDS
         try:
             for _, process in stopping:
                 process.join(max(0, deadline - time.monotonic()))
@@ -171,19 +221,16 @@ def _serve(pipe: Connection, variants: Sequence[Any], render_mode: str | None) -
     for number in STOP_SIGNALS:  # Slurm sends them to every process, and the trainer saves first.
         signal.signal(number, signal.SIG_IGN)
     _end_with_the_trainer()
-    threadpool_limits(1)
-    worker = None
+    server = Server(variants, render_mode)
     with contextlib.suppress(EOFError, ConnectionError):
         while True:
-            method, args = pipe.recv()
-            try:
-                worker = worker or Worker(variants, render_mode)
-                result = method(worker, *args)
-            except Exception as error:
-                result = portable(error)
-            pipe.send(result)
-    if worker is not None:
-        worker.close()
+            pipe.send_bytes(server.answer(pipe.recv_bytes()))
+    server.close()
+
+
+def without_torch(variants: Sequence[Any]) -> list[SimpleNamespace]:
+    """Environments' settings, in a form that another process can read without importing torch."""
+    return [SimpleNamespace(**env.model_dump()) for env in variants]
 
 
 def portable(error: Exception) -> Exception:
@@ -203,7 +250,7 @@ def _end_with_the_trainer() -> None:
     trainer = multiprocessing.parent_process()
     assert trainer is not None
     os.setpgid(0, 0)
-    script = f"read line; sleep {_CLOSING_SECONDS}; kill -s KILL 0"
+    script = f"read line; sleep {CLOSING_SECONDS}; kill -s KILL 0"
     silent = subprocess.DEVNULL
     subprocess.Popen(
         ["/bin/sh", "-c", script], stdin=trainer.sentinel, stdout=silent, stderr=silent

@@ -3,7 +3,6 @@
 import contextlib
 import copy
 import functools
-import math
 import pickle
 from collections.abc import Callable, Iterable, Iterator
 from dataclasses import dataclass, field
@@ -19,13 +18,13 @@ from ..envs.adapter import Adapter, Outcome
 from ..envs.observation_format import as_batch
 from ..envs.old_gym import check_reset, check_step
 from ..envs.python_envs import FROM_PYTHON
-from ..envs.workers import ProcessWorkers, Worker, portable
+from ..envs.workers import ProcessWorkers, Worker
 from ..envs.wrappers import Labelled, Stacked, layers
 from ..optional_packages import naming_extras
 from ..run import limit_threads
 from ..settings.schema import EnvSettings
 from .controller import Controller
-from .rollouts import Limits, Played, play_episode
+from .rollouts import Limits, Played, lost_episode, play_episode, sendable
 from .trace import Trace
 
 Play = Callable[[int], Played | Exception]
@@ -120,7 +119,7 @@ class Processes:
             seeds = [*islice(self._seeds, self._count)]
             self._results = dict(zip(seeds, self._call(seeds), strict=True))
         if isinstance(result := self._results[seed], Exception):  # The process has died.
-            return Played(seed, None, [], 1.0, math.inf, None, False, False, None, 0, result)
+            return lost_episode(seed, None, result)
         played, attributes, traces = result
         if isinstance(played, Exception):
             return played
@@ -151,10 +150,7 @@ def _play_there(worker: Worker, pickled: bytes, seed: int, tracing: bool) -> Any
     (env,) = worker.adapters
     player = _unpickled(pickled, env)
     player.tracing, player.traces = tracing, {}
-    if isinstance(played := player.play(env, lambda: None, seed), Exception):
-        played = portable(played)
-    elif played.failure is not None:
-        played = played._replace(failure=portable(played.failure))
+    played = sendable(player.play(env, lambda: None, seed))
     return played, env.carryover.attributes(), player.traces
 
 

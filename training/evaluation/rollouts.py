@@ -1,14 +1,14 @@
 """Playing whole episodes with a policy and no exploration."""
 
+import contextlib
 import math
 import time
-from collections.abc import Callable, Iterable, Iterator, Sequence
-from typing import Any, NamedTuple
+from collections.abc import Callable, Generator, Iterable, Iterator, Sequence
+from typing import TYPE_CHECKING, Any, NamedTuple
 
 import numpy as np
 import xxhash
 
-from ...agents import Agent
 from ...common.errors import RunError
 from ...common.nested import list_parts
 from ..envs.adapter import Adapter, Outcome
@@ -18,6 +18,10 @@ from ..envs.failures import Failures, attempt
 from ..envs.info import SUCCESS, read_info
 from ..envs.normalizers import Statistics
 from ..envs.observation_format import as_batch
+from ..envs.workers import portable
+
+if TYPE_CHECKING:  # The environments' processes import this file, and do without torch.
+    from ...agents import Agent
 
 PAUSE_SECONDS = 1.0
 """Training and evaluation show where they are at least this often, if their steps allow."""
@@ -74,9 +78,12 @@ class EvaluationProgress:
         """The first `count` of `played`."""
         found = []
         for _ in range(count):
-            self.episode, self.steps = self.episode + 1, 0
+            self.begin()
             found.append(next(played))
         return _charge_failures(found)
+
+    def begin(self) -> None:
+        self.episode, self.steps = min(self.total, self.episode + 1), 0
 
     def step(self) -> None:
         self.steps += 1
@@ -122,9 +129,24 @@ def play_episode(
     seed: int,
     record: Callable[[Any, Outcome], object] | None = None,
 ) -> Played | Exception:
-    """One episode, or the exception of its reset. Normalizing wrappers keep to `statistics`.
+    """The result of `episode_steps`, with the actions that `act` gives for single observations."""
+    with contextlib.closing(episode_steps(env, statistics, limits, seed, record)) as steps:
+        action = None
+        while not isinstance(obs := steps.send(action), Played | Exception):
+            action = act(obs)
+    return obs
 
-    `act` takes one observation, and `record` gets each action with its outcome.
+
+def episode_steps(
+    env: Adapter,
+    statistics: Statistics | None,
+    limits: Limits,
+    seed: int,
+    record: Callable[[Any, Outcome], object] | None = None,
+) -> Generator[Any, Any, None]:
+    """Yields each observation and is sent its action. Last comes `Played`, or the reset's error.
+
+    Normalizing wrappers keep to `statistics`, and `record` gets each action with its outcome.
     """
     rewards: list[float] = []
     own_rewards: list[float] = []
@@ -133,11 +155,13 @@ def play_episode(
     with own_global_generators(), env.normalizers.frozen(statistics):
         first = obs = attempt(env.reset, seed)
         if isinstance(first, Exception):
-            return first
+            yield first
+            return
         while not ended and len(rewards) < limit:
             for _, part in list_parts(obs):
                 digest.update(np.asarray(part).tobytes())
-            last = attempt(env.step, action := act(obs))
+            action = yield obs
+            last = attempt(env.step, action)
             if isinstance(last, Exception):
                 ended, failure = True, last
                 break
@@ -150,7 +174,18 @@ def play_episode(
     digest.update(np.array(own_rewards).tobytes())
     success, total = read_info(env.info).get(SUCCESS), math.fsum(own_rewards)
     ending = terminated, not ended, None if failure else success, digest.intdigest(), failure
-    return Played(seed, first, rewards, scale, total, obs, *ending)
+    yield Played(seed, first, rewards, scale, total, obs, *ending)
+
+
+def sendable(played: Played | Exception) -> Played | Exception:
+    if isinstance(played, Exception):
+        return portable(played)
+    return played._replace(failure=portable(played.failure)) if played.failure else played
+
+
+def lost_episode(seed: int, obs: Any, error: Exception) -> Played:
+    """One whose process has died, so that its return is unknown."""
+    return Played(seed, obs, [], 1.0, math.inf, obs, False, False, None, 0, error)
 
 
 def count_distinct(played: Sequence[Played]) -> int:
@@ -175,7 +210,7 @@ def success_rate(played: Sequence[Played]) -> float | None:
     return sum(success > 0 for success in reported) / len(played) if reported else None
 
 
-def check_q(agent: Agent[Any], played: Sequence[Played], clip: float | None) -> dict[str, float]:
+def check_q(agent: "Agent[Any]", played: Sequence[Played], clip: float | None) -> dict[str, float]:
     """What the agent expected at the episodes' starts, and the discounted return that followed.
 
     Q looks past a time limit, so there the agent's estimate stands in for the rest.

@@ -1,15 +1,18 @@
 """Evaluations during training: their curves, the best policy so far, and the callback."""
 
 import contextlib
+import copy
 import math
 import statistics
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from dataclasses import dataclass
 from functools import partial
-from itertools import count
+from itertools import count, islice
 from pathlib import Path
 from typing import Any
 
+from ...agents import Policy
+from ...agents.networks.history import Carried
 from ...common.disk import write_file
 from ...common.errors import DamagedError, writing
 from ..checkpoints.policy_file import BEST, policy_state, save_policy
@@ -22,6 +25,7 @@ from ..logs.console import Console
 from ..run import Run
 from ..settings.seeds import Use, derive
 from ..signals import Interrupted, Stop, interruptible
+from .parallel import Act, Parallel, Rules
 from .rollouts import (
     EvaluationProgress,
     Limits,
@@ -57,6 +61,33 @@ class Validation:
         self._limits = Limits(run.settings.eval.max_steps, run.settings.eval.time_limit)
         self.best = self._score_to_beat(resumed)
         self.checkpoint_best()
+        workers, copies = run.eval_envs.workers, run.settings.num_envs
+        self._parallel = {
+            name: Parallel(workers, copies, lambda note: console.say_once(note, f"Note: {note}"))
+            for name, env in run.eval_envs.items()
+            if workers is not None and not env.carryover.stateful
+        }
+
+    def is_due(self) -> bool:
+        """Whether `eval.every` calls for an evaluation at this step."""
+        settings, progress = self.run.settings, self.run.progress
+        step, period = progress.step, settings.eval.period
+        if not (settings.eval.episodes and progress.is_due(progress.evaluated_at, period)):
+            return False
+        if settings.eval.every != "auto":
+            return True
+        # Doubling leaves runs with steps in common, at which they can be compared.
+        cost = max(progress.eval_lengths, default=0) or self._expected_length()
+        while period < cost:
+            period *= 2
+        if period > settings.eval.period:
+            self.console.say_once(
+                "period",
+                f"Note: an evaluation takes about {cost:,} steps, so there is at most one in "
+                f"{period:,} steps of training. Set eval.every for more.",
+            )
+        room = max(settings.steps, settings.schedule_steps) - sum(progress.eval_lengths)
+        return step % period < settings.num_envs and 2 * cost <= room  # This one, and the last.
 
     @interruptible
     def play(self, stop: Stop) -> dict[str, list[Played]]:
@@ -66,20 +97,32 @@ class Validation:
         playing = EvaluationProgress(total, lambda status: self.console.show(step, status))
         frozen = run.episodes.statistics
 
-        def act(obs: Any) -> Any:
+        def act(policy: Policy, obs: Any) -> Any:
             if stop.signal is not None:
                 raise Interrupted
             playing.step()
-            return run.agent.policy(as_batch([obs]))[0]
+            return policy(as_batch([obs]))[0]
 
-        def play(env: Adapter, seed: int) -> Played | Exception:
+        def new_actor() -> Act:
+            playing.begin()
+            policy = copy.copy(run.agent.policy)
+            policy.carried = Carried()
+            policy.reset()
+            return partial(act, policy)
+
+        def play(env: Adapter, ahead: dict[int, Any], seed: int) -> Any:
             run.agent.policy.reset()
-            return play_episode(act, env, frozen, self._limits, seed)
+            here = partial(act, run.agent.policy)
+            return ahead.get(seed) or play_episode(here, env, frozen, self._limits, seed)
 
-        played = {}
-        for name, env in run.eval_envs.items():
-            seeds = (derive(run.settings.seed, Use.VALIDATION_EPISODE, i) for i in count())
-            each = begun_episodes(partial(play, env), seeds, run.failures)
+        played: dict[str, list[Played]] = {}
+        for domain, (name, env) in enumerate(run.eval_envs.items()):
+            ahead = {}
+            if parallel := self._parallel.get(name):
+                rules = Rules(domain, run.episodes.masked, frozen, self._limits)
+                ahead = parallel.play(rules, new_actor, [*islice(self._seeds(), options.episodes)])
+                playing.episode = domain * options.episodes
+            each = begun_episodes(partial(play, env, ahead), self._seeds(), run.failures)
             played[name] = playing.episodes(each, options.episodes)
         run.eval_envs.remember()
         return played
@@ -89,6 +132,8 @@ class Validation:
         episodes = [episode for each in played.values() for episode in each]
         if cuts := self._limits.describe_cuts(episodes, "eval."):
             self.console.say_once("cut", cuts)
+        if self.is_due():
+            progress.eval_lengths.append(sum(len(episode.rewards) for episode in episodes))
         progress.eval_returns = [episode.total for episode in episodes]
         progress.eval_repeats = repeats_one_episode(played)
         score = statistics.fmean(progress.eval_returns)
@@ -137,6 +182,19 @@ class Validation:
         policy = TrainedPolicy(state, lambda _: run.agent.policy.frozen())
         with own_global_generators():
             return bool(callback(Evaluation(step, score, policy, max(run.progress.eval_curve))))
+
+    def _seeds(self) -> Iterator[int]:
+        return (derive(self.run.settings.seed, Use.VALIDATION_EPISODE, i) for i in count())
+
+    def _expected_length(self) -> int:
+        """The steps of an evaluation, if its episodes are as long as those of training."""
+        run, current = self.run, self.run.episodes.current
+        if finished := sum(episode.number for episode in current):
+            length = (run.episodes.taken - sum(episode.length for episode in current)) // finished
+        else:
+            length = max((episode.length for episode in current), default=0)
+        each = (min(length, self._limits.steps_in(env)) for env in run.eval_envs.values())
+        return int(run.settings.eval.episodes * sum(each))
 
     def _score_to_beat(self, resumed: bool) -> float:
         """That of the folder's best policy, which only a run `resumed` in place should have."""

@@ -21,7 +21,7 @@ from ..settings import catalog
 from ..settings.files import load_choices, read_yaml, take_checksum
 from ..settings.merge import tuned_file
 from ..settings.overrides import GROUP_OF, SOURCES, resolve
-from ..settings.schema import LEAST_CAPACITY, flatten
+from ..settings.schema import EVAL_PERIOD, LEAST_CAPACITY, flatten
 from ..settings.upgrade import upgrade
 
 Flat = dict[str, str]
@@ -40,7 +40,7 @@ _TASK = (
 """Returns mean different things where these differ."""
 _MEMORY_KIND = ("choices.memory", *PART_KEYS)
 _IRRELEVANT = (
-    "seed", "launch_folder", "threads", "subprocesses", "render", "log", "checkpoint",
+    "seed", "launch_folder", "threads", "subprocesses", "remote", "render", "log", "checkpoint",
     "auto_capacity", "logged",
 )  # fmt: skip
 """Settings that do not tell one kind of run from another."""
@@ -147,6 +147,7 @@ def _steps_not_taken(settings: dict[str, Any], summary: dict[str, Any]) -> list[
     every, copies = settings["eval"]["every"] or end, settings["num_envs"]
     if step >= end:
         return []
+    every = EVAL_PERIOD if every == "auto" else every
     due = [*range((step // every + 1) * every, end, every), end]
     return sorted({math.ceil(due_at / copies) * copies for due_at in due})
 

@@ -110,7 +110,7 @@ def begin(fixed: Sequence[str], ranges: Sequence[str]) -> Record:
     if not base.eval.episodes:
         raise UsageError("a search needs scores, but eval.episodes is 0")
     if "eval.every" not in request.named():
-        every = max(1, min(base.eval.every or base.steps, base.steps // _EVALUATIONS))
+        every = max(1, min(base.eval.period or base.steps, base.steps // _EVALUATIONS))
         base = base.model_copy(update={"eval": base.eval.model_copy(update={"every": every})})
     return Record(fixed, ranges, base)
 

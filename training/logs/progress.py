@@ -22,6 +22,8 @@ class Progress:
     """The mean return at each of `eval_steps`."""
     eval_failed: list[int] = field(default_factory=list)
     """In how many episodes of each evaluation a step of the environment failed."""
+    eval_lengths: list[int] = field(default_factory=list)
+    """The steps that each evaluation took, apart from any that only the run's end called for."""
     domain_curves: dict[str, list[float]] = field(default_factory=dict)
     eval_returns: list[float] = field(default_factory=list)
     """Of each episode of the last evaluation."""
@@ -36,6 +38,15 @@ class Progress:
     seconds: dict[str, float] = field(
         default_factory=lambda: {"train": 0.0, "eval": 0.0, "checkpoint": 0.0}
     )
+    earlier_seconds: float = 0.0
+    """The whole time before the run was resumed."""
+
+    def __post_init__(self) -> None:
+        self._opened = time.perf_counter()
+
+    @property
+    def total_seconds(self) -> float:
+        return self.earlier_seconds + time.perf_counter() - self._opened
 
     @property
     def evaluated_at(self) -> int:
@@ -59,7 +70,7 @@ class Progress:
             self.seconds[activity] += time.perf_counter() - start
 
     def state(self) -> State:
-        return asdict(self)
+        return asdict(self) | {"earlier_seconds": self.total_seconds}
 
     def restore(self, state: State) -> None:
         for name in ("step", "updates", "preloaded", "logged_at", "diagnosed_at"):
@@ -67,6 +78,8 @@ class Progress:
         self.eval_steps = [whole("a step", step) for step in state["eval_steps"]]
         self.eval_curve = [*map(float, state["eval_curve"])]
         self.eval_failed = [whole("a count", count, 0) for count in state["eval_failed"]]
+        self.eval_lengths = [whole("a length", steps, 0) for steps in state["eval_lengths"]]
+        self.earlier_seconds = real("earlier_seconds", state["earlier_seconds"], 0)
         self.domain_curves = {k: [*map(float, x)] for k, x in state["domain_curves"].items()}
         self.eval_returns = [*map(float, state["eval_returns"])]
         self.eval_repeats, success = bool(state["eval_repeats"]), state["eval_success"]

@@ -24,9 +24,9 @@ MODEL, LOADED = "model", "loaded"
 """The names of the imagined memory and of the fixed one."""
 PART_BASES = {"storage": Storage, "sampler": Sampler, "retention": Retention}
 CHANGEABLE = (
-    "steps", "device", "threads", "subprocesses", "render", "agent.engine", "log", "checkpoint",
+    "steps", "device", "threads", "subprocesses", "remote", "render", "agent.engine", "log",
     "eval.every", "eval.episodes", "eval.max_steps", "eval.time_limit", "eval.stop_at",
-    "env.max_failures", "label",
+    "checkpoint", "env.max_failures", "label",
 )  # fmt: skip
 """The keys that a resumed run may change. Anything else would make it another run."""
 _INCIDENTAL = ("choices", "launch_folder", "env_arguments", "auto_capacity", "logged")
@@ -36,6 +36,7 @@ _ONLINE: Section = {
     "model": None, "domains.variants": {}, "warmup": 0, "num_envs": 1, "train_every": 1,
     "updates_per_train": 1, "subprocesses": False, "render": False, "load_buffer_share": 0,
     "eval.share_env": False, "constraint.fade_steps": None, "priorities.newcomer": "auto",
+    "remote": None,
 }  # fmt: skip
 _OF_AN_ENV: Section = {
     "eval.episodes": 0, "eval.every": 0, "eval.time_limit": None, "eval.kwargs": {},
@@ -43,6 +44,8 @@ _OF_AN_ENV: Section = {
     "memory.hindsight": None,
 }  # fmt: skip
 """The keys that need training in an environment, or any environment, with their idle values."""
+EVAL_PERIOD = 5000
+"""The fewest steps between evaluations that `eval.every=auto` gives."""
 LEAST_CAPACITY = 100_000
 """The smallest buffer that `memory.capacity=auto` gives."""
 
@@ -177,13 +180,17 @@ class LogSettings(Checked):
 
 
 class EvalSettings(Checked):
-    every: Whole
+    every: Whole | Literal["auto"]
     episodes: Whole
     max_steps: Count
     time_limit: Count | None
     kwargs: dict[str, Any]
     share_env: bool
     stop_at: Number | None
+
+    @property
+    def period(self) -> int:
+        return EVAL_PERIOD if self.every == "auto" else self.every
 
     def is_enough(self, score: float | None) -> bool:
         return self.stop_at is not None and score is not None and score >= self.stop_at
@@ -208,6 +215,8 @@ class Settings(Checked):
     seed: Whole
     num_envs: Annotated[Count, Field(le=1024)]
     subprocesses: bool
+    remote: Annotated[str, Field(min_length=1)] | None
+    overlap: Literal["auto", True, False]
     batch_size: Annotated[Count, Field(le=2**20)]
     train_every: Count
     updates_per_train: Count
@@ -239,6 +248,15 @@ class Settings(Checked):
     @property
     def has_no_env(self) -> bool:
         return self.env.id == NO_ENV
+
+    @property
+    def steps_elsewhere(self) -> bool:
+        return self.subprocesses or self.remote is not None
+
+    @property
+    def overlaps(self) -> bool:
+        """Never a matter of where the environments are, which must not change a run's result."""
+        return self.num_envs > 1 if self.overlap == "auto" else self.overlap
 
     @property
     def wanted_capacity(self) -> int | None:
@@ -336,11 +354,15 @@ def check_settings(data: Any) -> Settings:
                 f"domains.variants: {name!r} cannot be a name. Use up to 40 letters a-z, digits "
                 f"and _, beginning with a letter, and not {MAIN}, {MODEL} or {LOADED}"
             )
-    if settings.eval.share_env and (settings.num_envs > 1 or settings.subprocesses):
+    if settings.eval.share_env and (settings.num_envs > 1 or settings.steps_elsewhere):
         raise UsageError(
             "eval.share_env=true means one instance, in this process: it cannot go with "
-            "num_envs above 1 or subprocesses=true"
+            "num_envs above 1, subprocesses=true or remote="
         )
+    if settings.remote is not None and settings.render:
+        raise UsageError("render=true cannot show an environment that runs on a cluster")
+    if settings.offline and settings.overlap is True:
+        raise UsageError("overlap cannot be used with offline=true, which collects no steps")
     _check_eval_kwargs(settings)
     _check_offline(settings)
     if settings.eval.stop_at is not None and not settings.eval.episodes:

@@ -17,17 +17,17 @@ from ...common.errors import UsageError
 from .imports import find_module, search_in
 from .schema import PART_BASES, EnvSettings, Settings, Variant
 
-ALL, HOOK = ("",), "log.hook"
+ALL, HOOK, REMOTE = ("",), "log.hook", "remote"
 _OURS = ("relive.agents.", "relive.common.", "relive.memory.", "relive.training.")
 """In a clone, `relive.outputs` and its other folders can be imported too."""
 
 
 def named_code(settings: Settings) -> dict[str, str]:
-    """Each class, function or registering module that the settings name, by its key."""
+    """Each class, function registering module or cluster that the settings name, by its key."""
     agent = settings.agent
     found = {"agent": agent.get("_target_"), "agent.network": agent.get("network")}
     found |= {f"memory.{x}": getattr(settings.memory, x).get("_target_") for x in PART_BASES}
-    found[HOOK] = settings.log.hook
+    found |= {HOOK: settings.log.hook, REMOTE: settings.remote}
     envs: dict[str, EnvSettings | Variant] = {"env": settings.env}
     envs |= {f"domains.variants.{name}": x for name, x in settings.domains.variants.items()}
     for key, env in envs.items():
@@ -38,9 +38,10 @@ def named_code(settings: Settings) -> dict[str, str]:
     return {key: str(path) for key, path in found.items() if path is not None}
 
 
-def named_modules(settings: Settings) -> set[str]:
-    """The modules that take part in training, as a hook does not."""
-    return {_module(path) for key, path in named_code(settings).items() if key != HOOK}
+def named_modules(settings: Settings, keys: tuple[str, ...] = ALL) -> set[str]:
+    """The modules that take part in training, as a hook does not, under some of the keys."""
+    code = {key: x for key, x in named_code(settings).items() if key not in (HOOK, REMOTE)}
+    return {_module(path) for key, path in code.items() if key.startswith(keys)}
 
 
 def calls_alike(ours: Settings, theirs: Settings) -> bool:
@@ -50,7 +51,8 @@ def calls_alike(ours: Settings, theirs: Settings) -> bool:
 
 def remember(settings: Settings) -> None:
     """Note that this user has started a run with this code. A read-only home only costs a flag."""
-    if settings.log.hook or any(not f"{x}.".startswith(_OURS) for x in named_modules(settings)):
+    is_ours = all(f"{x}.".startswith(_OURS) for x in named_modules(settings))
+    if settings.log.hook or settings.remote or not is_ours:
         with contextlib.suppress(OSError):
             (mark := _mark(settings)).parent.mkdir(parents=True, exist_ok=True)
             mark.touch()
@@ -85,6 +87,8 @@ def admit(settings: Settings, run: Path, trust: bool, keys: tuple[str, ...] = AL
 
 def _objection(key: str, path: str, run: Path) -> str | None:
     """Why a stranger may not name `path`. A class of the wrong kind is refused where it is used."""
+    if key == REMOTE:
+        return "is a cluster, whose answers can run code here"
     parts = (module := _module(path)).split(".")
     if "$" in path or not all(part.isidentifier() for part in parts):
         return "is not of the form module:name"

@@ -77,6 +77,8 @@ ADDED = [
     Added("columns", dict.fromkeys(_COLUMNS)),
     Added("logged", None),
     Added("agent.bootstrap", "min", beside="learn_temperature"),
+    Added("overlap", False),
+    Added("remote", None),
 ]
 
 

@@ -54,7 +54,8 @@ def test_each_domain_is_relabelled_by_its_own_rule():
     run = Run(compose({"env": "goal_envs:Switches", "memory": "her"}, PAYS.split()))
     run.episodes.start()
     for action in range(40):
-        (step,), _ = run.episodes.step(np.array([action % 4]))
+        run.episodes.send(np.array([action % 4]))
+        (step,), _ = run.episodes.receive()
         run.memory.add(*step, 0, None, None)
     batch = run.memory.sample(200)
     assert {*batch.reward[:100]} == {0, -1} and {*batch.reward[100:]} == {0, -10}
@@ -67,9 +68,11 @@ def test_goals_are_found_in_stacks_in_flat_observations_and_beside_masks(env, fl
     changes = f"env.stack={stack} env.flatten={flatten} memory.hindsight={{share:1,strategy:final}}"
     run = Run(compose({"env": f"goal_envs:{env}", "memory": "her"}, changes.split()))
     run.episodes.start()
-    while not (taken := run.episodes.step(np.array([len(run.memory)])))[1]:
-        run.memory.add(*taken[0][0], 0, None, None)
-    run.memory.add(*taken[0][0], 0, None, None)
+    ended = {}
+    while not ended:
+        run.episodes.send(np.array([len(run.memory)]))
+        (step,), ended = run.episodes.receive()
+        run.memory.add(*step, 0, None, None)
     reached = run.form.split(run.memory.dataset().next_obs)[0]["achieved_goal"]
     batch, final = run.memory.sample(40), reached[-1].reshape(stack, 4)[-1]
     for obs in (batch.obs, batch.next_obs):
