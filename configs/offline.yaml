@@ -41,3 +41,4 @@ online:
     sigma_final: 0.1
     epsilon: 0.05
     epsilon_final: 0.05
+    epsilon_hold: 1

@@ -33,6 +33,12 @@ class Sample:
         self.encode_action = Vector((), memory.action_space, scale=True, normalize=False)
         self.obs, self.action = self.encode(raw.obs), self.encode_action(raw.action)
 
+    @property
+    def vectors(self) -> np.ndarray:
+        """The observations without their images."""
+        first = self.obs[0] if isinstance(self.obs, tuple) else self.obs
+        return np.asarray(first.reshape(len(first), -1)[:, : self.encode.size], np.float32)
+
     def distance(self, actions: np.ndarray, others: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
         """Between encoded actions, in each dimension: as it is, and as a share of their spread."""
         usual = 1.25 * abs(actions - others).mean(axis=0)  # A Gaussian's σ, but calm at rare jumps.

@@ -13,19 +13,25 @@ from ..run import Run
 from .fitting import Sample, fit, predict
 
 LEAST_SPREAD, LEAST_CHOICES = 0.1, 0.04
-"""Less of an action's spread, or of the choices, may be no more than the predictor's own error."""
+"""Less of an action's spread, or of the choices, may be no more than an error of measurement."""
 _UPDATES, _SETTLING_UPDATES = 3000, 4000
+_NEIGHBOURS, _PAIRS = 50_000, 5000
 
 
 def set_constraint(run: Run, say: Callable[[str], object]) -> None:
     agent = run.agent
     assert isinstance(agent, Constraint)
     sample = Sample(max(run.memories.named.values(), key=len))
-    both, starts = np.stack([sample.action, predict_actions(sample)]), sample.episodes.starts
-    if 2 * len(starts) < len(sample.action):  # A first step has no step before it.
-        both = np.delete(both, starts, axis=1)
+    rows, starts = np.arange(len(sample.action)), sample.episodes.starts
+    if 2 * len(starts) < len(rows):  # A first step has no step before it.
+        rows = np.delete(rows, starts)
+    both = np.stack([sample.action, predict_actions(sample)])[:, rows]
     if (choices := agent.policy.choices) is None:
-        spread, share = sample.distance(*both)
+        bounds = [sample.distance(*both)]  # Each is the noise, and some error besides.
+        if sample.encode.size and not sample.encode.images:
+            pairs = neighbours(sample.vectors[rows])
+            bounds += [sample.distance(*x[pairs] / 2**0.5) for x in (both[0], both[0] - both[1])]
+        spread, share = np.min(bounds, axis=0)
         variety = spread * (share > LEAST_SPREAD)
         words = f"the logged actions vary by {', '.join(f'{x:.0%}' for x in share)} of their spread"
     else:
@@ -48,8 +54,7 @@ def predict_actions(sample: Sample) -> np.ndarray:
     """
     mean, spread = sample.action.mean(axis=0), sample.action.std(axis=0) + 1e-3
     action = (sample.action - mean) / spread
-    vector = sample.obs[0] if isinstance(sample.obs, tuple) else sample.obs
-    seen = vector.reshape(len(action), -1)[:, : sample.encode.size].astype(np.float32)
+    seen = sample.vectors
     change, goes_on = seen - np.roll(seen, 1, axis=0), np.ones_like(action[:, :1])
     before = np.hstack([np.roll(action, 1, axis=0), change, goes_on])
     before[sample.episodes.starts] = 0
@@ -60,3 +65,15 @@ def predict_actions(sample: Sample) -> np.ndarray:
 
     fit(learner, loss, (sample.obs, before, action), _UPDATES, 5e-3)
     return np.asarray(mean + spread * predict(learner.online, sample.obs, before))
+
+
+def neighbours(states: np.ndarray) -> np.ndarray:
+    """(2, pairs): some rows, and the nearest other row to each.
+
+    A controller's rule and a predictor's errors are alike there, and cancel. Noise does not.
+    """
+    from scipy.spatial import KDTree  # Late, since only these runs need it.
+
+    rows = np.arange(count := min(len(states), _NEIGHBOURS))[:: count // _PAIRS + 1]
+    first, second = KDTree(states[:count]).query(states[rows], 2)[1].T
+    return np.stack([rows, np.where(first == rows, second, first) % count])

@@ -99,6 +99,11 @@ def test_it_resumes_exactly_without_its_file(relive, keys, monkeypatch):
     assert (summary("parts")["updates"], summary("parts")["engine"]) == (40, "fused")
 
 
+def test_an_intricate_controller_does_not_pass_for_variety(relive):
+    log(lambda x, *_: np.sin(40 * x) / 3, episodes=300).to_csv("log.csv")
+    assert "is a copy" in relive.train(f"{FROM_LOG} steps=2 agent.engine=torch")
+
+
 def test_an_actor_that_is_stuck_at_the_wrong_bound_comes_back():
     options = TD3.Options(hidden=[8], lr=0.05, actor_delay=1)
     agent = constrained(TD3, 0, None)(Slide.observation_space, Slide.action_space, options)
