@@ -233,7 +233,7 @@ class Agent(ABC, Generic[Opt]):
         self._lr_view[()] = self.lr
         args = inputs, *self.improve_extras(count)
         errors, metrics = self._runner(count)(self.improver, args, self._draw_seed)
-        if np.size(errors) != count:
+        if np.asarray(errors).size != count:
             raise ValueError(
                 f"{type(self).__name__}.improve must return {count} errors for {count} "
                 f"transitions, not {np.shape(errors)}. A batch's actions have two axes"

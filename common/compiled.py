@@ -150,7 +150,8 @@ def _random(typing: Any, handle: Any) -> Any:
 
 def generator_handle(rng: np.random.Generator) -> int:
     """What a kernel draws from. Numba would take 10 µs to unpack the generator itself."""
-    return cast(int, rng.bit_generator.ctypes.bit_generator.value)
+    handle: int = rng.bit_generator.ctypes.bit_generator.value
+    return handle
 
 
 random: Callable[[int], float] = intrinsic(_random)

@@ -16,7 +16,7 @@ from ..common.checks import check_fits, real, whole
 from ..common.state import State, check_replaceable, save_state
 from . import links, saving
 from .batch import Batch, Transitions, map_columns, read_transitions
-from .fields import FLOAT32_MAX, UNKNOWN, StepFields, check_errors, check_flag, check_reward
+from .fields import FLOAT32_MAX, INT64, UNKNOWN, StepFields, check_errors, check_flag, check_reward
 from .links import NONE, check_returns
 from .parts import Part, Retention, Sampler, check_unused, checked_draw
 from .retention import Fifo
@@ -206,7 +206,7 @@ class Memory:
     def update_priorities(self, ids: ArrayLike, td_errors: ArrayLike) -> None:
         """Record the TD errors of a batch. Those of transitions evicted since are ignored."""
         ids, errors = check_errors(ids, td_errors)
-        slots = np.empty(len(ids), np.int64)
+        slots = np.empty(len(ids), INT64)
         slots.fill(NONE)
         with self._locked():
             try:

@@ -24,6 +24,7 @@ _MAX_TAPES = 64
 """A function needs one for each shape of its arrays and each value of its flags."""
 _AUDIT_GROWTH, _LONGEST_AUDIT_GAP = 8, 25_000
 """The mean number of replays until a tape's next audit: this many times all so far, or at most."""
+_CHANGES = "the agent's torch code reads a Python value that changes ({})"
 _GENERATOR = threading.RLock()
 """All threads share torch's generator."""
 
@@ -156,8 +157,8 @@ class Engine:
 
     def audit(self) -> None:
         """Raise `StaleTapeError` unless every replay so far did what its code would have done."""
-        if self.fused and (reason := self._changed()):
-            self._fall_back_safely(reason)
+        if self.fused and (name := self._reads.changed()):
+            self._fall_back_safely(_CHANGES.format(name))
         self._audit_tapes()
 
     def fall_back(self, reason: str) -> None:
@@ -201,14 +202,10 @@ class Engine:
         replay.audit_at = replay.plays + round(gap * random.Random(replay.plays).uniform(0.5, 1.5))
         return self._audit(replay)
 
-    def _changed(self, function: Any = None) -> str | None:
-        name = self._reads.changed(function)
-        return name and f"the agent's torch code reads a Python value that changes ({name})"
-
     def _find(self, function: Any, args: Any, leaves: list[Any]) -> Replay | str:
         """The call's replay, or why there can be none."""
-        if reason := self._changed(function):
-            return reason
+        if name := self._reads.changed(function):
+            return _CHANGES.format(name)
         key = function, *[(x.shape, x.dtype) if type(x) is np.ndarray else x for x in leaves]
         try:
             return self._replays[key]

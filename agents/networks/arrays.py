@@ -27,14 +27,14 @@ def astype(x: Array, dtype: str) -> Array:
 
 def rows(x: Array, columns: int, dtype: str = "float32") -> Array:
     """A batch with each of its elements flattened."""
+    if x.dtype is _FLOAT32 and dtype == "float32" and x.shape[1:] == (columns,):  # As is usual.
+        return x
     return astype(x.reshape(x.shape[0], columns), dtype)
 
 
 def exact_rows(x: Array, columns: int) -> Array:
     """`rows`, as float64 where float32 could round away what varies around a large offset."""
-    if x.dtype is _FLOAT32 and x.shape[1:] == (columns,):  # The usual case.
-        return x
-    fits = x.dtype.itemsize < 4 or x.dtype == namespace(x).float32
+    fits = x.dtype is _FLOAT32 or x.dtype.itemsize < 4 or x.dtype == namespace(x).float32
     return rows(x, columns, "float32" if fits else "float64")
 
 

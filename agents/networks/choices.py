@@ -25,6 +25,7 @@ class Choices(HoldsArrays):
     def __init__(self, space: Any) -> None:
         self.shape, self._dtype = space.shape, space.dtype.name
         self.low, high = (bound.reshape(-1) for bound in integer_range(space))
+        self._is_offset = bool(self.low.any())
         self.sizes = sizes = high - self.low + 1
         self.branches, self.width = len(sizes), int(sizes.max())
         check_fits(f"the actions of {space}", 32 * self.branches * self.width)
@@ -41,14 +42,16 @@ class Choices(HoldsArrays):
 
     def to_index(self, actions: np.ndarray) -> np.ndarray:
         """(n, branches), from the environment's actions."""
-        index: np.ndarray = np.asarray(actions, np.int64).reshape(len(actions), -1) - self.low
+        index: np.ndarray = np.asarray(actions, np.int64).reshape(len(actions), -1)
+        index = index - self.low if self._is_offset else index
         if self._joint is None:
             return index
         return np.asarray(np.ravel_multi_index(tuple(index.T), tuple(self.sizes)))[:, None]
 
     def to_env(self, index: A) -> A:
         index = index if self._joint is None else self._joint[index[:, 0]]
-        actions: A = astype((index + self.low).reshape(-1, *self.shape), self._dtype)
+        index = index + self.low if self._is_offset else index
+        actions: A = astype(index.reshape(-1, *self.shape), self._dtype)
         return actions
 
     def argmax(self, outputs: A) -> A:

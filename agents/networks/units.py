@@ -16,6 +16,7 @@ class ActionScale(HoldsArrays):
         self._affine = centre_and_radius(space)
         self._bounds = np.array([space.low, space.high], np.float64).reshape(2, -1)
         self._dtype, self._is_float = space.low.dtype.name, space.low.dtype.kind == "f"
+        self._is_usual = self._dtype == "float32" and len(self.shape) == 1
 
     def to_unit(self, actions: np.ndarray) -> np.ndarray:
         unit: np.ndarray = to_unit(rows(actions, self.size), self._affine)
@@ -23,10 +24,12 @@ class ActionScale(HoldsArrays):
 
     def to_env(self, unit: A) -> A:
         """Actions that the space contains, even where `unit` is out of range."""
-        actions = _from_unit(unit.reshape(-1, self.size), self._bounds, "float64")
-        actions = actions.reshape(-1, *self.shape)
-        found: A = astype(actions if self._is_float else actions.round(), self._dtype)
-        return found
+        flat = unit if unit.shape[1:] == (self.size,) else unit.reshape(-1, self.size)
+        actions: A = _from_unit(flat, self._bounds, "float32" if self._is_usual else "float64")
+        if not self._is_usual:
+            actions = actions.reshape(-1, *self.shape)
+            actions = astype(actions if self._is_float else actions.round(), self._dtype)
+        return actions
 
 
 @column_kernel

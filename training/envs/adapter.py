@@ -145,7 +145,8 @@ class Adapter:
         try:
             if self.normalization is not None:
                 raw = normalize(raw, self.normalization)
-            self.mask = in_action_order(self.mask, self.actions.raw_space)
+            if self.mask is not None:
+                self.mask = in_action_order(self.mask, self.actions.raw_space)
             if self.mask is not None and not self.form.mask_size:
                 size = self.actions.mask_size()
                 if not self.hands_over_masks:
@@ -163,7 +164,7 @@ class Adapter:
 
 def _checked_reward(reward: Any) -> float:
     try:
-        number = float(reward if isinstance(reward, float | int) else np.asarray(reward).item())
+        number = float(reward if isinstance(reward, (float, int)) else np.asarray(reward).item())
     except (TypeError, ValueError) as error:
         raise RunError(f"the environment's reward {reward!r:.80} is not one number") from error
     if not abs(number) <= FLOAT32_MAX:

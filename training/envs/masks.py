@@ -30,7 +30,7 @@ def has_own_mask(observations: gym.Space[Any]) -> bool:
 
 
 def mask_in(info: Any) -> Any:
-    return info.get(KEY) if isinstance(info, Mapping) else None
+    return info.get(KEY) if isinstance(info, (dict, Mapping)) else None
 
 
 def mask_method(env: gym.Env[Any, Any]) -> Callable[[], Any] | None:

@@ -52,7 +52,7 @@ def check_reset(result: Any) -> Any:
 
 
 def check_step(result: Any) -> Any:
-    if not (isinstance(result, tuple | list) and len(result) == 5):
+    if not (isinstance(result, (tuple, list)) and len(result) == 5):
         raise RunError(
             "the environment's step must return "
             f"(observation, reward, terminated, truncated, info). {ADVICE}"
