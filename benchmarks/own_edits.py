@@ -1,5 +1,6 @@
 """What `train_speed.py` times as a user's own code."""
 
+import time
 from typing import Any
 
 import gymnasium as gym
@@ -7,6 +8,12 @@ import torch
 from torch import Tensor, nn
 
 from relive.agents import DDPG
+
+TIMES: dict[int, float] = {}
+
+
+def note_time(step: int, curves: Any) -> None:
+    TIMES[step] = time.perf_counter()
 
 
 def pendulum() -> Any:

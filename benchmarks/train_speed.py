@@ -15,47 +15,76 @@ from collections.abc import Callable
 from pathlib import Path
 from typing import Any
 
-from harness import ROOT, print_table, read_json, run_command, use_one_core
+from harness import ROOT, print_table, run_command, use_one_core
 
-WARMUP, ROUNDS = 256, 5
+CORES = os.sched_getaffinity(0)
+WARMUP, ROUNDS = 400, 5
+SWING, POLE = "own_edits:pendulum", "own_edits:cart_pole"
+PLAIN = (
+    "layer_norm=false normalize_obs=false normalize_reward=false heavy_tails=false weight_decay=0 "
+    "lr_final=null"
+)
+GAUSSIAN = "loss=mse max_grad_norm=null tau=0.005 noise=gaussian sigma=0.1 sigma_final=null"
 LIKE_THEIRS = {
-    "dqn": ["agent.layer_norm=false", "agent.double=false", "agent.loss=huber"],
-    "td3": ["agent.layer_norm=false"],
-    "sac": ["agent.layer_norm=false", "agent.actor_delay=1"],
+    "dqn": "double=false advantage_learning=0 dueling=false loss=huber max_grad_norm=10 "
+    "target_every=10000 epsilon=0.05 epsilon_final=0.05 epsilon_hold=1",
+    "ddpg": f"{GAUSSIAN} twin=false smoothing=0 actor_delay=1",
+    "td3": f"{GAUSSIAN} twin=true smoothing=0.2 actor_delay=2",
+    "sac": "loss=mse max_grad_norm=null tau=0.005 twin=true bootstrap=min actor_maximizes=min "
+    "actor_delay=1 ou_theta=1 target_entropy=-1",
 }
-"""The same networks and updates as the peers have."""
-LIKE_THEIR_ATARI = "memory.capacity=1e4", "agent.double=false", "agent.epsilon=0.05"
+"""With `PLAIN`, the same networks, updates and exploration as the peers have."""
+PONG = (
+    "env=PongNoFrameskip-v4 agent=dqn agent.hidden=[512] batch_size=32 train_every=4 n_step=1 "
+    "agent.convolutions=[[32,8,4],[64,4,2],[64,3,1]] agent.subtract_background=false "
+    "memory.capacity=1e4"
+)
 Timer = Callable[[], float]
-"""Trains for about a second, and returns the seconds a step."""
+"""Trains for a second or a few, and returns the seconds a step."""
 
 
-def relive(env: str, agent: str, width: int, steps: int, *more: str) -> Timer:
+def like_theirs(agent: str) -> list[str]:
+    return [f"agent.{key}" for key in f"{PLAIN} {LIKE_THEIRS[agent]}".split()]
+
+
+def relive(agent: str, width: int, steps: int, *more: str) -> Timer:
+    """`more` may override any key."""
+    keys = f"env={POLE if agent == 'dqn' else SWING}", f"agent={agent}", *like_theirs(agent)
     sizes = f"agent.hidden=[{width},{width}]", f"batch_size={width}", "train_every=1", "n_step=1"
-    return command(steps, f"env={env}", f"agent={agent}", *sizes, *more)
+    return command(steps, *keys, *sizes, *more)
+
+
+def relive_atari(steps: int, *more: str) -> Timer:
+    return command(steps, *PONG.split(), *like_theirs("dqn"), *more)
 
 
 def command(steps: int, *keys: str) -> Timer:
+    """Times `steps`, a multiple of 200, once the update has been recorded and has run a while."""
+    from own_edits import TIMES
+
+    first = WARMUP + 200 * (1 + steps // 1000)
+    run = f"warmup={WARMUP} steps={first + steps + 1} eval.episodes=0 log.hook=own_edits:note_time"
+    latest = {key.partition("=")[0]: key for key in (*keys, *run.split(), "log.every=200")}
+
     def timer() -> float:
-        """A long stretch of one run less a short one, so that no start-up cost is counted."""
         with tempfile.TemporaryDirectory() as folder:
-            quiet = "eval.every=0", "eval.episodes=1", "eval.max_steps=1", f"warmup={WARMUP}"
-            run_command("train", *quiet, *keys, f"steps={WARMUP + 20}", f"out={folder}")
-            seconds = []
-            for more in (20, 40, 60 + steps):
-                if seconds:
-                    run_command("train", f"resume={folder}", f"steps={WARMUP + more}")
-                seconds.append(read_json(Path(folder, "summary.json"))["train_seconds"])
-            return float(seconds[2] - 2 * seconds[1] + seconds[0]) / steps
+            run_command("train", *latest.values(), f"out={folder}")
+        return (TIMES[first + steps] - TIMES[first]) / steps
 
     return timer
 
 
-def stable_baselines(env: str, agent: str, width: int, steps: int) -> Timer:
+def stable_baselines(agent: str, width: int, steps: int) -> Timer:
+    import numpy as np
     import stable_baselines3
+    from stable_baselines3.common.noise import NormalActionNoise
 
+    noise = {"action_noise": NormalActionNoise(np.zeros(1), np.full(1, 0.1))}
+    exploring = {"dqn": {"exploration_initial_eps": 0.05}, "sac": {}}.get(agent, noise)
     model = getattr(stable_baselines3, agent.upper())(
-        "MlpPolicy", env, learning_starts=WARMUP, batch_size=width, train_freq=1,
-        policy_kwargs={"net_arch": [width, width]}, device="cpu", seed=0,
+        "MlpPolicy", "CartPole-v1" if agent == "dqn" else "Pendulum-v1", learning_starts=WARMUP,
+        batch_size=width, train_freq=1, policy_kwargs={"net_arch": [width, width]}, device="cpu",
+        seed=0, **exploring,
     )  # fmt: skip
     model.learn(WARMUP + 50)
     return _timing(lambda: model.learn(steps, reset_num_timesteps=False), steps)
@@ -67,8 +96,11 @@ def stable_baselines_atari(steps: int) -> Timer:
     from stable_baselines3.common.env_util import make_atari_env
     from stable_baselines3.common.vec_env import VecFrameStack
 
-    envs = VecFrameStack(make_atari_env("PongNoFrameskip-v4", seed=0), 4)
-    model = DQN("CnnPolicy", envs, buffer_size=10_000, learning_starts=WARMUP, device="cpu")
+    model = DQN(
+        "CnnPolicy", VecFrameStack(make_atari_env("PongNoFrameskip-v4", seed=0), 4),
+        buffer_size=10_000, learning_starts=WARMUP, batch_size=32, train_freq=4,
+        exploration_initial_eps=0.05, device="cpu",
+    )  # fmt: skip
     model.learn(WARMUP + 20)
     return _timing(lambda: model.learn(steps, reset_num_timesteps=False), steps)
 
@@ -102,40 +134,52 @@ def _timing(work: Callable[[], object], steps: int) -> Timer:
 
 
 def comparisons() -> dict[str, Callable[[], tuple[Timer, Timer]]]:
-    swing, pole = "own_edits:pendulum", "own_edits:cart_pole"
-
-    def against_sb3(env: str, agent: str, width: int, steps: int) -> tuple[Timer, Timer]:
-        name = {swing: "Pendulum-v1", pole: "CartPole-v1"}[env]
-        theirs = stable_baselines(name, agent, width, steps // (20 if width == 64 else 3))
-        return relive(env, agent, width, steps, *LIKE_THEIRS.get(agent, [])), theirs
+    def against_sb3(agent: str, width: int = 64) -> tuple[Timer, Timer]:
+        ours, theirs = (5000, 300) if width == 64 else (200, 80)
+        return relive(agent, width, ours), stable_baselines(agent, width, theirs)
 
     def against_rltools(agent: str) -> tuple[Timer, Timer]:
-        return relive(swing, agent, 64, 5000, *LIKE_THEIRS[agent]), rltools(agent, 5000)
+        return relive(agent, 64, 5000), rltools(agent, 5000)
 
-    def against_torch(agent: str, *keys: str) -> tuple[Timer, Timer]:
-        ours = relive(swing, agent, 64, 4000, *keys, "agent.engine=fused")
-        return ours, relive(swing, agent, 64, 500, *keys, "agent.engine=torch")
+    def against_plain(agent: str, *keys: str) -> tuple[Timer, Timer]:
+        return relive(agent, 64, 5000, *keys), relive(agent, 64, 5000)
 
-    def two_threads() -> tuple[Timer, Timer]:
-        os.sched_setaffinity(0, range(os.cpu_count() or 1))
-        return tuple(relive(swing, "sac", 256, 300, f"threads={n}") for n in (2, 1))
+    def against_torch(*keys: str) -> tuple[Timer, Timer]:
+        ours = relive("ddpg", 64, 4000, *keys, "agent.engine=fused")
+        return ours, relive("ddpg", 64, 400, *keys, "agent.engine=torch")
 
+    def two_threads(make: Callable[[str], Timer]) -> tuple[Timer, Timer]:
+        os.sched_setaffinity(0, CORES)  # For good, so these rows come last.
+        return make("threads=2"), make("threads=1")
+
+    robust = [f"agent.{key}=true" for key in ("normalize_obs", "normalize_reward", "heavy_tails")]
     return {
-        "DQN | SB3": lambda: against_sb3(pole, "dqn", 64, 8000),
-        "TD3 | SB3": lambda: against_sb3(swing, "td3", 64, 6000),
-        "SAC | SB3": lambda: against_sb3(swing, "sac", 64, 4000),
+        "DQN | SB3": lambda: against_sb3("dqn"),
+        "DDPG | SB3": lambda: against_sb3("ddpg"),
+        "TD3 | SB3": lambda: against_sb3("td3"),
+        "SAC | SB3": lambda: against_sb3("sac"),
         "TD3 | RLtools": lambda: against_rltools("td3"),
         "SAC | RLtools": lambda: against_rltools("sac"),
-        "DDPG with a user's loss | our torch engine": lambda: against_torch("own_edits:LogCosh"),
-        "DDPG with a user's residual network | our torch engine": lambda: against_torch(
-            "ddpg", "agent.network=own_edits:Residual"
+        "DQN with memory=per | our vanilla": lambda: against_plain("dqn", "memory=per"),
+        "DDPG with memory=per | our vanilla": lambda: against_plain("ddpg", "memory=per"),
+        "TD3 with normalization | ours without": lambda: against_plain("td3", *robust),
+        "DDPG with a user's loss | our torch engine": lambda: against_torch(
+            "agent=own_edits:LogCosh"
         ),
-        "SAC 256×256, batch 256 | SB3": lambda: against_sb3(swing, "sac", 256, 240),
+        "DDPG with a user's residual network | our torch engine": lambda: against_torch(
+            "agent.network=own_edits:Residual"
+        ),
+        "SAC 256×256, batch 256 | SB3": lambda: against_sb3("sac", 256),
         "DQN on Pong, an update in 4 steps | SB3": lambda: (
-            command(400, "env=PongNoFrameskip-v4", *LIKE_THEIR_ATARI),
+            relive_atari(400),
             stable_baselines_atari(400),
         ),
-        "SAC 256×256 with threads=2 | one thread": two_threads,
+        "SAC 256×256 with threads=2 | one thread": lambda: two_threads(
+            lambda key: relive("sac", 256, 200, key)
+        ),
+        "DQN on Pong with threads=2 | one thread": lambda: two_threads(
+            lambda key: relive_atari(400, key)
+        ),
     }
 
 

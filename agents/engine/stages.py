@@ -29,13 +29,13 @@ _WHOLE = {
 }
 """For products, the operands that each axis leaves undivided: a row needs all of `b`, and so on."""
 _TILE = 16_384
-_WORTH_WAKING, _WORTH_A_TASK = 600_000, 4_000
-"""In CPU cycles: the least work that repays waking threads, and the least to hand to one."""
+_WAKING, _LEAST_TASK = 150_000, 4_000
+"""In CPU cycles: what waking one more thread may cost, and the least work to hand to one."""
 
 
 def arrange(steps: Sequence[Instruction], threads: int) -> list[Stage]:
-    if sum(map(_cycles, steps)) < _WORTH_WAKING:
-        threads = 1
+    # With n threads the time is about work / n + waking * n, which is least at this root.
+    threads = min(threads, math.isqrt(sum(map(_cycles, steps)) // _WAKING))
     stages: list[Stage] = []
     for chain in _chains(steps):
         stage = [_tiled(task) for task in _divide(chain, threads)]
@@ -68,7 +68,7 @@ def _shifted(run: Task) -> bool:
 
 def _divide(chain: Task, threads: int) -> Stage:
     """Divide along the axis that gives the most even parts, and of those the outermost."""
-    count, shape = min(threads, sum(map(_cycles, chain)) // _WORTH_A_TASK), chain[0].shape
+    count, shape = min(threads, sum(map(_cycles, chain)) // _LEAST_TASK), chain[0].shape
     if count < 2:
         return [chain]
     sizes = [math.ceil(n / count / grain) * grain for n, grain in zip(shape, _GRAINS, strict=True)]
@@ -107,8 +107,7 @@ def _sheets_overlap(step: Instruction) -> bool:
 
 def _cycles(step: Instruction) -> int:
     """An estimate of an instruction's work, or 0 if it cannot be divided."""
-    outputs = math.prod(step.shape)
-    if step.code not in _WHOLE:
-        return outputs // 2 if step.code in _ELEMENTWISE else 0
-    terms = step.variant if step.code == code.SUMMED_TILES else 1
-    return outputs * step.depth * terms // (4 if step.code == code.DOTS else 14)
+    if step.code not in (*_ELEMENTWISE, *_WHOLE):
+        return 0
+    depth = step.depth * (step.variant if step.code == code.SUMMED_TILES else 1)
+    return int(math.prod(step.shape) * (0.5 + depth / (4 if step.code == code.DOTS else 14)))
