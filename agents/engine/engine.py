@@ -53,6 +53,8 @@ class Replay:
     def __init__(self, function: Callable[..., Any], args: Any, reads: Reads) -> None:
         self.function, self.args, self.reads = function, args, reads
         self.plays = self.audit_at = self.unaudited = 0
+        self.lock = threading.Lock()
+        """Guards the tape's inputs and results, since other threads run while it plays."""
         modules = len(sys.modules)
         self._inspect()
         if len(sys.modules) != modules:  # What it has just imported could not be followed yet.
@@ -69,11 +71,13 @@ class Replay:
     def passes_audit(self) -> bool:
         """Whether a new recording, on the latest arguments, has the tape's operations."""
         leaves, places = _leaves(self.args), (place for _, place in self.inputs)
-        for at, place in self.inputs:  # Which gives them the strides that the tape has.
-            place[...] = leaves[at]
         args = map_parts(lambda x: next(places) if isinstance(x, np.ndarray) else x, self.args)
+        with self.lock:
+            for at, place in self.inputs:  # Which gives them the strides that the tape has.
+                place[...] = leaves[at]
+            given = to_tensors(args, _CPU)
         try:
-            recorder, _ = self._record(to_tensors(args, _CPU), for_tape=False)
+            recorder, _ = self._record(given, for_tape=False)
         except Exception:  # If the fault is the function's own, torch will raise it again.
             return False
         return recorder.trace.matches(self.trace)
@@ -134,14 +138,15 @@ class Engine:
         if isinstance(replay, str) or not self._count_and_audit(replay, args):
             self._fall_back_safely(replay if isinstance(replay, str) else _differs(function))
             return self.run_on_torch(function, args, seed)
-        for at, place in replay.inputs:
-            place[...] = leaves[at]
-        if replay.tape.draws:
-            with seeded(seed(), self.device):
+        with replay.lock:
+            for at, place in replay.inputs:
+                place[...] = leaves[at]
+            if replay.tape.draws:
+                with seeded(seed(), self.device):
+                    replay.tape.play()
+            else:
                 replay.tape.play()
-        else:
-            replay.tape.play()
-        return replay.read()
+            return replay.read()
 
     def run_on_torch(
         self, function: Callable[..., Any], args: tuple[Any, ...], seed: Callable[[], int]

@@ -1,6 +1,7 @@
 """Any number of threads gives the same bits."""
 
 import contextlib
+from concurrent.futures import ThreadPoolExecutor
 from unittest import mock
 
 import numpy as np
@@ -100,3 +101,11 @@ def test_a_bad_index_stops_all_threads_and_spoils_no_later_play():
         index[5], table[:] = 0, value
         tape.play()
         assert (tape.results == 64 * value**3).all()
+
+
+def test_callers_on_several_threads_each_get_their_own_outputs():
+    forward = make(DQN, "fused", Box(-1, 1, (5,)), hidden=[512, 512]).policy.forward
+    inputs = [np.full((16, 5), n / 8, np.float32) for n in range(8)]
+    expected = [forward(x) for x in inputs]
+    with ThreadPoolExecutor(4) as pool:
+        np.testing.assert_array_equal([*pool.map(forward, inputs * 20)], expected * 20)
