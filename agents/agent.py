@@ -111,6 +111,10 @@ class Agent(ABC, Generic[Opt]):
             learner.decay = self.options.weight_decay if learner.decay is None else learner.decay
         self._attributes.remember(self)
 
+    def __setstate__(self, attributes: dict[str, Any]) -> None:
+        """A copied view would no longer see its tensor."""
+        vars(self).update(attributes, _lr_view=attributes["lr_tensor"].numpy())
+
     # What an algorithm defines.
 
     @abstractmethod

@@ -2,7 +2,7 @@
 
 import copy
 import math
-from typing import Generic, TypeVar
+from typing import Any, Generic, TypeVar
 
 import numpy as np
 import torch
@@ -28,16 +28,24 @@ class Learner(Generic[N]):
         weights = torch.nn.utils.parameters_to_vector(network.parameters()).detach()
         self.data = torch.zeros(len(ROWS), len(weights), device=device)
         self.data[:2] = weights
-        self._weights, self._target_weights, self._mean, self._square = self.data
         self.online, self.target = network, copy.deepcopy(network).requires_grad_(False).eval()
-        for module, row in zip((self.online, self.target), self.data, strict=False):
-            torch.nn.utils.vector_to_parameters(row, module.to(device).parameters())
+        self._share_weights()
         self.parameters = list(self.online.parameters())
         self.decay: float | None = None
         """Weight decay, as in AdamW. If it is left at None, an agent sets it to its option."""
         self.shared: tuple[Tensor, Tensor] | None = None
         """An input that another learner computes, and the sum of its gradients from `minimize`."""
         self._steps = torch.zeros((), dtype=torch.int64)  # A tensor, so that a replay counts too.
+
+    def __setstate__(self, attributes: dict[str, Any]) -> None:
+        """A copy's parameters have storages of their own, where no step would reach them."""
+        vars(self).update(attributes)
+        self._share_weights()
+
+    def _share_weights(self) -> None:
+        self._weights, self._target_weights, self._mean, self._square = self.data
+        for module, row in zip((self.online, self.target), self.data, strict=False):
+            torch.nn.utils.vector_to_parameters(row, module.to(row.device).parameters())
 
     @property
     def buffers(self) -> list[tuple[Tensor, Tensor]]:

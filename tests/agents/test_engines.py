@@ -366,6 +366,12 @@ def test_a_copy_of_an_agent_acts_with_its_own_weights():
     np.testing.assert_array_equal(twin.policy(obs), before)
 
 
+@pytest.mark.parametrize("cls", [DQN, SAC])
+def test_a_copy_of_an_agent_learns_as_the_original_does(cls):
+    twin = copy.deepcopy(agent := train(make(cls, lr_steps=4), [0]))
+    np.testing.assert_equal(*(numbers(train(x, range(1, 4))) for x in (twin, agent)))
+
+
 def test_a_signal_that_arrives_while_recording_is_not_blamed_on_the_agent():
     usual = signal.signal(signal.SIGUSR1, lambda *_: time.time())
     try:
