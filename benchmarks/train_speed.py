@@ -1,6 +1,7 @@
 """Whole training steps (environment, memory, update, logging) beside the peers', on one core.
 
-RLtools compiles itself on first use, and needs a C++ compiler and OpenBLAS's headers.
+RLtools compiles itself on first use, and needs a C++ compiler and OpenBLAS's headers. The rows with
+`threads=2` need two free cores.
 """
 
 import argparse

@@ -192,7 +192,9 @@ def _layer_norm(
     require(all(x.dtype == FLOAT and x.is_contiguous() for x in out))
     x = program.dense(input).view(-1, size := math.prod(normalized_shape))
     affine = _affine(program, weight, size, 1.0), _affine(program, bias, size, 0.0)
-    program.emit(code.NORM, x.shape, *(y.view(-1) for y in out), x, *affine, torch.tensor(eps))
+    program.emit(
+        code.NORM, x.shape, *(y.view(len(x), -1) for y in out), x, *affine, torch.tensor(eps)
+    )
 
 
 def _layer_norm_back(

@@ -26,16 +26,19 @@ _WHOLE = {
     code.TILES: ((), (3, 4), (2, 4)),
     code.DOTS: ((), (3,), (2,)),
     code.SUMMED_TILES: ((), (3, 5), (2, 4)),
+    code.NORM: ((), (4, 5, 6), ()),
 }
-"""For products, the operands that each axis leaves undivided: a row needs all of `b`, and so on."""
+"""The operands that each axis leaves undivided: a product's row needs all of `b`, and so on."""
 _TILE = 16_384
-_WAKING, _LEAST_TASK = 150_000, 4_000
-"""In CPU cycles: what waking one more thread may cost, and the least work to hand to one."""
+_LEAST_WORK, _WAKING, _LEAST_TASK = 6_000_000, 150_000, 4_000
+"""In CPU cycles: the least work that repays moving its data between cores, what waking one more
+thread may cost, and the least work to hand to one."""
 
 
 def arrange(steps: Sequence[Instruction], threads: int) -> list[Stage]:
+    work = sum(map(_cycles, steps))
     # With n threads the time is about work / n + waking * n, which is least at this root.
-    threads = min(threads, math.isqrt(sum(map(_cycles, steps)) // _WAKING))
+    threads = min(threads, math.isqrt(work // _WAKING)) if work >= _LEAST_WORK else 1
     stages: list[Stage] = []
     for chain in _chains(steps):
         stage = [_tiled(task) for task in _divide(chain, threads)]
@@ -72,7 +75,7 @@ def _divide(chain: Task, threads: int) -> Stage:
     if count < 2:
         return [chain]
     sizes = [math.ceil(n / count / grain) * grain for n, grain in zip(shape, _GRAINS, strict=True)]
-    axis = _ROWS if _sheets_overlap(chain[0]) else min(range(3), key=lambda a: sizes[a] / shape[a])
+    axis = _ROWS if _only_by_rows(chain[0]) else min(range(3), key=lambda a: sizes[a] / shape[a])
     return _parts(chain, axis, sizes[axis])
 
 
@@ -100,9 +103,10 @@ def _part(step: Instruction, axis: int, start: int, size: int) -> Instruction:
     return step._replace(shape=shape, operands=operands)
 
 
-def _sheets_overlap(step: Instruction) -> bool:
+def _only_by_rows(step: Instruction) -> bool:
     (sheets, rows, columns), (apart, down, _) = step.shape, step.operands[0].stride()
-    return step.code == code.SUMMED_TILES and sheets > 1 and apart < (rows - 1) * down + columns
+    sheets_overlap = sheets > 1 and apart < (rows - 1) * down + columns
+    return step.code == code.NORM or (step.code == code.SUMMED_TILES and sheets_overlap)
 
 
 def _cycles(step: Instruction) -> int:

@@ -25,7 +25,7 @@ SIZES = st.sampled_from([1, 2, 7, 16, 33, 70, 130])
 @contextlib.contextmanager
 def dividing_everything(threads):
     with (
-        mock.patch.multiple(stages, _WAKING=1, _LEAST_TASK=1, _TILE=64),
+        mock.patch.multiple(stages, _LEAST_WORK=0, _WAKING=1, _LEAST_TASK=1, _TILE=64),
         mock.patch("torch.get_num_threads", return_value=threads),
     ):
         yield
@@ -86,7 +86,7 @@ def test_agents(cls, space):
 
 def test_only_large_products_wake_threads():
     with mock.patch("torch.get_num_threads", return_value=4):
-        small, large = (record(torch.mm, *torch.ones(2, n, n)) for n in (64, 512))
+        small, large = (record(torch.mm, *torch.ones(2, n, n)) for n in (256, 512))
     assert (small.segments[0].threads, large.segments[0].threads) == (1, 4)
 
 

@@ -18,8 +18,8 @@ PROGRESS, FAILED, START, STOP, COUNT = range(5)
 the addresses of its instructions, and how many tasks its stage has."""
 TASK_BYTES = 64
 """A cache line, so that threads do not contend for neighbours."""
-_SPINS = 2000
-"""How often a waiting thread looks before it offers its core to others: about a microsecond."""
+_SPINS = 200_000
+"""How often a waiting thread looks before it offers its core to others: for about 0.1 ms."""
 
 
 @vector_kernel
