@@ -4,11 +4,13 @@ import contextlib
 import logging
 import pickle
 import shutil
+import socket
 import tempfile
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from functools import partial
 from pathlib import Path
 from typing import Any
+from urllib.parse import urlsplit
 
 from ...common.errors import RunError, UsageError
 from ..optional_packages import naming_extras
@@ -33,6 +35,9 @@ def connected(address: str, modules: Iterable[str]) -> Iterator[Callable[..., Wo
         _gather(modules, Path(folder))
         stack.callback(ray.shutdown)
         try:
+            if (url := urlsplit("//" + address.removeprefix("ray://"))).port:
+                # Ray would keep trying a mistyped address for many minutes.
+                socket.create_connection((url.hostname, url.port), timeout=10).close()
             ray.init(address, runtime_env={"working_dir": folder}, logging_level=logging.ERROR)
         except (OSError, ValueError, RuntimeError) as error:
             raise UsageError(f"remote={address}: {error}") from error
@@ -62,15 +67,17 @@ class RayWorkers(Workers):
         self._actors: dict[int, Any] = {}
 
     def send(self, method: Callable[..., Any], calls: Calls) -> None:
-        for i in calls.keys() - self._actors.keys():
-            self._actors[i] = self._class.remote(self._variants, self._render_modes[i])
+        for i in self._open(calls):
+            self._wait(i, self._actors[i].__ray_ready__.remote())
+        self._open(calls)  # Again, if Ray chose a node that it had yet to find dead.
         # Pickled here, since the arrays that Ray hands over are read-only.
         requests = {i: pickle.dumps((method, args)) for i, args in calls.items()}
         self._sent = {i: self._actors[i].answer.remote(x) for i, x in requests.items()}
 
     @interruptible
     def receive(self) -> dict[int, Any]:
-        return {i: self._receive(i, answer) for i, answer in self._sent.items()}
+        found = {i: self._wait(i, answer) for i, answer in self._sent.items()}
+        return {i: x if isinstance(x, RunError) else pickle.loads(x) for i, x in found.items()}
 
     def close(self) -> None:
         actors, self._actors = [*self._actors.values()], {}
@@ -80,9 +87,15 @@ class RayWorkers(Workers):
             for actor in actors:
                 self._ray.kill(actor)
 
-    def _receive(self, i: int, answer: Any) -> Any:
+    def _open(self, calls: Calls) -> set[int]:
+        new = calls.keys() - self._actors.keys()
+        for i in new:
+            self._actors[i] = self._class.remote(self._variants, self._render_modes[i])
+        return new
+
+    def _wait(self, i: int, answer: Any) -> Any:
         try:
-            return pickle.loads(self._ray.get(answer))
+            return answer.future().result()  # `ray.get` would not let `Interrupted` through.
         except self._ray.exceptions.RayError as error:
             self._ray.kill(self._actors.pop(i))
             return RunError(f"the environment's Ray actor is lost: {error}")

@@ -1,6 +1,7 @@
 """Where the environments step changes no result. Only the drill starts a real Ray."""
 
 import shutil
+import socket
 import subprocess
 import sys
 from pathlib import Path
@@ -16,7 +17,7 @@ from relive.training import loop
 from relive.training.envs.workers import ProcessWorkers
 
 WALK = f"env=toy_envs:Walk {SMALL} num_envs=2 steps=120 eval.every=60 eval.episodes=5"
-REMOTE = "remote=head:6379"
+REMOTE = "remote=auto"
 
 
 class FakeRay:
@@ -26,9 +27,11 @@ class FakeRay:
 
     def __init__(self):
         self.actors, self.answers, self.after_answer = [], 0, lambda: None
+        self.doomed = None
+        """The number of an actor that is placed on a dead node."""
 
     def init(self, address, runtime_env, **_):
-        if address != "head:6379":
+        if address != "auto":
             raise ConnectionError("no such cluster")
         shutil.copytree(runtime_env["working_dir"], "sent", dirs_exist_ok=True)
 
@@ -36,21 +39,28 @@ class FakeRay:
         return lambda cls: SimpleNamespace(remote=lambda *args: self._start(cls(*args)))
 
     def _start(self, server):
-        def answer(request):
+        def answer(request=None):
             if actor.is_lost:
                 raise BrokenPipeError("its node has died")
-            self.answers += 1
-            return server.answer(request)
+            self.answers += bool(request)
+            return request and server.answer(request)
 
-        actor = SimpleNamespace(is_lost=False, close=SimpleNamespace(remote=server.close))
-        actor.answer = SimpleNamespace(remote=lambda request: lambda: answer(request))
+        actor = SimpleNamespace(close=SimpleNamespace(remote=server.close))
+        actor.answer = actor.__ray_ready__ = self._method(answer)
+        actor.is_lost = len(self.actors) == self.doomed
         self.actors.append(actor)
         return actor
 
-    def get(self, answer):
-        result = answer()
-        self.after_answer()
-        return result
+    def _method(self, function):
+        def result(*args):
+            found = function(*args)
+            self.after_answer()
+            return found
+
+        def remote(*args):
+            return SimpleNamespace(future=lambda: SimpleNamespace(result=lambda: result(*args)))
+
+        return SimpleNamespace(remote=remote)
 
     def kill(self, actor):
         actor.is_lost = True
@@ -138,6 +148,7 @@ def test_a_lost_node_stops_a_run_that_then_resumes_exactly(relive, ray):
 
 def test_tolerated_losses_end_an_episode_and_the_environment_is_opened_again(relive, ray):
     ray.lose(slice(1, 2), after=30)
+    ray.doomed = 2
     relive.train(f"{WALK} {REMOTE} env.max_failures=1 out=run")
     assert summary("run")["env_failures"] == 1 and len(Memory.load("run")) == 119
 
@@ -169,7 +180,7 @@ def test_the_users_modules_are_sent_with_their_imports_and_nothing_else(relive, 
 @pytest.mark.parametrize(
     ("words", "reason"),
     [
-        ("remote=nowhere:1", "no such cluster"),
+        ("remote=nowhere", "no such cluster"),
         (f"{REMOTE} render=true", "cluster"),
         (f"{REMOTE} eval.share_env=true", "remote="),
     ],
@@ -177,6 +188,13 @@ def test_the_users_modules_are_sent_with_their_imports_and_nothing_else(relive, 
 def test_what_cannot_work_is_refused(relive, ray, words, reason):
     assert reason in relive.train(f"env=CartPole {words} out=run", code=2)
     assert not Path("run").exists()
+
+
+def test_an_address_at_which_nothing_listens_is_refused_at_once(relive, ray):
+    with socket.socket() as deaf:
+        deaf.bind(("127.0.0.1", 0))
+        line = f"env=CartPole remote=127.0.0.1:{deaf.getsockname()[1]}"
+        assert "refused" in relive.train(line, code=2)
 
 
 def test_a_missing_ray_names_its_extra(relive, monkeypatch):
@@ -188,6 +206,6 @@ def test_a_strangers_cluster_needs_trust(relive, ray, monkeypatch, tmp_path):
     relive.train(f"env=CartPole {IDLE} steps=2 {REMOTE} out=run")
     monkeypatch.setenv("XDG_DATA_HOME", str(tmp_path / "another_user"))
     for line in ("resume=run steps=4", "config=run/config.yaml"):
-        assert "remote: head:6379" in relive.train(line, code=2)
+        assert "remote: auto" in relive.train(line, code=2)
     relive.evaluate("run=run episodes=1")
     relive.train("resume=run steps=4 trust=true remote=null")
