@@ -20,7 +20,7 @@ from .exploration import linear
 _TINY, _SATURATED = 1e-20, 4.0
 _EXPLORED = 0.15
 """The variety that exploration adds once the agent is online, in halves of an action's range."""
-_CAUTION, _CAUTION_WITHOUT_VARIETY = 1.0, 7.5
+_CAUTION, _CAUTION_WITHOUT_VARIETY = 1.5, 11.25
 """CQL's weight at a reach of 1. The second is for a copy that goes online."""
 
 

@@ -8,7 +8,7 @@ offline:
   train_every: 1
   batch_size: 128
   n_step: auto
-  constraint: { reach: 1.0 } # more can lead to states that the logs do not have
+  constraint: { reach: 1.5 } # more can lead to states that the logs do not have
   agent:
     hidden: [64, 64]
     layer_norm: true

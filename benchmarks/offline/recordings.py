@@ -22,7 +22,7 @@ class Task(NamedTuple):
     id: str
     random: float
     online: float
-    """The score of its preset, from docs/benchmarks.md."""
+    """What an online run of a few hundred thousand steps, or fewer, scores."""
     halfway: float
     """The controller is the first policy of a slow online run that scores this much."""
     teacher: dict[str, Any]
