@@ -1,6 +1,6 @@
 """Deep Q-learning (Mnih et al. 2015), with double Q-learning (van Hasselt et al. 2016)."""
 
-from typing import Annotated, Any, ClassVar, Literal
+from typing import Annotated, Any, ClassVar
 
 import numpy as np
 import torch
@@ -19,7 +19,8 @@ from .options import AgentOptions, Count, Hidden, Share
 
 class DQNOptions(AgentOptions):
     hidden: Hidden = Field([128, 128])
-    double: bool | Literal["clipped"] = "clipped"
+    double: bool = True
+    clip_double: bool = True
     advantage_learning: Annotated[Share, Field(lt=1)] = 0.9
     dueling: bool = False
     dueling_streams: Annotated[Count, Field(le=2)] = 2
@@ -65,8 +66,8 @@ class DQN(Agent[DQNOptions]):
         next_q = chooser = self.q.target(batch.next_obs)
         if self.options.double:  # One network would both choose and believe its overestimates.
             chooser = self.q.online(batch.next_obs)
-        if self.options.double == "clipped":  # The lower of the two (Fujimoto et al. 2018).
-            next_q = chooser = torch.minimum(next_q, chooser)
+            if self.options.clip_double:  # The lower of the two (Fujimoto et al. 2018).
+                next_q = chooser = torch.minimum(next_q, chooser)
         best = self.choices.argmax(chooser)
         return self.shaped_reward(batch) + batch.discount * self.choices.gather(next_q, best)
 

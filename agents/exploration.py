@@ -106,7 +106,7 @@ class Noise(Explorer):
         fresh = self.rng.standard_normal((*shape, count), np.float32)
         if self.drifts and self.value.size == fresh.size:
             fresh = self.keep * self.value.reshape(fresh.shape) + self.renew * fresh
-        self.value = fresh
+        self.value = fresh.reshape(shape[0], -1)
         return fresh[..., 0] if count == 1 else fresh.sum(axis=-1) / np.float32(count**0.5)
 
     def reset(self, stream: int) -> None:

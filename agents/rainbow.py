@@ -26,7 +26,7 @@ FAR = 1e6
 
 class RainbowOptions(DQNOptions):
     hidden: Hidden = Field([64, 64])
-    double: bool = True
+    clip_double: Literal[False] = False
     advantage_learning: Annotated[Share, Field(lt=1)] = 0.0
     epsilon_hold: Count = 1
     quantiles: Annotated[Count, Field(le=1000)] = 16

@@ -23,7 +23,7 @@ offline:
     tau: 0.02
     target_every: 0
     advantage_learning: 0.0
-    double: true
+    clip_double: false
     bootstrap: min
     temperature: 0.01
 

@@ -124,8 +124,9 @@ class Rewards:
 
     def cover(self, returns: np.ndarray, steps: int) -> None:
         """Count the largest of these sums of `steps` rewards, if it is far beyond the scale."""
-        largest = float(abs(returns).max())
-        if not self.squares or (not self.robust and largest > LIMIT * steps * self.scale):
+        spares_penalties = self.robust and self.squares
+        largest = float((returns if spares_penalties else abs(returns)).max())
+        if not self.squares or largest > LIMIT * steps * self.scale:
             self.squares, self.sizes = self.squares + largest**2, self.sizes + largest
             self.add([], 0)
 

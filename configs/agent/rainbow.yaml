@@ -1,7 +1,7 @@
 defaults: [dqn, _self_]
 _target_: relive.agents.Rainbow
 hidden: [64, 64]
-double: true
+clip_double: false
 advantage_learning: 0.0
 epsilon_hold: 1
 quantiles: 16 # of each return's distribution; 1: only its mean

@@ -16,7 +16,7 @@ agent:
   heavy_tails: false
   normalize_obs: false
   normalize_reward: false
-  double: true
+  clip_double: false
   advantage_learning: 0.0
   epsilon_hold: 1
   lr: 1.0e-4

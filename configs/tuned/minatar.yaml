@@ -13,6 +13,6 @@ agent:
   epsilon_final: 0.01
   epsilon_steps: 50000
   heavy_tails: false
-  double: true
+  clip_double: false
   advantage_learning: 0.0
   epsilon_hold: 1

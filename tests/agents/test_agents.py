@@ -29,9 +29,10 @@ def test_the_optimizer_is_torchs_adamw_with_clipping(decay):
     torch.testing.assert_close(learner.online(x), twin(x), atol=1e-5, rtol=0)
 
 
-@pytest.mark.parametrize("double", [False, True])
-def test_dqn_errors_follow_the_formula(double):
-    agent = make(DQN, "torch", double=double, **RAW)
+@pytest.mark.parametrize("share", [0, 0.9])
+@pytest.mark.parametrize(("double", "clip"), [(False, True), (True, False), (True, True)])
+def test_dqn_errors_follow_the_formula(double, clip, share):
+    agent = make(DQN, "torch", double=double, clip_double=clip, advantage_learning=share, **RAW)
     agent.q.data[1] *= -1
     batch, each = random_batch(agent, 0), np.arange(16)
     q, online, target = (
@@ -43,7 +44,10 @@ def test_dqn_errors_follow_the_formula(double):
         )
     )
     value = target[each, (online if double else target).argmax(1)]
-    expected = abs(batch.reward + batch.discount * value - q[each, batch.action + 1])
+    value = np.minimum(online, target).max(1) if double and clip else value
+    now = agent.q.target(torch.tensor(batch.obs)).numpy()
+    reward = batch.reward - share * (now.max(1) - now[each, batch.action + 1])
+    expected = abs(reward + batch.discount * value - q[each, batch.action + 1])
     np.testing.assert_allclose(agent.update(batch).td_errors, expected, atol=1e-5)
 
 
@@ -75,7 +79,9 @@ def test_td3_values_the_target_action_with_clipped_noise(engine):
 
 @pytest.mark.parametrize("cls", [DDPG, SAC])
 def test_the_actor_has_its_own_rate_on_the_same_schedule(cls):
-    agent = make(cls, lr=1e-2, actor_lr=1e-4, lr_final=0, lr_steps=10, actor_delay=1)
+    agent = make(
+        cls, lr=1e-2, actor_lr=1e-4, lr_final=0, lr_steps=10, actor_delay=1, weight_decay=0
+    )
     before = [learner.data[0].clone() for learner in (agent.actor, agent.critics[0])]
     train(agent, [5])
     after = [learner.data[0] for learner in (agent.actor, agent.critics[0])]
@@ -138,7 +144,7 @@ def test_random_actions_are_held_and_keep_their_share(hold):
 
 
 def test_epsilon_follows_its_schedule():
-    agent = make(DQN, "fused", epsilon=1, epsilon_final=0.2, epsilon_steps=100)
+    agent = make(DQN, "fused", epsilon=1, epsilon_final=0.2, epsilon_steps=100, epsilon_hold=1)
     obs = np.zeros((6000, 3), np.float32)
     for step, epsilon in [(0, 1), (50, 0.6), (900, 0.2)]:
         agent.advance(step)

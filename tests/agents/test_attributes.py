@@ -216,4 +216,4 @@ def test_a_recurrent_agent_has_nothing_to_name():
     for act in agent.act, agent.policy:
         act(np.ones((2, 3), np.float32))
     resumed.restore(state := agent.state())
-    assert not resumed.unrestored and not state["attributes"]["parts"]
+    assert not resumed.unrestored and {*state["attributes"]["parts"]} == {"explorer", "pessimism"}

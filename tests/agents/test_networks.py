@@ -40,7 +40,9 @@ def test_layer_norm_is_in_every_network(cls):
         sizes = [
             x.weight.numel() for x in learner.online.modules() if type(x) is torch.nn.LayerNorm
         ]
-        assert sizes[:2] == ([] if name == "temperature" else [5, 6])
+        assert sizes[:2] == (
+            [] if cls.__name__ == "SAC" and name in ("actor", "temperature") else [5, 6]
+        )
 
 
 @pytest.mark.parametrize("cls", AGENTS)

@@ -178,7 +178,7 @@ def test_an_offset_changes_no_value_even_where_episodes_end():
 def test_a_rare_fine_counts_in_full_and_hides_no_small_difference(cls):
     """Action 1 earns 3 more at the risk of a fine in the first state, and 0.2 in the second."""
     agent, rng = (
-        make(cls, obs=Discrete(2), action=Discrete(2), lr_steps=2000),
+        make(cls, obs=Discrete(2), action=Discrete(2), lr_steps=2000, advantage_learning=0),
         np.random.default_rng(0),
     )
     for step in range(2000):

@@ -27,6 +27,7 @@ def test_one_update_by_hand(engine):
 
 def test_with_every_part_switched_off_it_is_dqn():
     shared = {"loss": "mse", "lr": 0.01, "dueling": False, "action": Discrete(2)}
+    shared |= {"hidden": [64, 64], "clip_double": False, "advantage_learning": 0.9}
     ours, dqn = make(Rainbow, quantiles=1, noisy=False, **shared), make(DQN, **shared)
     for seed in range(5):
         errors = [agent.update(random_batch(dqn, seed)).td_errors for agent in (ours, dqn)]
@@ -78,6 +79,9 @@ def test_a_layer_that_computes_its_weights_is_trained_and_noisy(name):
 def test_such_a_layer_that_was_saved_without_noise_keeps_its_weights():
     changes = {"network": "own_networks:parametrized"}
     old, new = train(make(Rainbow, noisy=False, **changes), [1]), make(Rainbow, seed=1, **changes)
-    new.restore({key: x for key, x in old.state().items() if key != "attributes"})
+    state = {key: x for key, x in old.state().items() if key != "attributes"}
+    for readings in state["statistics"][0]["readings"]:  # As release 0.2.0 stored them.
+        readings["table"] = readings["table"][:5]
+    new.restore(state)
     obs = np.ones((1, 3), np.float32)
     np.testing.assert_allclose(new.policy.forward(obs), old.policy.forward(obs), 1e-6)

@@ -43,14 +43,15 @@ def test_one_update_by_hand(engine, maximizes, worth, monkeypatch):
     np.testing.assert_allclose(errors, np.maximum(abs(target - 2), abs(target - 1)), atol=1e-5)
     assert metrics["loss/actor"] == pytest.approx(-0.5 * entropy - worth, abs=1e-5)
     assert metrics["train/entropy"] == pytest.approx(entropy)
-    # The entropy is above its target of -1, so the temperature is pushed down.
-    assert agent.temperature_learner.data[2, 0] == pytest.approx(0.1 * (entropy + 1))
+    # The entropy is above its target of -0.5, so the temperature is pushed down.
+    assert agent.temperature_learner.data[2, 0] == pytest.approx(0.1 * (entropy + 0.5))
 
 
 @pytest.mark.parametrize("learned", [False, True])
 def test_it_finds_the_soft_optimum_of_a_bandit(learned):
     """With reward -k(a - 0.3)², the best policy is Gaussian, with σ² = temperature / 2k."""
     changes = {"temperature": 0.1, "learn_temperature": learned, "lr": 0.01, "lr_final": 1e-4}
+    changes |= {"target_entropy": -1, "weight_decay": 0, "ou_theta": 1}
     agent = make(SAC, action=ONE, hidden=[32, 32], lr_steps=3000, actor_delay=1, **changes, **RAW)
     for step in range(3000):
         action = np.concatenate(
@@ -63,3 +64,24 @@ def test_it_finds_the_soft_optimum_of_a_bandit(learned):
     assert actions.mean() == pytest.approx(0.3, abs=0.03)
     assert actions.std() == pytest.approx(sigma, rel=0.12)
     assert agent.log_temperature.exp().item() == pytest.approx(4 * sigma**2, rel=0.25)
+
+
+def test_targets_take_the_critics_mean_until_an_episode_has_terminated():
+    agent = make(SAC, action=ONE, hidden=[], temperature=1e-9, lr=1e-9, tau=1e-9, **RAW)
+    for critic, target in zip(agent.critics, (3.0, 5.0), strict=True):
+        critic.data[:2] = 0
+        critic.data[1, -1] = target
+    endless = random_batch(agent, 0)._replace(reward=np.zeros(16), discount=np.ones(16))
+    assert agent.update(endless).td_errors == pytest.approx(4, abs=1e-4)
+    agent.update(endless._replace(discount=np.zeros(16)))
+    (resumed := make(SAC, action=ONE, hidden=[], **RAW)).restore(agent.state())
+    assert resumed.update(endless).td_errors == pytest.approx(3, abs=1e-4)
+
+
+def test_the_noise_is_standard_and_drifts_on_several_time_scales():
+    noise = make(SAC).explorer
+    values = np.array([noise.draw((500, 2)) for _ in range(40)]).reshape(40, -1)
+    assert values.std() == pytest.approx(1, abs=0.05)
+    for lag in (1, 10):
+        expected = (0.8**lag + 0.97**lag) / 3
+        assert (values[lag:] * values[:-lag]).mean() == pytest.approx(expected, abs=0.05)

@@ -54,7 +54,7 @@ class Dreamer(DQN):
 @pytest.mark.parametrize(
     ("command", "words"),
     [
-        ("env=test_symptoms:Greedy agent.lr=0.01", "action 1 is stuck at a bound"),
+        ("env=test_symptoms:Greedy agent=ddpg agent.lr=0.01", "action 1 is stuck at a bound"),
         ("env=MountainCar env.time_limit=20", "every reward in the replay buffer is -1"),
         ("env=FrozenLake env.time_limit=3", "no reward has been seen"),
         ("env=CartPole agent=test_symptoms:Dreamer agent.gamma=0.5 agent.lr=0.01", "from 0 to 3"),
@@ -129,12 +129,16 @@ def test_a_run_that_ends_in_its_warm_up_says_that_it_has_not_learned(relive):
 
 def test_an_agent_without_a_preset_is_told_which_agents_have_one(relive):
     output = relive.train(f"env=Pendulum agent=sac {SMALL} steps=5")
-    assert "Pendulum has tuned settings for agent=ddpg and agent=td3, but not for sac." in output
+    assert "Pendulum has tuned settings for agent=ddpg, but not for sac." in output
     for env in ("Pendulum", "test_symptoms:Greedy"):
         assert "tuned settings" not in relive.train(f"env={env} {SMALL} steps=5 out={env[:4]}")
 
 
+def test_a_key_of_ddpg_that_sac_lacks_names_the_way_out(relive):
+    assert "add agent=ddpg" in relive.train("env=test_symptoms:Greedy agent.sigma=0.3", code=2)
+
+
 def test_a_low_value_that_its_schedule_will_raise_is_pointed_out(relive):
-    output = relive.train(f"env=test_symptoms:Greedy {SMALL} steps=5 agent.sigma=0")
+    output = relive.train(f"env=test_symptoms:Greedy {SMALL} steps=5 agent=ddpg agent.sigma=0")
     assert "agent.sigma will rise from 0 to 0.1" in output
     assert "agent.lr will rise" not in output

@@ -343,12 +343,11 @@ def _departures(settings: Flat, files: dict[str, str]) -> set[str]:
     config, length = load_choices(files), int(settings["schedule_steps"])
     if config["memory"]["capacity"] == "auto":
         config["memory"]["capacity"] = max(LEAST_CAPACITY, length)
-    preset = config["schedule_steps"] if isinstance(config["schedule_steps"], int) else length
-    config = resolve(config | {"schedule_steps": length}) | {"schedule_steps": preset}
-    return {
+    return {"schedule_steps"} | {
         key
-        for key, usual in flatten(config)
-        if usual != "auto" and settings.get(key) not in (str(usual), f"{usual}.0")
+        for key, usual in flatten(resolve(config | {"schedule_steps": length}))
+        if (usual != "auto" or key == "n_step")
+        and settings.get(key) not in (str(usual), f"{usual}.0")
     }
 
 

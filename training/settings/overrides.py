@@ -182,12 +182,15 @@ def _hint(key: str, config: dict[str, Any], section: Any) -> str:
         nested = (keys(v, f"{prefix}{k}.") for k, v in node.items() if isinstance(v, dict))
         return [*(f"{prefix}{k}" for k in node), *(name for group in nested for name in group)]
 
+    agent = section if isinstance(section, dict) else {}
     if isinstance(section, list):
         return f" That list has {len(section)} entries, which are numbered from 0"
     if key.startswith("model.") and section is None:
         return " It needs model=dyna"
     if key.startswith("memory.hindsight.") and section is None:
         return " It needs memory=her, which takes any memory/sampler="
+    if key.startswith(("agent.sigma", "agent.noise", "agent.smoothing")) and "bootstrap" in agent:
+        return " The agent is SAC. For that key, add agent=ddpg or agent=td3"
     known = [name for name in keys(config, "") if not name.startswith("choices")]
     if elsewhere := [name for name in known if name.endswith("." + key.rpartition(".")[2])]:
         return f" Did you mean {' or '.join(elsewhere)}?"

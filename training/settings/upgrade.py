@@ -77,6 +77,7 @@ ADDED = [
     Added("columns", dict.fromkeys(_COLUMNS)),
     Added("logged", None),
     Added("agent.bootstrap", "min", beside="learn_temperature"),
+    Added("agent.clip_double", False, beside="dueling"),
     Added("overlap", False),
     Added("remote", None),
 ]

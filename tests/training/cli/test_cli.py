@@ -167,7 +167,9 @@ def test_every_preset_composes(tuned, monkeypatch):
     composed = compose({"env": env, "agent": agent})
     own = load_config(f"tuned/{tuned}")
     assert composed.steps == own.get("steps", composed.steps) == composed.schedule_steps
-    assert all(composed.agent[k] == x for k, x in own.get("agent", {}).items() if k != "suggests")
+    assert all(
+        composed.agent[k] == x for k, x in own.get("agent", {}).items() if "${" not in str(x)
+    )
     lap = compose({"env": env, "agent": agent, "memory/sampler": "lap"})
     assert lap.agent["loss"] == "huber"
     if composed.env.id.startswith("ALE/"):
@@ -193,7 +195,7 @@ def test_a_preset_normalizes_only_where_wrappers_may_change_its_units():
     plain, untuned = compose({"env": "Pendulum"}, []), compose({"env": "toy_envs:Walk"}, [])
     for key in ("normalize_obs", "normalize_reward"):
         assert [x.agent[key] for x in (plain, wrapped, untuned)] == [False, True, True]
-    assert (plain.n_step, wrapped.n_step, untuned.n_step) == (1, 1, 3)
+    assert (plain.n_step, wrapped.n_step, untuned.n_step) == (1, 1, "auto")
 
 
 def test_the_terminal_says_what_was_chosen_and_what_cannot_work(relive):

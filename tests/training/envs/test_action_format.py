@@ -63,7 +63,7 @@ def test_the_agents_actions_lie_in_the_space_and_reach_every_value(kind):
             space.seed(0)
             assert {*values.flat} == {*np.ravel([space.sample() for _ in range(300)])}
     agent = compose({"env": "test_action_format:Strict"}, [f"+env.kwargs.kind={kind}"]).choices
-    assert agent["agent"] == ("dqn" if kind == "discrete" else "ddpg")
+    assert agent["agent"] == ("dqn" if kind == "discrete" else "sac")
 
 
 def test_a_discrete_part_is_its_highest_score():

@@ -30,7 +30,7 @@ DYNA = (
         f"{PAID} domains.every=90 domains.label=true memory/retention=surprise",
         f"{PAID} domains.every=130 domains.memory=shared",
         f"{DYNA} memory=per n_step=2",
-        f"{DYNA} env.kwargs.continuous=true agent.noise=ou {PAID} domains.label=true",
+        f"{DYNA} env.kwargs.continuous=true agent=ddpg {PAID} domains.label=true",
         "load_buffer=source load_buffer_share=0.5 memory=per",
         f"load_buffer=source load_buffer_share=0.25 {DYNA} {PAID}",
     ],
