@@ -10,6 +10,8 @@ import statistics
 import sys
 import tempfile
 import time
+import timeit
+from functools import partial
 from itertools import product
 from pathlib import Path
 from typing import Any
@@ -17,7 +19,7 @@ from typing import Any
 sys.path.insert(1, str(Path(__file__).parents[1]))
 sys.path.insert(1, str(Path(__file__).parents[2]))
 
-from harness import microseconds, print_table
+from harness import print_table
 
 SCORES = Path(__file__).with_name("scores.csv")
 POPGYM = "popgym:popgym-{}Easy-v0"
@@ -46,7 +48,7 @@ SHORT = "RepeatPreviousEasy", "RepeatFirstEasy", "Slider"
 
 
 def measure(task: str, method: str, seed: int) -> list[object]:
-    """The last policy's mean of 100 episodes, the CPU's seconds, and whether it got the advice."""
+    """The last policy's mean of 100 episodes, and the CPU's seconds."""
     from relive.training import train
 
     env, steps = TASKS[task]
@@ -55,8 +57,7 @@ def measure(task: str, method: str, seed: int) -> list[object]:
         start = time.process_time()
         result = train(env, settings | METHODS[method] | {"out": folder}, quiet=True)
         seconds = round(time.process_time() - start)
-        advised = "Try agent.recurrent=true" in Path(folder, "train.log").read_text()
-    return [f"{result.summary['eval_return']:.5g}", seconds, advised]
+    return [f"{result.summary['eval_return']:.5g}", seconds]
 
 
 def read_scores(task: str, method: str) -> dict[int, list[str]]:
@@ -89,14 +90,15 @@ def compare_engines() -> None:
 
     space, rows = Box(-1, 1, (2,), seed=0), []
     for cls, actions in (DQN, Discrete(4, seed=0)), (SAC, space):
-        memory, work = Memory(1000, space, actions, 0, check_links=False), {}
+        memory, times = Memory(1000, space, actions, 0, check_links=False), []
         for _ in range(1000):
             memory.add(space.sample(), actions.sample(), 1, space.sample(), False, False)
         batch, options = memory.sample_sequences(8, 32, 8, n_step=3), cls.Options(recurrent=True)
         for engine in ("fused", "torch"):
             agent, _ = build_agent(cls, space, actions, options, engine=engine, batch_size=256)
-            work[engine] = lambda agent=agent, batch=batch: agent.update(batch)
-        fused, plain = microseconds(work, rounds=7).values()
+            pair = timeit.Timer(partial(agent.update, batch), timer=time.process_time)
+            times.append(statistics.median(pair.repeat(25, 2)) / 2 * 1e6)
+        fused, plain = times
         rows.append([cls.__name__, f"{fused:,.0f}", f"{plain:,.0f}", f"{plain / fused:.1f}"])
     print_table(["Update", "Fused, µs", "Torch, µs", "Ratio"], rows)
 
