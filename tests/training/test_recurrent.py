@@ -132,6 +132,11 @@ def test_a_run_says_when_it_needs_a_memory(relive, delay, moves, what):
     )
 
 
+def test_a_stack_gets_no_such_advice(relive):
+    env = "env=test_recurrent:Echo env.kwargs={delay:3,moves:true} env.stack=2"
+    assert "agent.recurrent" not in relive.train(f"{env} {IDLE} steps=1500 train_every=1000")
+
+
 @pytest.mark.parametrize("retention", ["fifo", "reservoir"])
 def test_a_run_says_when_its_buffer_breaks_up_the_episodes(relive, retention):
     env = f"env=test_recurrent:Echo env.kwargs={{delay:3,moves:true}} memory/retention={retention}"
