@@ -11,8 +11,8 @@ from typing import Any
 import gymnasium as gym
 from harness import print_table, run_command
 
-COPIES, SECONDS, WARMUP, ROUNDS = 8, 0.02, 320, 3
-STEPS = 150 * COPIES
+COPIES, SECONDS, WARMUP, ROUNDS = 8, 0.02, 80, 3
+STEPS = 40 * COPIES
 RUN = (
     "env=Pendulum-v1 agent=sac agent.hidden=[256,256] batch_size=256 train_every=1 "
     f"num_envs={COPIES} warmup={WARMUP} eval.every=0 eval.episodes=0 log.every={STEPS // 4}"
@@ -38,7 +38,7 @@ def note_time(step: int, curves: dict[str, float]) -> None:
 
 
 def seconds_a_step(*keys: str) -> float:
-    """Of all copies, in the last `STEPS` of a run, so that no start-up cost is counted."""
+    """Of all copies, over `STEPS` in mid-run, so that no start-up cost is counted."""
     from overlap import _TIMES  # The hook is imported by name, apart from this script.
 
     with tempfile.TemporaryDirectory() as folder:
