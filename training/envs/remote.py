@@ -5,13 +5,11 @@ import logging
 import pickle
 import shutil
 import socket
-import socket
 import tempfile
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from functools import partial
 from pathlib import Path
 from typing import Any
-from urllib.parse import urlsplit
 from urllib.parse import urlsplit
 
 from ...common.errors import RunError, UsageError
@@ -37,9 +35,6 @@ def connected(address: str, modules: Iterable[str]) -> Iterator[Callable[..., Wo
         _gather(modules, Path(folder))
         stack.callback(ray.shutdown)
         try:
-            if (url := urlsplit("//" + address.removeprefix("ray://"))).port:
-                # Ray would keep trying a mistyped address for many minutes.
-                socket.create_connection((url.hostname, url.port), timeout=10).close()
             if (url := urlsplit("//" + address.removeprefix("ray://"))).port:
                 # Ray would keep trying a mistyped address for many minutes.
                 socket.create_connection((url.hostname, url.port), timeout=10).close()

@@ -2,7 +2,6 @@
 
 import shutil
 import socket
-import socket
 import subprocess
 import sys
 from pathlib import Path
@@ -189,13 +188,6 @@ def test_the_users_modules_are_sent_with_their_imports_and_nothing_else(relive, 
 def test_what_cannot_work_is_refused(relive, ray, words, reason):
     assert reason in relive.train(f"env=CartPole {words} out=run", code=2)
     assert not Path("run").exists()
-
-
-def test_an_address_at_which_nothing_listens_is_refused_at_once(relive, ray):
-    with socket.socket() as deaf:
-        deaf.bind(("127.0.0.1", 0))
-        line = f"env=CartPole remote=127.0.0.1:{deaf.getsockname()[1]}"
-        assert "refused" in relive.train(line, code=2)
 
 
 def test_an_address_at_which_nothing_listens_is_refused_at_once(relive, ray):
