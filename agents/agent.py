@@ -30,6 +30,7 @@ from .networks.spec import NetworkSpec
 from .networks.statistics import Rewards
 from .options import AgentOptions
 from .recurrent import HistoryLearner, encode_sequences
+from .subclasses import SPEC_OPTIONS, check_class, check_spec
 from .upgrade import upgrade_agent
 
 Opt = TypeVar("Opt", bound=AgentOptions)
@@ -37,9 +38,6 @@ Metrics = dict[str, Tensor]
 
 MAX_REPLAYED_ROWS = 32
 """Acting on more observations at once is rare, and not worth a recording for each number."""
-_SPEC_OPTIONS = (
-    "normalize_obs", "subtract_background", "convolutions", "layer_norm", "recurrent", "state_size"
-)  # fmt: skip
 
 
 class Inputs(NamedTuple, Generic[A]):
@@ -76,7 +74,7 @@ class Agent(ABC, Generic[Opt]):
         seed: int | np.random.SeedSequence = 0,
         device: str = "cpu",
     ) -> None:
-        self._check_class(action_space)
+        check_class(type(self), action_space)
         subclass = set(vars(self))
         self.options: Opt = options or self.Options()  # type: ignore[assignment]
         self.device, self.max_norm = torch.device(device), self.options.max_grad_norm or math.inf
@@ -101,7 +99,7 @@ class Agent(ABC, Generic[Opt]):
         with seeded(self._torch_seed, self.device):
             self.build(observation_space, action_space)
         if not self._has_made_policy:
-            self._check_policy()
+            check_spec(type(self), Agent.spec(self), self.policy.spec)
         if self.options.recurrent:
             self._history = self.learners["history"] = HistoryLearner(self.policy, self.learners)
             for name in ("act", "act_in_warmup"):  # From outside, so that any subclass's remembers.
@@ -190,7 +188,7 @@ class Agent(ABC, Generic[Opt]):
             channels=options.channels,
             heavy_tails=options.heavy_tails,
             body=pkgutil.resolve_name(options.network) if options.network else None,
-            **{key: getattr(options, key) for key in _SPEC_OPTIONS},
+            **{key: getattr(options, key) for key in SPEC_OPTIONS},
         )
 
     # What an algorithm uses.
@@ -369,26 +367,6 @@ class Agent(ABC, Generic[Opt]):
         self.reward_statistics.restore(rewards)
 
     # The rest.
-
-    def _check_class(self, action_space: Space[Any]) -> None:
-        name = type(self).__name__
-        if not isinstance(action_space, self.action_type):
-            wanted = np.ravel(self.action_type)[0].__name__
-            raise ValueError(f"{name} needs {wanted} actions, not {action_space}")
-        if hasattr(self, "learn"):
-            raise ValueError(
-                f"{name} defines learn, which is not called any more. Rename it to improve(self, "
-                "batch, *extras), and return the errors and a dict of metrics, all as tensors"
-            )
-
-    def _check_policy(self) -> None:
-        wanted, found = Agent.spec(self), self.policy.spec
-        for key in (*_SPEC_OPTIONS, "body"):
-            if getattr(wanted, key) and getattr(found, key) != getattr(wanted, key):
-                raise ValueError(
-                    f"{type(self).__name__} ignores agent.{key.replace('body', 'network')}. Let it "
-                    "make its policy with make_policy, or switch that off"
-                )
 
     def _count(self, obs: Any, rewards: Iterable[float], clip: float | None) -> None:
         if self.options.normalize_obs:

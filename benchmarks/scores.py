@@ -32,7 +32,7 @@ ROWS = [
     Row("env=MountainCar"),
     Row("env=MountainCarContinuous"),
     Row("env=LunarLander", 5),
-    Row("env=LunarLanderContinuous agent=td3", 5),
+    Row("env=LunarLanderContinuous", 5),
     Row("env=FrozenLake", episodes=1000),
     Row("env=Taxi-v4", 3),
     Row("env=Blackjack-v1", 3, 20_000),

@@ -21,11 +21,11 @@ from ours import train_ours
 from tasks import REPORTING, TASKS, make, score
 
 SCORES = Path(__file__).with_name("scores.csv")
-SEEDS = range(5)
+SEEDS = range(3)
 
 
 def learners(task: str) -> dict[str, Callable[[int], float]]:
-    agents = ("ddpg", "td3", "sac")
+    agents = ("sac", "ddpg", "td3")
     agents = ("dqn", "rainbow") if isinstance(make(task).action_space, Discrete) else agents
     return {
         **{agent: partial(train_ours, task, agent) for agent in agents},
