@@ -131,6 +131,7 @@ def test_every_python_example_is_run_above():
     assert found.pop("python.md")  # tests/training/test_interface.py runs them all.
     assert found.pop("environments.md") == 1  # tests/training/envs/test_carryover.py runs it.
     assert found.pop("recurrent.md") == 2  # tests/training/test_recurrent.py runs them.
+    assert found.pop("offline.md") == 2  # tests/training/offline/test_offline.py runs them.
     assert found.pop("evaluating.md") == 1  # tests/training/test_evaluation.py runs it.
     assert found == {"README.md": 1, "tutorial.md": 1, "training.md": 2, "several-memories.md": 1}
 

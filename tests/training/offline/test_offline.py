@@ -7,13 +7,16 @@ import numpy as np
 import pytest
 from helpers import (
     IDLE,
+    ROOT,
     assert_resumes,
     curves,
+    python_blocks,
     saved_settings,
     summary,
     weights,
 )
 from plants import COLUMNS, QUICK, Slide, lazy, log, timid
+from test_docs import commands
 
 from relive.agents import TD3
 from relive.agents.constraints import constrained
@@ -189,3 +192,13 @@ def test_a_tenth_is_held_out_in_whole_episodes_or_stretches(streams, length):
     batch = HeldOut(memory).sample(3000)
     assert sorted(batch.reward[batch.weight < 1e-9]) == sorted(found.slots[:300])
     assert found.held_out_steps == 300
+
+
+def test_the_manual_leads_from_a_csv_file_to_an_onnx_policy(relive):
+    writing, acting = python_blocks("docs/offline.md")
+    exec(writing, names := {})
+    training, exporting, _ = commands((ROOT / "docs/offline.md").read_text())
+    assert "In 10 held-out episodes" in relive("train", [*training[1], "steps=1500"], 0)
+    relive(*exporting, 0)
+    exec(acting, names)
+    assert 58 < names["valve"].item() < 100  # The logged controller would open it to 52.5.
