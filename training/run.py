@@ -89,7 +89,8 @@ class Run:
         if settings.n_step != "auto":
             return settings.n_step
         if policy.choices is None and not settings.offline:
-            return min(4, max(1, round(10 / policy.scale.size)))
+            most = 4 if settings.memory.hindsight is None else 3
+            return min(most, max(1, round(10 / policy.scale.size)))
         return max(1, 3 - 3 * self.progress.step // settings.schedule_steps)
 
     def stateful(self) -> dict[str, Any]:

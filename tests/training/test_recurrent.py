@@ -1,9 +1,12 @@
 """Runs with `agent.recurrent=true`."""
 
+from pathlib import Path
+
 import gymnasium as gym
 import numpy as np
 import onnxruntime
 import pytest
+import yaml
 from gymnasium.spaces import Box, Dict, Discrete
 from helpers import IDLE, SMALL, assert_resumes, assert_same_run, compose, python_blocks, summary
 
@@ -153,3 +156,13 @@ def test_the_examples_in_the_manual(relive):
     exec(exported, names)
     names["policy"].reset()
     assert names["actions"][0] == pytest.approx(names["policy"](names["obs"]), abs=1e-5)
+
+
+def test_load_agent_keeps_the_recurrent_recipe(relive):
+    sizes = "agent.sequence_length=5 agent.burn_in=2 batch_size=15"
+    relive.train(f"env=CartPole agent.recurrent=true {sizes} steps=5 eval.episodes=0 out=first")
+    relive.train("env=CartPole load_agent=first steps=5 eval.episodes=0 out=second")
+    first, second = (
+        yaml.safe_load(Path(x, "config.yaml").read_text()) for x in ("first", "second")
+    )
+    assert (second["agent"], second["batch_size"]) == (first["agent"], 15)

@@ -61,7 +61,8 @@ def introduce(run: Run, folder: Path, console: Console) -> None:
 
 
 def _targets(run: Run) -> str:
-    is_falling = run.settings.n_step == "auto" and run.agent.policy.choices is not None
+    is_discrete = run.agent.policy.choices is not None
+    is_falling = run.settings.n_step == "auto" and (is_discrete or run.settings.offline)
     words = (
         f"{run.n_step}-step returns{', falling to 1' * (is_falling and run.n_step > 1)} (n_step)"
     )
@@ -99,12 +100,10 @@ def _in_words(days: float) -> str:
 
 def _preset_notes(run: Run) -> Iterator[str]:
     env, agent = run.settings.choices["env"], run.settings.choices["agent"]
-    tuned = catalog.tuned_agents(env)
+    tuned = [] if _is_from_logs(run) else catalog.tuned_agents(env)
     if tuned and run.agent.options.recurrent:
         yield f"agent.recurrent=true has settings of its own, in place of those tuned for {env}."
-    elif (
-        tuned and agent not in tuned and agent in catalog.names("agent") and not _is_from_logs(run)
-    ):
+    elif tuned and agent not in tuned and agent in catalog.names("agent"):
         others = " and ".join(f"agent={name}" for name in tuned)
         yield f"{env} has tuned settings for {others}, but not for {agent}."
 

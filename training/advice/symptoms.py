@@ -40,7 +40,10 @@ def symptoms(run: Run) -> Iterator[tuple[str, str]]:
         yield from _stuck_actions(run, run.agent.policy(obs))
     if run.agent.options.recurrent:
         yield from _broken_episodes(memories[0])
-    elif not relabels and run.settings.env.stack == run.settings.env.frames == 1:
+    elif (
+        not (relabels or run.memories.dyna)
+        and run.settings.env.stack == run.settings.env.frames == 1
+    ):
         yield from _hidden_state(run, memories[0])
     if not run.settings.offline:
         if run.agent.policy.choices is None:

@@ -52,6 +52,7 @@ _BASES: dict[str, type] = {"agent": Agent} | {f"memory/{k}": x for k, x in PART_
 _ABSENT: Any = object()
 _COUNT = TypeAdapter(Count)
 _OF_ALGORITHM = ("dueling", "noisy", "quantiles", "twin")
+_OF_SEQUENCES = ("sequence_length", "burn_in")
 SHAPING = (
     "hidden", "network", "layer_norm", "actor_layer_norm", "dueling_streams", "scale_obs",
     "normalize_obs", "normalize_reward", "convolutions", "convolve_stacks", "channels",
@@ -212,7 +213,11 @@ def _fitting_defaults(
         return _defaults(groups, changes, envs)
     agent, stack = source.choices["agent"], Change(("env", "stack"), source.env.stack)
     chosen = {"agent": agent} if agent in catalog.names("agent") else {}
-    config = _defaults(chosen | groups, [stack, *changes], envs)
+    recurrent = Change(("agent", "recurrent"), source.agent.get("recurrent", False))
+    config = _defaults(chosen | groups, [stack, recurrent, *changes], envs)
+    if config["agent"].keys() >= {*_OF_SEQUENCES} and recurrent.value:
+        config["agent"] |= {key: source.agent[key] for key in _OF_SEQUENCES}
+        config["batch_size"] = source.batch_size
     apply(config, [stack])
     left = {"network", *(() if config["choices"]["agent"] == agent else _OF_ALGORITHM)}
     for key in ({*SHAPING} - left) & config["agent"].keys() & source.agent.keys():

@@ -391,6 +391,10 @@ def _check_eval_kwargs(settings: Settings) -> None:
 
 def _check_offline(settings: Settings) -> None:
     values, offline = dict(flatten(settings.model_dump())), settings.offline
+    if not offline and settings.constraint.reach is not None and not settings.constraint.fade_steps:
+        raise UsageError(
+            "constraint.reach would hold an online run back: add constraint.fade_steps"
+        )
     for applies, idle_values, reason in (
         (offline, _ONLINE, "with offline=true, which collects no steps"),
         (offline, {"eval.stop_at": None}, "with offline=true, where no score chooses the policy"),

@@ -202,3 +202,7 @@ def test_the_manual_leads_from_a_csv_file_to_an_onnx_policy(relive):
     relive(*exporting, 0)
     exec(acting, names)
     assert 58 < names["valve"].item() < 100  # The logged controller would open it to 52.5.
+
+
+def test_an_online_run_refuses_a_constraint_that_never_fades(relive):
+    assert "constraint.fade_steps" in relive.train("env=CartPole constraint.reach=1.5", code=2)
