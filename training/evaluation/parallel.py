@@ -54,6 +54,8 @@ class Parallel:
             return {}
         play = partial(_play_together, self.workers, rules, new_actor)
         queues = [seeds[i :: self.count] for i in range(min(self.count, len(seeds)))]
+        if self.is_independent is None and not self._can_open(len(queues)):
+            return {}
         if self.is_independent:
             ended = play(queues)
         else:
@@ -76,6 +78,15 @@ class Parallel:
                 )
             self.is_independent = True
         return {seed: x.played for seed, x in zip(chain(*queues), chain(*ended), strict=True)}
+
+    def _can_open(self, count: int) -> bool:
+        """A simulator may allow only so many instances, as with a licence's seats."""
+        opened = self.workers.call(_is_alive, dict.fromkeys(range(count), ()))
+        if errors := [x for x in opened.values() if isinstance(x, Exception)]:
+            self.workers.close()
+            self.is_independent = False
+            self.say(f"evaluations play one at a time, since no more instances open: {errors[0]}")
+        return not errors
 
 
 def _play_together(
