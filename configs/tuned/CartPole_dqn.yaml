@@ -1,5 +1,6 @@
 # Small, plain networks on the task's own units, which solve it in seconds.
 steps: 50000
+schedule_steps: 50000
 batch_size: 128
 train_every: 2
 n_step: 3

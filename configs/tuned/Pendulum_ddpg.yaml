@@ -1,5 +1,6 @@
 # Plain networks on the task's own units, which solve it in seconds.
 steps: 20000
+schedule_steps: 20000
 n_step: 1
 checkpoint: { every: 10000 }
 agent:

@@ -87,7 +87,7 @@ def test_a_label_hides_no_difference_and_repeats_no_preset(relive, no_figures):
     invent("b", [0, 0], 0, "CartPole", "per", "agent.lr=0.5", "schedule_steps=7")
     relive.evaluate("run=sweep")
     assert [label for _, label in groups()] == [
-        "memory=vanilla schedule_steps=400 agent.lr=0.003",
+        "memory=vanilla schedule_steps=50000 agent.lr=0.003",
         "memory=per schedule_steps=7 agent.lr=0.5",
     ]
 
