@@ -375,7 +375,7 @@ class Agent(ABC, Generic[Opt]):
             self.reward_statistics.add(rewards, clip or math.inf)
 
     def _prioritize(self, inputs: Inputs[np.ndarray], errors: Any) -> np.ndarray:
-        if self.reward_statistics.outliers:  # Or their errors would be all that is replayed.
+        if self.reward_statistics.has_outliers:  # Or their errors would be all that is replayed.
             errors = np.minimum(errors, 1)
         if type(self).priorities is not Agent.priorities:
             run, args = self._runner(len(inputs.reward), single=True), (inputs, np.ravel(errors))

@@ -1,11 +1,11 @@
 """Deep Q-learning (Mnih et al. 2015), with double Q-learning (van Hasselt et al. 2016)."""
 
-from typing import Annotated, Any, ClassVar
+from typing import Annotated, Any, ClassVar, Self
 
 import numpy as np
 import torch
 from gymnasium import Space
-from pydantic import Field
+from pydantic import Field, model_validator
 from torch import Tensor
 
 from .agent import Agent, Inputs, Metrics
@@ -20,7 +20,7 @@ from .options import AgentOptions, Count, Hidden, Share
 class DQNOptions(AgentOptions):
     hidden: Hidden = Field([128, 128])
     double: bool = True
-    clip_double: bool = True
+    clip_double: bool = Field(default_factory=lambda given: given.get("double", True))
     advantage_learning: Annotated[Share, Field(lt=1)] = 0.9
     dueling: bool = False
     dueling_streams: Annotated[Count, Field(le=2)] = 2
@@ -28,6 +28,12 @@ class DQNOptions(AgentOptions):
     epsilon_final: Share = 0.05
     epsilon_steps: Count = 20_000
     epsilon_hold: Count = 3
+
+    @model_validator(mode="after")
+    def _check_double(self) -> Self:
+        if self.clip_double and not self.double:
+            raise ValueError("clip_double needs agent.double=true")
+        return self
 
 
 class DQN(Agent[DQNOptions]):
@@ -66,8 +72,8 @@ class DQN(Agent[DQNOptions]):
         next_q = chooser = self.q.target(batch.next_obs)
         if self.options.double:  # One network would both choose and believe its overestimates.
             chooser = self.q.online(batch.next_obs)
-            if self.options.clip_double:  # The lower of the two (Fujimoto et al. 2018).
-                next_q = chooser = torch.minimum(next_q, chooser)
+        if self.options.clip_double:  # The lower of the two (Fujimoto et al. 2018).
+            next_q = chooser = torch.minimum(next_q, chooser)
         best = self.choices.argmax(chooser)
         return self.shaped_reward(batch) + batch.discount * self.choices.gather(next_q, best)
 

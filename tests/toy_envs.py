@@ -289,3 +289,15 @@ class SavedLevels(Levels):
 
     def restore(self, state):
         self.course.begun, self.time = state["begun"], state["time"]
+
+
+class Ledge(Walk):
+    """Pays about -1 a step, and `rare` at its 40th."""
+
+    def __init__(self, continuous=False, rare=0):
+        super().__init__(continuous)
+        self.rare = rare
+
+    def step(self, action):
+        obs, _, *rest = super().step(action)
+        return obs, self.rare if self.steps == 40 else -self.np_random.uniform(0.5, 1.5), *rest

@@ -84,14 +84,21 @@ class Run:
         """Long returns spread rewards quickly, but count exploration against the best actions.
 
         So they shorten as a run goes on, or with continuous actions, the more of those are noisy.
+        Where one stray action can bring a heavy penalty, they would teach too wide a berth.
         """
-        settings, policy = self.settings, self.agent.policy
+        settings = self.settings
         if settings.n_step != "auto":
             return settings.n_step
-        if policy.choices is None and not settings.offline:
-            most = 4 if settings.memory.hindsight is None else 3
-            return min(most, max(1, round(10 / policy.scale.size)))
-        return max(1, 3 - 3 * self.progress.step // settings.schedule_steps)
+        if self.agent.reward_statistics.has_rare_penalty:
+            return 1
+        if self.shortens_returns:
+            return max(1, 3 - 3 * self.progress.step // settings.schedule_steps)
+        most = 4 if settings.memory.hindsight is None else 3
+        return min(most, max(1, round(10 / self.agent.policy.scale.size)))
+
+    @property
+    def shortens_returns(self) -> bool:
+        return self.agent.policy.choices is not None or self.settings.offline
 
     def stateful(self) -> dict[str, Any]:
         """What a checkpoint holds besides the agent and the memories."""

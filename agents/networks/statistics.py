@@ -94,13 +94,25 @@ class Rewards:
     lie so far from 0 that their differences are lost. A smaller one may drive exploration.
     """
 
+    _MEASURES = "scale", "offset", "fence", "squares", "sizes", "lowest", "highest"
+
     def __init__(self, robust: bool, centred: bool) -> None:
         self.robust, self.centred = robust, centred
         self.scale, self.offset, self.fence = 1.0, 0.0, math.inf
         self.squares = self.sizes = 0.0
         self.sample: list[float] = []
         """Of the rewards that are not zero."""
-        self.count = self.sampled = self.outliers = 0
+        self.count = self.sampled = 0
+        self.lowest, self.highest = math.inf, -math.inf
+
+    @property
+    def has_outliers(self) -> bool:
+        return self.has_rare_penalty or self.highest - self.offset > self.fence
+
+    @property
+    def has_rare_penalty(self) -> bool:
+        """Whether a reward has been far below the ordinary ones, as for a crash."""
+        return self.offset - self.lowest > self.fence
 
     def add(self, rewards: Iterable[float], clip: float) -> None:
         before = self.sampled
@@ -112,11 +124,11 @@ class Rewards:
                 elif (slot := _slot(self.sampled)) < len(self.sample):
                     self.sample[slot] = reward
                 self.sampled += 1
+            if not self.lowest <= reward <= self.highest:
+                self.lowest, self.highest = min(self.lowest, reward), max(self.highest, reward)
             if (size := abs(reward - self.offset)) <= self.fence:
                 self.squares += size * size
                 self.sizes += size
-            else:
-                self.outliers += 1
         if _is_due(before, self.sampled):
             self._set_fence(np.array(self.sample), before >= _SETTLED)
         if self.squares:
@@ -131,13 +143,13 @@ class Rewards:
             self.add([], 0)
 
     def state(self) -> State:
-        names = "scale", "offset", "fence", "squares", "sizes", "count", "sampled", "outliers"
+        names = *self._MEASURES, "count", "sampled"
         return {"sample": np.array(self.sample)} | {name: getattr(self, name) for name in names}
 
     def restore(self, state: State) -> None:
-        for name in ("scale", "offset", "fence", "squares", "sizes"):
+        for name in self._MEASURES:
             setattr(self, name, float(state[name]))
-        for name in ("count", "sampled", "outliers"):
+        for name in ("count", "sampled"):
             setattr(self, name, whole(name, state[name], 0))
         self.sample = state["sample"].tolist()
 
@@ -146,11 +158,10 @@ class Rewards:
         kept = self.fence if is_settled and self.fence < math.inf else 0
         is_far = abs(middle - offset) > max(kept, _fence(sample - middle))
         if self.centred and is_far and self.sampled > _MOST * self.count:
-            self.offset, kept, self.outliers = middle, 0, 0
+            self.offset, kept = middle, 0
         sizes = abs(sample - self.offset)
         self.fence = max(kept, _fence(sizes))
         if self.offset != offset or self.squares > self.fence * self.sizes:
-            self.outliers += int((sizes > self.fence).sum())
             sizes, each = sizes[sizes <= self.fence], self.sampled / len(sample)
             self.squares, self.sizes = each * float(sizes @ sizes), each * float(sizes.sum())
 

@@ -35,4 +35,4 @@ twin: false # two critics, and the lower target
 smoothing: 0.0 # the standard deviation of noise on the target's action
 smoothing_clip: 0.5
 actor_delay: 1 # updates of the critic for each of the actor
-suggests: { n_step: 3 } # unless a preset or the user says otherwise
+suggests: { n_step: auto } # unless a preset or the user says otherwise

@@ -25,7 +25,7 @@ max_grad_norm: 10 # null: no clipping
 tau: 1.0 # how far the target network moves towards the online one each time
 target_every: 250 # steps between those moves; 0: after every update
 double: true
-clip_double: true # with double: take the lower of the online and the target network's values
+clip_double: ${agent.double} # take the lower of the online and the target network's values
 advantage_learning: 0.9 # widens the gap between the best action's value and the others'
 dueling: false
 dueling_streams: 2 # 1: the value shares the advantages' last hidden layer

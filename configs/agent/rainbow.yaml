@@ -8,4 +8,4 @@ quantiles: 16 # of each return's distribution; 1: only its mean
 noisy: true # explore by learned noise in the weights
 dueling: true
 loss: huber
-suggests: { memory: per, batch_size: 64, train_every: 2, n_step: 3 }
+suggests: { memory: per, batch_size: 64, train_every: 2, n_step: auto }

@@ -30,7 +30,7 @@ def test_the_optimizer_is_torchs_adamw_with_clipping(decay):
 
 
 @pytest.mark.parametrize("share", [0, 0.9])
-@pytest.mark.parametrize(("double", "clip"), [(False, True), (True, False), (True, True)])
+@pytest.mark.parametrize(("double", "clip"), [(False, False), (True, False), (True, True)])
 def test_dqn_errors_follow_the_formula(double, clip, share):
     agent = make(DQN, "torch", double=double, clip_double=clip, advantage_learning=share, **RAW)
     agent.q.data[1] *= -1

@@ -50,7 +50,7 @@ def test_what_a_good_policy_holds_still_keeps_the_scale_that_it_had():
     rewards = Rewards(robust=True, centred=True)
     for value in values:
         rewards.add([1 - abs(value)], np.inf)
-    assert (rewards.offset, rewards.outliers) == (0, 0)
+    assert rewards.offset == 0 and not rewards.has_outliers
 
 
 def test_a_reading_that_wakes_up_is_followed():
@@ -156,7 +156,18 @@ def test_the_rewards_scale_ignores_crashes_and_an_income(income, crash):
     for reward in income + rng.normal(size=3000) - crash * (np.arange(3000) % 50 == 0):
         found.add([reward], np.inf)
     assert found.scale == pytest.approx(1.25, abs=0.25)
-    assert found.offset == pytest.approx(income, abs=0.5) and bool(found.outliers) == bool(crash)
+    assert found.offset == pytest.approx(income, abs=0.5) and found.has_rare_penalty == bool(crash)
+
+
+def test_rewards_that_begin_small_have_no_outliers_once_large_ones_are_usual():
+    found = Rewards(robust=True, centred=True)
+    found.add(-np.linspace(0.001, 0.002, 40), np.inf)
+    found.add([-5.0], np.inf)
+    assert found.has_rare_penalty
+    found.add(-np.linspace(0, 5, 100), np.inf)
+    assert not found.has_outliers
+    found.add([1e3], np.inf)
+    assert found.has_outliers and not found.has_rare_penalty
 
 
 def test_an_offset_changes_no_value_even_where_episodes_end():

@@ -7,7 +7,7 @@ import gymnasium as gym
 import numpy as np
 import pytest
 import toy_envs
-from helpers import SMALL, curves, summary, weights
+from helpers import IDLE, SMALL, curves, summary, weights
 
 from relive.memory import Memory
 from relive.training import load_policy
@@ -179,3 +179,13 @@ def test_a_buffer_starts_another_agent_with_another_memory(relive):
     )
     assert "Waited 0.2 s" in relive.train(f"{WALK} load_buffer=no load_buffer_timeout=0.2", code=2)
     assert not Path("other").exists()
+
+
+@pytest.mark.parametrize("agent", ["dqn", "ddpg"])
+@pytest.mark.parametrize("rare", [-1e4, 1e4])
+def test_returns_have_one_step_after_a_rare_penalty_but_not_after_a_rare_prize(relive, agent, rare):
+    env = f"env=toy_envs:Ledge +env.kwargs.continuous={agent == 'ddpg'} +env.kwargs.rare={rare}"
+    output = relive.train(f"{env} agent={agent} {IDLE} steps=70 log.every=70 out=run")
+    ((_, steps),) = curves("run")["memory/effective_n_step"]
+    assert steps == 1 if rare < 0 else steps > 2
+    assert "after a rare heavy penalty (n_step)" in output

@@ -61,11 +61,11 @@ def introduce(run: Run, folder: Path, console: Console) -> None:
 
 
 def _targets(run: Run) -> str:
-    is_discrete = run.agent.policy.choices is not None
-    is_falling = run.settings.n_step == "auto" and (is_discrete or run.settings.offline)
-    words = (
-        f"{run.n_step}-step returns{', falling to 1' * (is_falling and run.n_step > 1)} (n_step)"
-    )
+    words = f"{run.n_step}-step returns"
+    if run.settings.n_step == "auto" and run.n_step > 1:
+        when = "in time, or " * run.shortens_returns
+        words += f", falling to 1 {when}after a rare heavy penalty"
+    words += " (n_step)"
     if run.settings.agent.get("bootstrap") == "auto":
         words += "; the critics' mean until an episode terminates (agent.bootstrap)"
     return words
