@@ -1,5 +1,6 @@
 """What every agent has, whatever its algorithm."""
 
+import contextlib
 import copy
 import functools
 import math
@@ -30,7 +31,7 @@ from .networks.spec import NetworkSpec
 from .networks.statistics import Rewards
 from .options import AgentOptions
 from .recurrent import HistoryLearner, encode_sequences
-from .subclasses import SPEC_OPTIONS, check_class, check_spec
+from .subclasses import SPEC_OPTIONS, check_class, check_spec, is_built_in_class
 from .upgrade import upgrade_agent
 
 Opt = TypeVar("Opt", bound=AgentOptions)
@@ -304,6 +305,11 @@ class Agent(ABC, Generic[Opt]):
     @property
     def engine(self) -> str:
         return "fused" if self.torch_engine.fused else "torch"
+
+    def left_alone(self) -> contextlib.AbstractContextManager[None]:
+        """Around a loop that only calls its methods. Built-in code then needs no watching."""
+        is_built_in = self.options.network is None and is_built_in_class(type(self))
+        return self.torch_engine.unwatched() if is_built_in else contextlib.nullcontext()
 
     def audit(self) -> None:
         """Raise `StaleTapeError` if a replayed update may have used a value that had changed."""

@@ -3,11 +3,13 @@
 They act and never learn. How much to explore follows a schedule, which is the agent's.
 """
 
+import math
 from collections.abc import Sequence
 from typing import Any
 
 import numpy as np
 
+from ..common.compiled import light_kernel
 from ..common.state import State
 from .networks.arrays import Array
 from .networks.noisy import noise_sizes
@@ -95,19 +97,19 @@ class Noise(Explorer):
     """
 
     def __init__(self, theta: float | Sequence[float], rng: np.random.Generator) -> None:
-        keep, self.rng = 1 - np.ravel(theta), rng
-        self.keep, self.renew = keep.astype(np.float32), np.sqrt(1 - keep**2).astype(np.float32)
-        self.drifts = bool(keep.any())
+        self.theta, self.rng = np.array(theta, np.float64).ravel(), rng
         self.value = np.zeros((0, 0), np.float32)
+        """For each environment, each action's processes side by side."""
 
     def draw(self, shape: tuple[int, ...]) -> np.ndarray:
         """The next value: (environments, action dimensions)."""
-        count = len(self.keep)
-        fresh = self.rng.standard_normal((*shape, count), np.float32)
-        if self.drifts and self.value.size == fresh.size:
-            fresh = self.keep * self.value.reshape(fresh.shape) + self.renew * fresh
+        fresh = self.rng.standard_normal(math.prod(shape) * len(self.theta), np.float32)
+        before = self.value.ravel() if self.value.size == fresh.size else fresh[:0]
+        _drift(
+            total := np.empty(len(fresh) // len(self.theta), np.float32), fresh, before, self.theta
+        )
         self.value = fresh.reshape(shape[0], -1)
-        return fresh[..., 0] if count == 1 else fresh.sum(axis=-1) / np.float32(count**0.5)
+        return total.reshape(shape)
 
     def reset(self, stream: int) -> None:
         self.value[stream : stream + 1] = 0
@@ -117,6 +119,17 @@ class Noise(Explorer):
 
     def restore(self, state: State) -> None:
         self.value = np.array(state["value"], np.float32)
+
+
+@light_kernel
+def _drift(total: np.ndarray, fresh: np.ndarray, before: np.ndarray, theta: np.ndarray) -> None:
+    """Turn `fresh` noise into the processes' next values, and sum each action's into `total`."""
+    total[:] = 0
+    for i in range(len(fresh)):
+        if len(before):
+            keep = 1 - theta[i % len(theta)]
+            fresh[i] = keep * before[i] + math.sqrt(1 - keep**2) * fresh[i]
+        total[i // len(theta)] += fresh[i] / math.sqrt(len(theta))
 
 
 class ActionNoise(Noise):

@@ -33,3 +33,11 @@ def check_spec(cls: type, wanted: NetworkSpec, found: NetworkSpec) -> None:
                 f"{cls.__name__} ignores agent.{key.replace('body', 'network')}. Let it make its "
                 "policy with make_policy, or switch that off"
             )
+
+
+def is_built_in_class(cls: type) -> bool:
+    """Whether none of its code is a user's."""
+    return all(
+        base.__module__.split(".")[0] in ("relive", "abc", "typing", "builtins")
+        for base in cls.__mro__
+    )

@@ -216,7 +216,7 @@ class Trainer:
         pause = min(settings.steps, *((step // every + 1) * every for every in periods if every))
         deadline = min(self._save_by(), time.monotonic() + PAUSE_SECONDS)
         try:
-            with run.progress.timing("train"):
+            with run.progress.timing("train"), run.agent.left_alone():
                 train_until(run, pause, self.stop, deadline)
         except BaseException:
             if run.episodes.unplayed is not None:  # The environment failed: all else is sound.

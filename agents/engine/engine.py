@@ -114,6 +114,7 @@ class Engine:
         """Why the engine has fallen back to torch, if it has."""
         self.on_fallback: Callable[[str], object] | None = None
         self._stale: str | None = None
+        self._is_watching = True
         self._replays: dict[Any, Replay] = {}
         self._reads = Reads()
 
@@ -154,6 +155,15 @@ class Engine:
         with seeded(seed(), self.device):
             results = function(*to_tensors(args, self.device))
         return _reader(map_tensors(lambda x: x.detach().cpu(), results))()
+
+    @contextlib.contextmanager
+    def unwatched(self) -> Iterator[None]:
+        """For a stretch in which nothing changes what was recorded: look once, on entering."""
+        self._is_watching = bool(self._reads.changed())
+        try:
+            yield
+        finally:
+            self._is_watching = True
 
     def obstacle(self, function: Callable[..., Any], args: tuple[Any, ...]) -> str | None:
         """Why this call could not be replayed. Asking has no side effects."""
@@ -209,7 +219,7 @@ class Engine:
 
     def _find(self, function: Any, args: Any, leaves: list[Any]) -> Replay | str:
         """The call's replay, or why there can be none."""
-        if name := self._reads.changed(function):
+        if self._is_watching and (name := self._reads.changed(function)):
             return _CHANGES.format(name)
         key = function, *[(x.shape, x.dtype) if type(x) is np.ndarray else x for x in leaves]
         try:
