@@ -22,6 +22,7 @@ sys.path.insert(1, str(Path(__file__).parents[2]))
 from harness import print_table
 
 SCORES = Path(__file__).with_name("scores.csv")
+SEEDS = 2, 3, 4
 POPGYM = "popgym:popgym-{}Easy-v0"
 TASKS = {
     "RepeatPreviousEasy": (POPGYM.format("RepeatPrevious"), 40_000),
@@ -66,7 +67,7 @@ def read_scores(task: str, method: str) -> dict[int, list[str]]:
 
 
 def train_missing(only: str) -> None:
-    for seed, task, method in product(range(3), TASKS, METHODS):
+    for seed, task, method in product(SEEDS, TASKS, METHODS):
         is_wanted = re.search(only, f"{task},{method},{seed}")
         is_wanted = is_wanted and (task in SHORT or "burn-in" not in method)
         if is_wanted and seed not in read_scores(task, method):

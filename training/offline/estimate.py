@@ -33,7 +33,7 @@ def assess(run: Run) -> dict[str, Any]:
     found = {"copy": isinstance(agent, Constraint) and agent.copies, "held_out": held_out}
     if held_out < 2:
         return found
-    actions, next_actions = replay_policy(agent.policy.frozen(), sample)
+    actions, next_actions = replay_policy(agent.policy.frozen(), sample, bool(found["copy"]))
     gains = advantages(sample, actions, next_actions, min(_UPDATES, run.progress.step))
     logged, gained = (
         np.add.reduceat(x.astype(float), episodes.starts)[:held_out].tolist()
@@ -54,8 +54,12 @@ def assess(run: Run) -> dict[str, Any]:
     }
 
 
-def replay_policy(policy: Policy, sample: Sample) -> tuple[np.ndarray, np.ndarray]:
-    """The policy's action before and after each logged step. It remembers the logged actions."""
+def replay_policy(policy: Policy, sample: Sample, is_copy: bool) -> tuple[np.ndarray, np.ndarray]:
+    """The policy's action before and after each logged step.
+
+    A recurrent policy remembers the logged actions, which led to the observations. A copy
+    remembers its own, or one that only repeats the last action would seem exact.
+    """
     raw, lengths = sample.raw, sample.episodes.lengths
     order = np.argsort(-lengths, kind="stable")  # So that the episodes that go on come first.
     starts, lengths, carried = sample.episodes.starts[order], lengths[order], Carried()
@@ -66,7 +70,7 @@ def replay_policy(policy: Policy, sample: Sample) -> tuple[np.ndarray, np.ndarra
 
         def log(obs: Any, actions: np.ndarray = now, rows: np.ndarray = rows) -> Any:
             actions[rows] = policy(obs)
-            return raw.action[rows]
+            return (actions if is_copy else raw.action)[rows]
 
         obs, next_obs = map_parts(lambda x, rows=rows: x[rows], (raw.obs, raw.next_obs))
         policy.remembering(log, carried, obs)
