@@ -36,7 +36,7 @@ def set_constraint(run: Run, say: Callable[[str], object]) -> None:
         words = f"the logged actions vary by {', '.join(f'{x:.0%}' for x in share)} of their spread"
     else:
         parts = np.split(both, choices.sizes.cumsum()[:-1], axis=2)
-        share = np.mean([unusual_choices(*part) for part in parts])
+        share = np.mean([np.not_equal(*part.argmax(axis=2)) for part in parts])
         variety = share * (share > LEAST_CHOICES)
         words = f"{share:.0%} of the logged choices are not the usual one"
     agent.variety.copy_(torch.tensor(variety))
@@ -65,15 +65,6 @@ def predict_actions(sample: Sample) -> np.ndarray:
 
     fit(learner, loss, (sample.obs, before, action), _UPDATES, 5e-3)
     return np.asarray(mean + spread * predict(learner.online, sample.obs, before))
-
-
-def unusual_choices(taken: np.ndarray, predicted: np.ndarray) -> float:
-    """The share of one-hot choices that were not predicted, in the clearer half of the steps.
-
-    A predictor errs near the borders between a controller's choices. Noise strikes anywhere.
-    """
-    clearer = np.argsort(predicted.max(axis=1))[len(taken) // 2 :]
-    return float(np.mean(taken.argmax(axis=1)[clearer] != predicted.argmax(axis=1)[clearer]))
 
 
 def neighbours(states: np.ndarray) -> np.ndarray:
