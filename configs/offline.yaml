@@ -1,5 +1,4 @@
 # What offline=true gets, in place of its environment's preset. An agent takes the keys that it has.
-# Every value that matters is here, so that a change of the online defaults changes no offline run.
 agents: { continuous: td3, discrete: dqn }
 
 offline:
@@ -22,8 +21,6 @@ offline:
     max_grad_norm: null
     tau: 0.02
     target_every: 0
-    advantage_learning: 0.0
-    clip_double: false
     bootstrap: min
     temperature: 0.01
 

@@ -35,7 +35,7 @@ TASKS = {
     "Hopper": Task("Hopper-v5", 18, 3134, 800, {"agent": "sac"}, 50_000, 10),
     "CartPole": Task("CartPole-v1", 22, 500, 150, {"train_every": 32}),
     "Acrobot": Task("Acrobot-v1", -499, -79, -300, {"train_every": 16}),
-    "LunarLander": Task("LunarLander-v3", -180, 235, 0, {"train_every": 4}, 50_000, 20),
+    "LunarLander": Task("LunarLander-v3", -180, 235, 0, {"train_every": 4}, 50_000, 50),
 }
 
 
