@@ -1,5 +1,7 @@
 """What several test files need."""
 
+import ast
+import functools
 import json
 import os
 import re
@@ -27,6 +29,19 @@ SMALL = (
 IDLE = f"{SMALL} agent.engine=torch"
 """For runs that hardly learn, of which recording the update would be the larger part."""
 CHILD_ENV = {**os.environ, "PYTHONPATH": f"{ROOT}{os.pathsep}{ROOT / 'tests'}"}
+
+
+@functools.cache
+def _wording():
+    files = (path for folder in ("common", "training") for path in (ROOT / folder).rglob("*.py"))
+    nodes = (node for path in files for node in ast.walk(ast.parse(path.read_text())))
+    return "\n".join(str(node.value) for node in nodes if isinstance(node, ast.Constant))
+
+
+def omits(output, words):
+    """Whether `words` were not said. They must be words that Relive can say."""
+    assert words in _wording(), f"no message has the words {words!r} any more"
+    return words not in output
 
 
 def counting_memory(capacity, count=0, seed=0, **parts):
@@ -61,7 +76,7 @@ def assert_resumes(relive, command, stop, end):
     relive.train(f"{command} steps={end} out=whole")
     relive.train(f"{command} steps={stop} out=parts")
     output = relive.train(f"resume=parts steps={end}")
-    assert "could not be restored" not in output
+    assert omits(output, "could not be restored")
     assert_same_run("whole", "parts")
 
 

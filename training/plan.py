@@ -20,22 +20,15 @@ from .envs.python_envs import FROM_PYTHON
 from .envs.registry import is_atari
 from .replay.memories import RAM_SHARE
 from .settings import catalog
+from .settings.combinations import check_settings
+from .settings.defaults import Environments
+from .settings.differences import CHANGEABLE, differences, fixed_differences, is_changeable
 from .settings.files import read_domains
-from .settings.merge import Environments, amend, merge
+from .settings.merge import amend, merge
 from .settings.offline import Sources
 from .settings.overrides import SOURCES, Change, apply, as_path, overlaps
 from .settings.request import EVERYTHING, Kept, Request
-from .settings.schema import (
-    CHANGEABLE,
-    ColumnSettings,
-    Logged,
-    Settings,
-    check_settings,
-    differences,
-    fixed_differences,
-    flatten,
-    is_changeable,
-)
+from .settings.schema import ColumnSettings, Logged, Settings, flatten
 from .settings.trust import admit, calls_alike
 
 ENVIRONMENTS = Environments(canonical_id, is_atari, peek_at_actions)

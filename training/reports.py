@@ -19,8 +19,8 @@ from .evaluation.score import OtherEnv, score
 from .experiments.groups import find_runs
 from .logs.console import Console
 from .plan import ENVIRONMENTS
+from .settings.defaults import choose_env
 from .settings.files import load_config
-from .settings.merge import choose_env
 from .settings.overrides import Change, apply, as_path
 from .settings.schema import EvaluateSettings, check
 

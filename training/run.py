@@ -20,8 +20,9 @@ from .logs.board import Board
 from .logs.progress import Progress
 from .replay.diagnostics import Diagnostics
 from .replay.memories import Memories
+from .settings.combinations import agent_settings
 from .settings.imports import find_hook
-from .settings.schema import Settings, agent_settings
+from .settings.schema import Settings
 from .settings.seeds import Use, derive
 from .signals import interruptible
 

@@ -29,7 +29,7 @@ from .envs.carryover import own_global_generators
 from .evaluation.rollouts import PAUSE_SECONDS
 from .evaluation.validation import Callback, Validation
 from .logs.console import Console
-from .loop import diverged, train_until, truncate
+from .loop import diverged, learn, train_until, truncate
 from .monitor import Monitor
 from .offline.variety import set_constraint
 from .plan import Plan
@@ -39,6 +39,8 @@ from .signals import Interrupted, Stop, interruptible
 from .summary import conclude, resume_command, say_already_finished
 
 _LIBRARIES = ("gymnasium", "torch", "numpy", "numba", "hydra-core")
+_SETTLING_UPDATES = 4000
+"""On the logs, before an offline agent goes online: its actions may have had other bounds."""
 
 
 class Ending(NamedTuple):
@@ -288,6 +290,9 @@ def _start_or_resume(run: Run, plan: Plan, console: Console) -> bool:
             load_buffer(run, run.settings.load_buffer, plan.buffer_timeout, console)
         if run.settings.constraint.reach is not None:
             set_constraint(run, console.say)
+            goes_online = not run.settings.offline and run.settings.load_agent is not None
+            for _ in range(_SETTLING_UPDATES if goes_online else 0):
+                learn(run)
         run.episodes.start()
         return False
     console.say(f"Resuming at step {run.progress.step:,}, from {found}.")

@@ -9,7 +9,7 @@ from pathlib import Path
 import numpy as np
 import pytest
 import safetensors.numpy
-from helpers import ROOT, summary, weights
+from helpers import ROOT, omits, summary, weights
 
 SCRIPTS = {"0.1.0": "users_script.py", "0.2.0": "users_script_0_2.py"}
 
@@ -65,7 +65,7 @@ def test_a_run_evaluates_to_the_same_score(relive, version, name):
 def test_a_run_resumes_and_groups_with_its_sibling(relive, no_figures, version, name):
     unpack(version, name)
     output = relive.train(f"resume={name}")
-    assert "Resuming at step 70" in output and "could not be restored" not in output
+    assert "Resuming at step 70" in output and omits(output, "could not be restored")
     assert_ends_as_it_would_have(name)
     relive.evaluate("run=.")
     assert all(group["seeds"] == [0, 1] for group in read("comparison.json")["groups"])
@@ -95,7 +95,7 @@ def test_repeating_a_sweep_finishes_its_runs_and_adds_none(relive, version, runs
     output = relive.train(RECORDED[version]["sweep"])
     assert f"{runs} runs in sweep, of which {left} are still" in output
     assert sorted(Path("sweep").glob("*/config.yaml")) == folders
-    assert "Left out" not in relive.evaluate("run=sweep")
+    assert omits(relive.evaluate("run=sweep"), "Left out")
 
 
 @pytest.mark.parametrize("version", SCRIPTS)

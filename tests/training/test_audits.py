@@ -5,6 +5,7 @@ import os
 
 import numpy as np
 import pytest
+from helpers import omits
 from tensorboard.backend.event_processing.event_accumulator import EventAccumulator
 
 from relive.agents import DQN
@@ -127,7 +128,7 @@ def test_a_brief_change_is_obeyed_and_the_run_stays_on_torch_when_it_resumes(tmp
     assert outputs(parts)[1:] == outputs(whole)[1:] and parts.summary["engine"] == "torch"
     reference = run(tmp_path / "torch", Brief, "torch")
     np.testing.assert_allclose(outputs(whole)[1][0], outputs(reference)[1][0], rtol=1e-3)
-    assert "discarded" not in (whole.folder / "train.log").read_text()
+    assert omits((whole.folder / "train.log").read_text(), "discarded")
 
 
 def test_the_summary_says_fused_only_if_every_update_was(tmp_path):

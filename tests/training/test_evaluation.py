@@ -11,7 +11,7 @@ import pytest
 import scipy.stats
 import toy_envs
 from gymnasium.spaces import Box, Dict, Discrete, Tuple
-from helpers import IDLE, ROOT, assert_same_run, python_blocks, summary
+from helpers import IDLE, ROOT, assert_same_run, omits, python_blocks, summary
 
 from relive.training import UsageError, evaluate, train
 from relive.training.evaluation import trace_figure
@@ -160,11 +160,11 @@ class Overtime(Wage):
 
 def test_equal_returns_are_one_episode_only_if_the_observations_are_equal_too(relive):
     output = relive.train(f"{WAGE} eval.episodes=4 out=run")
-    assert "All 4 episodes were the same one" in output and "±" not in output
+    assert "All 4 episodes were the same one" in output and omits(output, "±")
     output = relive.evaluate("run=run episodes=5")
-    assert "All 5 episodes were the same one" in output and "±" not in output
+    assert "All 5 episodes were the same one" in output and omits(output, "±")
     output = relive.evaluate("run=run episodes=5 +env.kwargs.luck=1")
-    assert "3 ± 0 (standard deviation) over 5" in output and "same" not in output
+    assert "3 ± 0 (standard deviation) over 5" in output and omits(output, "were the same one")
 
 
 @pytest.mark.parametrize(

@@ -8,7 +8,16 @@ import onnxruntime
 import pytest
 import yaml
 from gymnasium.spaces import Box, Dict, Discrete
-from helpers import IDLE, SMALL, assert_resumes, assert_same_run, compose, python_blocks, summary
+from helpers import (
+    IDLE,
+    SMALL,
+    assert_resumes,
+    assert_same_run,
+    compose,
+    omits,
+    python_blocks,
+    summary,
+)
 
 from relive.training import load_policy
 
@@ -137,7 +146,7 @@ def test_a_run_says_when_it_needs_a_memory(relive, delay, moves, what):
 
 def test_a_stack_gets_no_such_advice(relive):
     env = "env=test_recurrent:Echo env.kwargs={delay:3,moves:true} env.stack=2"
-    assert "agent.recurrent" not in relive.train(f"{env} {IDLE} steps=1500 train_every=1000")
+    assert omits(relive.train(f"{env} {IDLE} steps=1500 train_every=1000"), "agent.recurrent")
 
 
 @pytest.mark.parametrize("retention", ["fifo", "reservoir"])

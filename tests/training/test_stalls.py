@@ -8,7 +8,7 @@ from pathlib import Path
 
 import psutil
 import pytest
-from helpers import SMALL, assert_same_run, curves, summary
+from helpers import SMALL, assert_same_run, curves, omits, summary
 
 from relive.training import signals, train, trainer
 from relive.training.cli.main import main
@@ -151,4 +151,4 @@ def test_work_that_would_take_years_is_named_at_once(relive, word):
     command = f"{WALK} env.kwargs.trouble=SIGINT env.kwargs.at=3 out=run"
     output = relive.train(f"{command} {word}", code=130)
     assert f"Warning: {word[:-4]}1000000000000" in output and "years" in output
-    assert "Warning" not in relive.train(f"{command} out=usual", code=130)
+    assert omits(relive.train(f"{command} out=usual", code=130), "Warning")

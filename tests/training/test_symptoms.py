@@ -4,7 +4,7 @@ import gymnasium as gym
 import numpy as np
 import pytest
 from gymnasium.spaces import Box, Discrete
-from helpers import IDLE, SMALL
+from helpers import IDLE, SMALL, omits
 
 from relive.agents import DQN
 
@@ -124,14 +124,14 @@ def test_a_run_that_ends_in_its_warm_up_says_that_it_has_not_learned(relive):
     output = relive.train(f"env=CartPole {IDLE} steps=20 out=a")
     assert "Learning starts after warmup=50" in output and "resume=a steps=100" in output
     assert "learned nothing" in relive.train("resume=a steps=50")
-    assert "learned nothing" not in relive.train("resume=a steps=51")
+    assert omits(relive.train("resume=a steps=51"), "learned nothing")
 
 
 def test_an_agent_without_a_preset_is_told_which_agents_have_one(relive):
     output = relive.train(f"env=Pendulum agent=sac {SMALL} steps=5")
     assert "Pendulum has tuned settings for agent=ddpg, but not for sac." in output
     for env in ("Pendulum", "test_symptoms:Greedy"):
-        assert "tuned settings" not in relive.train(f"env={env} {SMALL} steps=5 out={env[:4]}")
+        assert omits(relive.train(f"env={env} {SMALL} steps=5 out={env[:4]}"), "tuned settings")
 
 
 def test_a_key_of_ddpg_that_sac_lacks_names_the_way_out(relive):
@@ -141,4 +141,4 @@ def test_a_key_of_ddpg_that_sac_lacks_names_the_way_out(relive):
 def test_a_low_value_that_its_schedule_will_raise_is_pointed_out(relive):
     output = relive.train(f"env=test_symptoms:Greedy {SMALL} steps=5 agent=ddpg agent.sigma=0")
     assert "agent.sigma will rise from 0 to 0.1" in output
-    assert "agent.lr will rise" not in output
+    assert output.count("will rise from") == 1

@@ -7,7 +7,7 @@ import gymnasium as gym
 import numpy as np
 import pytest
 import toy_envs
-from helpers import IDLE, SMALL, curves, summary, weights
+from helpers import IDLE, SMALL, curves, omits, summary, weights
 
 from relive.memory import Memory
 from relive.training import load_policy
@@ -97,7 +97,7 @@ SPACES += [("gray", "lopsided"), ("discrete", "lopsided"), ("vector", "switches"
 def test_every_ordinary_space_trains_resumes_and_loads(relive, obs, action):
     kwargs = f"+env.kwargs.obs={obs} +env.kwargs.action={action}"
     relive.train(f"env=toy_envs:Spaces {kwargs} {SMALL} priorities.newcomer=error steps=55 out=run")
-    assert "could not be restored" not in relive.train("resume=run steps=60")
+    assert omits(relive.train("resume=run steps=60"), "could not be restored")
     assert summary("run")["engine"] == "fused"
     env, policy = toy_envs.Spaces(obs, action), load_policy("run")
     assert env.action_space.contains(policy(env.reset(seed=0)[0]))
@@ -108,7 +108,7 @@ def test_evaluation_can_be_cut_short_of_the_environments_own_time_limit(relive):
     assert "cut at 7 steps. Set eval.time_limit" in output
     assert "2 evaluation episodes were cut at 7 steps" in relive.evaluate("run=run episodes=2")
     assert "cut at 60 steps. Set time_limit" in relive.evaluate("run=run episodes=1 time_limit=60")
-    assert "cut" not in relive.evaluate("run=run episodes=1 time_limit=200")
+    assert omits(relive.evaluate("run=run episodes=1 time_limit=200"), "cut at")
 
 
 def test_a_sloppy_environment_is_recorded_faithfully(relive):

@@ -20,7 +20,8 @@ from ...common.state import (
     save_tensors,
 )
 from ..run import Run
-from ..settings.schema import LOADED, Settings, check, fixed_differences
+from ..settings.differences import fixed_differences
+from ..settings.schema import LOADED, Settings, check
 from ..settings.upgrade import upgrade
 from .policy_file import POLICY, save_policy
 from .run_folder import set_aside, step_of

@@ -12,9 +12,10 @@ from ...common.spaces import are_alike
 from ...common.state import load_tensors
 from ..datasets.logged_spaces import fits_actions, fits_observations
 from ..run import Run
+from ..settings.combinations import agent_settings
+from ..settings.defaults import SHAPING
 from ..settings.imports import find_class
-from ..settings.merge import SHAPING
-from ..settings.schema import Settings, agent_settings
+from ..settings.schema import Settings
 from . import run_folder
 from .checkpoint import AGENT
 from .policy_file import POLICY

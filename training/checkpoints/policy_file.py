@@ -14,7 +14,7 @@ from ...common.checkpoints import list_checkpoints, read_newest
 from ...common.errors import RefusedError, writing
 from ...common.spaces import build_space
 from ...common.state import State, save_tensors
-from ..settings.schema import agent_settings
+from ..settings.combinations import agent_settings
 from .run_folder import runnable_settings, step_of
 from .trained_policy import Builder, TrainedPolicy
 

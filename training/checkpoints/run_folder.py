@@ -17,10 +17,11 @@ from ...common.checkpoints import list_checkpoints
 from ...common.disk import PARTIAL, reading, write_file
 from ...common.errors import UsageError, suggest, writing
 from ...common.state import MANIFEST, load_state
+from ..settings.combinations import check_settings
 from ..settings.files import read_yaml, settings_text, take_checksum
 from ..settings.imports import code_version
 from ..settings.overrides import as_path
-from ..settings.schema import Settings, check, check_settings, flatten
+from ..settings.schema import Settings, check, flatten
 from ..settings.trust import admit, named_modules, remember
 from ..settings.upgrade import keys_given_in_0_1, read_as_in_0_2, upgrade
 

@@ -23,6 +23,7 @@ from ..replay.hindsight import is_goal_environment
 from ..replay.memories import RAM_SHARE
 from ..run import Run
 from ..settings import catalog
+from ..settings.differences import differences, is_changeable
 from ..settings.overrides import (
     LITERAL,
     OUT_KEYS,
@@ -34,7 +35,7 @@ from ..settings.overrides import (
     parse,
 )
 from ..settings.request import Kept, Options, Request, read_request
-from ..settings.schema import Settings, differences, flatten, is_changeable
+from ..settings.schema import Settings, flatten
 
 MAX_RUNS = 10_000
 _MAX_NAME = 160

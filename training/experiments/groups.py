@@ -18,8 +18,8 @@ import numpy as np
 from ...common.errors import UsageError
 from ..checkpoints import run_folder
 from ..settings import catalog
+from ..settings.defaults import tuned_file
 from ..settings.files import load_choices, read_yaml, take_checksum
-from ..settings.merge import tuned_file
 from ..settings.overrides import GROUP_OF, SOURCES, resolve
 from ..settings.schema import EVAL_PERIOD, LEAST_CAPACITY, flatten
 from ..settings.upgrade import upgrade

@@ -17,9 +17,10 @@ from ..checkpoints.run_folder import SEARCH
 from ..logs.command_line import command
 from ..logs.console import Console
 from ..plan import continued, disagreements, fill_in, named_keys, settings_for
+from ..settings.differences import differences, fixed_differences
 from ..settings.overrides import OUT_KEYS, Change, as_path, key_of
 from ..settings.request import Request, read_request
-from ..settings.schema import SearchSettings, Settings, check, differences, fixed_differences
+from ..settings.schema import SearchSettings, Settings, check
 from ..settings.seeds import Use, derive
 from ..settings.upgrade import upgrade
 from ..signals import Stop

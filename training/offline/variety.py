@@ -8,13 +8,12 @@ from torch import Tensor
 
 from ...agents.constraints import Constraint
 from ...agents.networks.encoder import Encoded
-from ..loop import learn
 from ..run import Run
 from .fitting import Sample, fit, predict
 
 LEAST_SPREAD, LEAST_CHOICES = 0.1, 0.04
 """Less of an action's spread, or of the choices, may be no more than an error of measurement."""
-_UPDATES, _SETTLING_UPDATES = 3000, 4000
+_UPDATES = 3000
 _NEIGHBOURS, _PAIRS = 50_000, 5000
 
 
@@ -41,9 +40,6 @@ def set_constraint(run: Run, say: Callable[[str], object]) -> None:
         words = f"{share:.0%} of the logged choices are not the usual one"
     agent.variety.copy_(torch.tensor(variety))
     say(f"In a given situation, {words}.")
-    if not run.settings.offline and run.settings.load_agent is not None:
-        for _ in range(_SETTLING_UPDATES):  # The networks may have had other bounds of actions.
-            learn(run)
 
 
 def predict_actions(sample: Sample) -> np.ndarray:

@@ -198,3 +198,9 @@ def _hint(key: str, config: dict[str, Any], section: Any) -> str:
         options = ", ".join(name for name in section if name != "_target_") or "nothing"
         return f"{suggest(key.rpartition('.')[2], section)} {key.rpartition('.')[0]} has: {options}"
     return suggest(key, [*known, "out", "resume"] if "steps" in config else known) or " See --help"
+
+
+def last_value(changes: Sequence[Change], key: str) -> str | None:
+    """The value that the last change of this key gives it."""
+    values = [x.value for x in changes if x.key == key and x.kind != "delete"]
+    return str(values[-1]) if values else None

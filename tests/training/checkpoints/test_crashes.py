@@ -12,7 +12,7 @@ from pathlib import Path
 
 import crash_drill
 import pytest
-from helpers import CHILD_ENV, ROOT, SMALL, assert_same_run, contents, curves, flip_byte
+from helpers import CHILD_ENV, ROOT, SMALL, assert_same_run, contents, curves, flip_byte, omits
 
 from relive.common.checkpoints import list_checkpoints
 from relive.memory import Memory
@@ -106,7 +106,7 @@ def test_with_no_whole_checkpoint_nothing_is_deleted_and_the_policy_still_plays(
         flip_byte(next(checkpoint.glob("memory/storage*")))
     before = contents("run")
     assert "no checkpoint of run is whole" in relive.train("resume=run steps=300", code=1)
-    assert "no checkpoint of run is whole" not in relive.evaluate("run=run episodes=2")
+    assert omits(relive.evaluate("run=run episodes=2"), "no checkpoint of")
     assert "is whole" in relive.train(f"{RUN} load_buffer=run out=new", code=1)
     assert before.items() <= contents("run").items() and not Path("new").exists()
 

@@ -4,7 +4,7 @@ import os
 from pathlib import Path
 
 import pytest
-from helpers import IDLE, contents, flip_byte
+from helpers import IDLE, contents, flip_byte, omits
 
 from relive.training import load_policy, train
 
@@ -20,7 +20,7 @@ def test_a_lost_best_policy(relive, harm):
     assert "will hold the best policy from step 20 on" in relive.train("resume=run steps=30")
     assert Path("run/damaged_best.safetensors").exists() == (harm is flip_byte)
     assert load_policy("run", "best").step == 30
-    assert "Warning" not in relive.train("resume=run steps=40")
+    assert omits(relive.train("resume=run steps=40"), "Warning")
 
 
 @pytest.mark.parametrize("harm", [lambda path: os.truncate(path, 50), Path.unlink])
@@ -30,13 +30,13 @@ def test_lost_curves(relive, harm, name):
     harm(*Path("run").glob(f"{name}*"))
     said = relive.train("resume=run steps=30")
     assert f"curves will have a gap before step 20. Missing or cut short: {name}" in said
-    assert "Warning" not in relive.train("resume=run steps=40")
+    assert omits(relive.train("resume=run steps=40"), "Warning")
 
 
 def test_a_branch_has_lost_nothing(relive):
     relive.train(RUN)
-    assert "Warning" not in relive.train("resume=run/checkpoints/step_000000020 steps=30 out=b")
-    assert "Warning" not in relive.train("resume=b steps=40")
+    assert omits(relive.train("resume=run/checkpoints/step_000000020 steps=30 out=b"), "Warning")
+    assert omits(relive.train("resume=b steps=40"), "Warning")
 
 
 @pytest.mark.parametrize(

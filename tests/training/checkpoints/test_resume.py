@@ -15,6 +15,7 @@ from helpers import (
     assert_same_run,
     contents,
     curves,
+    omits,
     summary,
     weights,
 )
@@ -213,7 +214,7 @@ def test_format_1_still_opens_and_resumes(relive):
     )
     assert load_policy("run")([0, 0, 0.1, 0]) in (0, 1)
     output = relive.train("resume=run steps=100")
-    assert "Resuming at step 70" in output and "could not be restored" not in output
+    assert "Resuming at step 70" in output and omits(output, "could not be restored")
     assert summary("run")["updates"] == 80
 
 
@@ -222,5 +223,5 @@ def test_format_1_with_several_memories_still_opens_and_resumes(relive):
     sizes = [len(Memory.load("run", name)) for name in ("earth", "mars", "moon", "model", "loaded")]
     assert sizes == [15, 15, 10, 8, 12]
     output = relive.train("resume=run steps=60")
-    assert "Resuming at step 40" in output and "could not be restored" not in output
+    assert "Resuming at step 40" in output and omits(output, "could not be restored")
     assert len(Memory.load("run", "moon")) == 30

@@ -8,7 +8,7 @@ from pathlib import Path
 
 import gymnasium as gym
 import pytest
-from helpers import CHILD_ENV, ROOT, SMALL, compose, curves, summary
+from helpers import CHILD_ENV, ROOT, SMALL, compose, curves, omits, summary
 
 from relive.training import UsageError, plan
 from relive.training.optional_packages import naming_extras
@@ -203,7 +203,7 @@ def test_the_terminal_says_what_was_chosen_and_what_cannot_work(relive):
     output = relive.train(f"{command} memory.capacity=400 out=run")
     for words in ("CartPole-v1", "dqn", "of RAM", "fused", "never forget", "steps/s", "Score"):
         assert words in output
-    assert "never forget" not in relive.train(f"{command} memory.capacity=399")
+    assert omits(relive.train(f"{command} memory.capacity=399"), "never forget")
     log = Path("run/train.log").read_text().splitlines()
     assert "memory=prioritized-forgetting" in log[0] and "gymnasium" in log[1]
     assert {"train/return", "eval/return", "loss/q", "memory/size"} <= set(curves("run"))

@@ -9,7 +9,7 @@ from types import SimpleNamespace
 
 import numpy as np
 import pytest
-from helpers import IDLE, SMALL, assert_same_run, summary
+from helpers import IDLE, SMALL, assert_same_run, omits, summary
 from toy_envs import Levels
 
 from relive.memory import Memory
@@ -134,7 +134,7 @@ def test_episodes_that_depend_on_their_order_are_played_in_it(relive, ray, env, 
 
 def test_chance_is_not_taken_for_order(relive, ray):
     command = f"env=test_elsewhere:Unseeded {IDLE} num_envs=2 steps=4 eval.episodes=3 {REMOTE}"
-    assert "one at a time" not in relive.train(command)
+    assert omits(relive.train(command), "one at a time")
 
 
 def test_a_lost_node_stops_a_run_that_then_resumes_exactly(relive, ray):

@@ -9,7 +9,7 @@ import gymnasium as gym
 import numpy as np
 import pytest
 import toy_envs
-from helpers import IDLE, SMALL, assert_resumes, compose, saved_settings
+from helpers import IDLE, SMALL, assert_resumes, compose, omits, saved_settings
 
 from relive.memory import Memory
 from relive.training import UsageError, load_policy, train
@@ -203,5 +203,5 @@ def test_frames_that_do_nothing_say_so(relive):
     command = f"env=CartPole {IDLE} steps=10"
     assert "env.frames=4 has no effect" in relive.train(f"{command} env.frames=4")
     assert "env.stack does" in relive.train(f"{command} env.frames=4 memory=ring")
-    assert "env.frames" not in relive.train(f"{command} env.stack=4")
+    assert omits(relive.train(f"{command} env.stack=4"), "env.frames")
     assert "shared holds" in relive.train(f"{command} env.stack=4 memory/storage=full")

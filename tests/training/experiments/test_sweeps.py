@@ -10,7 +10,7 @@ from pathlib import Path
 
 import pytest
 import submitit
-from helpers import CHILD_ENV, IDLE, ROOT, SMALL, assert_same_run, contents, summary
+from helpers import CHILD_ENV, IDLE, ROOT, SMALL, assert_same_run, contents, omits, summary
 
 from relive.training import UsageError
 from relive.training.checkpoints import run_folder
@@ -72,7 +72,7 @@ def test_a_failed_run_is_listed_and_the_others_go_on(relive, no_figures):
     assert "failed: ZeroDivisionError" in report and "contains nan" in report
     Path("trouble").unlink()
     relive.train(command)
-    assert "Left out" not in relive.evaluate("run=sweep")
+    assert omits(relive.evaluate("run=sweep"), "Left out")
 
 
 @pytest.mark.parametrize(

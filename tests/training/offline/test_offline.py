@@ -22,7 +22,7 @@ from relive.agents import TD3
 from relive.agents.constraints import constrained
 from relive.common.errors import UsageError
 from relive.memory import Batch, Memory
-from relive.training import load_policy, train
+from relive.training import load_policy, train, trainer
 from relive.training.offline import variety
 from relive.training.replay.held_out import HeldOut, excerpt
 
@@ -33,7 +33,7 @@ XS = np.linspace(-1.9, 1.9, 20, dtype=np.float32)[:, None]
 @pytest.fixture(autouse=True)
 def logs(relive, monkeypatch):
     monkeypatch.setattr(variety, "_UPDATES", 500)
-    monkeypatch.setattr(variety, "_SETTLING_UPDATES", 500)
+    monkeypatch.setattr(trainer, "_SETTLING_UPDATES", 500)
     log().to_csv("log.csv")
 
 
@@ -49,13 +49,13 @@ def score(relive, run, env):
 )
 def test_varied_logs_give_a_better_policy_and_exact_ones_a_copy(relive, controller, env, keys):
     (frame := log(controller, 0.3, 300)).to_csv("log.csv")
-    output = relive.train(f"{FROM_LOG} {keys} steps=2000 out=varied")
+    relive.train(f"{FROM_LOG} {keys} steps=2000 out=varied")
     found, logged, true = (
         summary("varied")["offline"],
         frame.pay.sum() / 300,
         score(relive, "varied", env),
     )
-    assert logged < -6 and true > logged + 2 and "copy" not in output
+    assert logged < -6 and true > logged + 2 and not found["copy"]
     assert found["policy_return"] > found["controller_return"] + 2 * found["gain_error"]
     assert curves("varied")["offline/distance"] == [(2000, pytest.approx(found["distance"]))]
 

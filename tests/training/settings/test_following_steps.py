@@ -4,7 +4,7 @@ from pathlib import Path
 
 import pytest
 import yaml
-from helpers import IDLE, compose, saved_settings
+from helpers import IDLE, compose, omits, saved_settings
 
 from relive.training.checkpoints.policy_file import BEST
 from relive.training.experiments.groups import arrange, read_results
@@ -47,7 +47,7 @@ def test_bad_steps_are_named(relive, steps):
 
 
 def test_a_longer_repeat_keeps_them_and_a_new_run_from_the_file_does_not(relive):
-    assert "goes beyond" not in relive.train(f"{WALK} steps=10 out=run")
+    assert omits(relive.train(f"{WALK} steps=10 out=run"), "goes beyond")
     for command in (f"{WALK} out=run", "config=run/config.yaml out=copy"):
         relive.train(f"{command} steps=10")
         longer = yaml.safe_load(relive.train(f"{command} steps=1e6 --cfg job"))
