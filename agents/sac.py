@@ -18,6 +18,9 @@ from .networks.encoder import Encoded
 from .networks.spec import NetworkSpec
 from .options import Amount, Count, Hidden, Number, Positive, Rate
 
+Thetas = Annotated[list[Rate], Field(min_length=1, max_length=16)]
+PINK, WHITE = [1.0, 0.2, 0.03], 1.0
+
 
 class SACOptions(ActorCriticOptions):
     hidden: Hidden = Field([128, 128])
@@ -31,9 +34,7 @@ class SACOptions(ActorCriticOptions):
     temperature: Positive = 0.1
     learn_temperature: bool = True
     target_entropy: Number = -0.5
-    ou_theta: Rate | Annotated[list[Rate], Field(min_length=1, max_length=16)] = Field(
-        [1.0, 0.2, 0.03]
-    )
+    ou_theta: Rate | Thetas | Literal["auto"] = "auto"
 
 
 class SAC(ActorCritic[SACOptions]):
@@ -43,7 +44,10 @@ class SAC(ActorCritic[SACOptions]):
 
     def build(self, observation_space: Space[Any], action_space: Any) -> None:
         super().build(observation_space, action_space)
-        self.explorer = ActionNoise(self.policy, self.options.ou_theta, self.rng)
+        theta = self.options.ou_theta
+        if theta == "auto":  # Drift finds distant rewards, but overturns a robot with many joints.
+            theta = PINK if self.scale.size <= 4 else WHITE
+        self.explorer = ActionNoise(self.policy, theta, self.rng)
         self.log_temperature = nn.Parameter(torch.tensor(math.log(self.options.temperature)))
         self.temperature_learner = Learner(nn.ParameterList([self.log_temperature]), self.device)
         self.temperature_learner.decay = 0.0
@@ -64,7 +68,7 @@ class SAC(ActorCritic[SACOptions]):
         return self.explorer.act(obs)
 
     def act_randomly(self, count: int) -> np.ndarray:
-        """Wide noise that drifts, since the policy may narrow before it finds a distant reward."""
+        """Wide noise, since the policy may narrow before it finds a distant reward."""
         unit: np.ndarray = np.tanh(1.5 * self.explorer.draw((count, self.scale.size)))
         return self.scale.to_env(unit)
 

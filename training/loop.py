@@ -116,7 +116,7 @@ def _learn_often(run: Run, updates: int) -> None:
 
 
 def _sample(run: Run, n_step: int) -> Batch | Sequences:
-    size, options = run.settings.batch_size, run.agent.options
+    size, options = run.batch_size, run.agent.options
     returns = options.gamma, n_step, run.settings.reward_clip
     if not options.recurrent:
         return run.memory.sample(size, *returns)

@@ -9,6 +9,7 @@ from threadpoolctl import threadpool_limits
 
 from ..agents import Agent, build_agent
 from ..agents.constraints import constrained
+from ..agents.networks.encoder import has_image
 from ..agents.networks.units import is_bounded
 from ..common.errors import UsageError, blaming
 from ..common.spaces import describe_space
@@ -52,12 +53,13 @@ class Run:
             spaces: tuple[Any, Any] = env.form.space, env.actions.space
             cls, engine, options = agent_settings(settings)
             _check_actions(env.actions, cls.action_type, settings.choices["agent"])
+            self.batch_size = _batch_size(settings, has_image(env.form.space, options))
             with blaming("agent"):
                 if (reach := settings.constraint.reach) is not None:
                     cls = constrained(cls, reach, settings.constraint.fade_steps)
                 seed = derive(settings.seed, Use.AGENT)
                 self.agent, self.why_not_fused = build_agent(
-                    cls, *spaces, options, seed, engine, settings.device, settings.batch_size
+                    cls, *spaces, options, seed, engine, settings.device, self.batch_size
                 )
             _check_saveable(self.agent)
             self.board, self.diagnostics = Board(), Diagnostics()
@@ -67,6 +69,7 @@ class Run:
                 self.episodes,
                 self.eval_envs.like_training,
                 self.board,
+                self.batch_size,
                 ram_share,
             )
             self.settings = settings.with_capacity(self.memories.capacity)
@@ -129,6 +132,11 @@ def limit_threads(count: int) -> None:
     """Small products are slower on many threads, and runs side by side would fight over cores."""
     torch.set_num_threads(count)
     threadpool_limits(count)
+
+
+def _batch_size(settings: Settings, with_images: bool) -> int:
+    """Convolutions cost so much that a large batch would make a run take hours."""
+    return (32 if with_images else 128) if settings.batch_size == "auto" else settings.batch_size
 
 
 def _check_actions(actions: ActionFormat, wanted: Any, agent: str) -> None:

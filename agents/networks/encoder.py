@@ -10,6 +10,7 @@ from gymnasium.spaces import Box, Dict, MultiBinary
 from ...common.nested import LEGAL, Route, list_parts, part_at
 from ...common.spaces import integer_range
 from ...common.state import State
+from ..options import AgentOptions
 from .arrays import Array, HoldsArrays, astype, exact_rows, namespace, rows
 from .choices import Choices
 from .spec import PLAIN, NetworkSpec
@@ -208,6 +209,11 @@ def with_summary(obs: Encoded, summary: Array) -> Encoded:
 
 def count_rows(inputs: Encoded) -> int:
     return len(inputs[0] if type(inputs) is tuple else inputs)
+
+
+def has_image(space: Space[Any], options: AgentOptions) -> bool:
+    spec = NetworkSpec(convolve_stacks=options.convolve_stacks, channels=options.channels)
+    return any(_is_image(part, spec) for _, part in list_parts(space))
 
 
 def _is_image(space: Space[Any], spec: NetworkSpec) -> bool:

@@ -32,10 +32,12 @@ class Task(NamedTuple):
     """Published SAC or DQN, or the score at which the task counts as solved."""
     tuned_on: bool
     kwargs: tuple[tuple[str, Any], ...] = ()
+    first_seed: int = 0
+    """The seeds before it helped to choose the defaults."""
 
 
 TASKS = {
-    "HalfCheetah": Task("HalfCheetah-v5", 300_000, 8593, True),
+    "HalfCheetah": Task("HalfCheetah-v5", 300_000, 8593, True, first_seed=2),
     "Hopper": Task("Hopper-v5", 300_000, 2160, True),
     "Walker2d": Task("Walker2d-v5", 300_000, 2470, False),
     "Ant": Task("Ant-v5", 300_000, 3532, True),
@@ -45,7 +47,7 @@ TASKS = {
     "LunarLander": Task("LunarLander-v3", 200_000, 200, True),
     "LunarLanderContinuous": Task("LunarLanderContinuous-v3", 200_000, 200, False),
     "BipedalWalker": Task("BipedalWalker-v3", 200_000, 280, False),
-    "Asterix": Task("MinAtar/Asterix-v0", 1_000_000, 14, True),
+    "Asterix": Task("MinAtar/Asterix-v0", 1_000_000, 14, True, first_seed=1),
     "Seaquest": Task("MinAtar/Seaquest-v0", 1_000_000, 5, False),
     "SpaceInvaders": Task("MinAtar/SpaceInvaders-v0", 1_000_000, 41, False),
     "MiniGrid": Task("MiniGrid-Empty-5x5-v0", 10_000, 0.955, True),
@@ -110,11 +112,12 @@ def row(name: str) -> list[str]:
 if __name__ == "__main__":
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("only", nargs="?", default="", help="a regular expression of tasks to run")
-    parser.add_argument("--seeds", type=int, nargs="*", default=[0, 1, 2])
+    parser.add_argument("--repeats", type=int, nargs="*", default=[0, 1, 2])
     options = parser.parse_args()
     RESULTS.touch()
-    for seed in options.seeds:
-        for name in TASKS:
+    for repeat in options.repeats:
+        for name, task in TASKS.items():
+            seed = task.first_seed + repeat
             if re.search(options.only, name) and seed not in read_results(name):
                 found = run(name, seed)
                 with RESULTS.open("a", newline="") as file:

@@ -33,4 +33,4 @@ epsilon: 1.0
 epsilon_final: 0.05
 epsilon_steps: ${share_of:${schedule_steps},0.2}
 epsilon_hold: 3 # steps for which a random action is held, on average
-suggests: { batch_size: 128, train_every: 4, n_step: auto } # unless a preset or the user says otherwise
+suggests: { batch_size: auto, train_every: 4, n_step: auto } # unless a preset or the user says otherwise

@@ -33,8 +33,8 @@ actor_delay: 2 # updates of the critics for each of the actor
 temperature: 0.1 # the first worth of entropy, in normalized rewards
 learn_temperature: true
 target_entropy: -0.5 # for each dimension of the action
-ou_theta: [1.0, 0.2, 0.03] # the share of its value that each part of the noise forgets a step; 1: all
+ou_theta: auto # the share that the noise forgets a step; auto: [1,0.2,0.03] up to 4 actions, else 1
 suggests: # unless a preset or the user says otherwise
-  batch_size: 128
+  batch_size: auto
   n_step: auto
   warmup: ${share_of:${schedule_steps},0.05,1000,10000}

@@ -85,3 +85,10 @@ def test_the_noise_is_standard_and_drifts_on_several_time_scales():
     for lag in (1, 10):
         expected = (0.8**lag + 0.97**lag) / 3
         assert (values[lag:] * values[:-lag]).mean() == pytest.approx(expected, abs=0.05)
+
+
+@pytest.mark.parametrize(("actions", "correlation"), [(4, 0.59), (5, 0)])
+def test_its_noise_drifts_only_where_actions_are_few(actions, correlation):
+    agent = make(SAC, "torch", action=Box(-1, 1, (actions,)))
+    noise = np.array([agent.explorer.draw((50, actions)).ravel() for _ in range(100)])
+    assert (noise[1:] * noise[:-1]).mean() == pytest.approx(correlation, abs=0.05)

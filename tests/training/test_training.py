@@ -189,3 +189,10 @@ def test_returns_have_one_step_after_a_rare_penalty_but_not_after_a_rare_prize(r
     ((_, steps),) = curves("run")["memory/effective_n_step"]
     assert steps == 1 if rare < 0 else steps > 2
     assert "after a rare heavy penalty (n_step)" in output
+
+
+@pytest.mark.parametrize(("obs", "size"), [("vector", 128), ("gray", 32)])
+def test_batches_of_images_are_smaller(relive, obs, size):
+    idle = IDLE.replace("batch_size=16", "").replace("warmup=50", "")
+    relive.train(f"env=toy_envs:Spaces +env.kwargs.obs={obs} {idle} warmup=130 steps=131 out=run")
+    assert Memory.load("run").table.replays.sum() == size

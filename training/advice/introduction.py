@@ -5,7 +5,7 @@ from collections.abc import Callable, Iterator
 from itertools import chain
 from pathlib import Path
 
-from ...agents import Policy
+from ...agents import Noise, Policy
 from ...agents.networks.policy import OtherNetworkError
 from ...common.nested import part_name
 from ...memory import CompressedStorage, Fifo
@@ -52,6 +52,12 @@ def introduce(run: Run, folder: Path, console: Console) -> None:
     if run.actions.parts:
         console.say(f"actions      {run.actions.describe()}")
     console.say(f"memory       {choices['memory']} ({parts}): {ram}")
+    if settings.batch_size == "auto":
+        console.say(f"batches      {run.batch_size} transitions (batch_size)")
+    if settings.agent.get("ou_theta") == "auto" and isinstance(noise := run.agent.explorer, Noise):
+        console.say(
+            f"noise        {'white' if noise.theta.min() == 1 else 'pink'} (agent.ou_theta)"
+        )
     console.say(f"targets      {_targets(run)}")
     console.say(f"schedules    {settings.schedule_steps:,} steps long (schedule_steps)")
     console.say(f"engine       {run.agent.engine} on {settings.device}{reason}")

@@ -39,12 +39,13 @@ class Memories:
         episodes: Episodes,
         envs: dict[str, Adapter],
         board: Board,
+        batch_size: int,
         ram_share: float | None,
     ) -> None:
         """`envs` has an instance of each domain, from which hindsight takes its rewards."""
-        self._settings, self._envs = settings, envs
+        self._settings, self._envs, self._batch_size = settings, envs, batch_size
         if agent.options.recurrent:
-            _check_sequences(settings, agent.options.sequence_length)
+            _check_sequences(settings, batch_size, agent.options.sequence_length)
         self._spaces = agent.policy.observation_space, agent.policy.action_space
         self._extras = dict.fromkeys(episodes.kept, Box(-np.inf, np.inf, ()))
         self.named: dict[str, Memory] = {}
@@ -82,7 +83,7 @@ class Memories:
         settings = self._settings
         if settings.priorities.newcomer != "auto" or settings.agent["recurrent"]:
             return settings.priorities.newcomer == "error"
-        samples = settings.batch_size * settings.updates_per_train / settings.train_every
+        samples = self._batch_size * settings.updates_per_train / settings.train_every
         return samples < _AMPLE and any(
             isinstance(memory.sampler, Proportional) for memory in self.own.values()
         )
@@ -140,7 +141,7 @@ class Memories:
         return memory
 
 
-def _check_sequences(settings: Settings, length: int) -> None:
+def _check_sequences(settings: Settings, batch_size: int, length: int) -> None:
     for is_set, key, reason in (
         (settings.model, "model=dyna", "imagined steps have no history"),
         (settings.memory.hindsight, "memory=her", "it gives single steps new goals"),
@@ -148,8 +149,8 @@ def _check_sequences(settings: Settings, length: int) -> None:
     ):
         if is_set:
             raise UsageError(f"agent.recurrent=true cannot go with {key}, because {reason}")
-    if settings.batch_size % length:
+    if batch_size % length:
         raise UsageError(
-            f"batch_size={settings.batch_size} counts the steps of all sequences together, so it "
+            f"batch_size={batch_size} counts the steps of all sequences together, so it "
             f"must be a multiple of agent.sequence_length={length}"
         )

@@ -191,7 +191,7 @@ class Settings(Checked):
     subprocesses: bool
     remote: Annotated[str, Field(min_length=1)] | None
     overlap: Literal["auto", True, False]
-    batch_size: Annotated[Count, Field(le=2**20)]
+    batch_size: Annotated[Count, Field(le=2**20)] | Literal["auto"]
     train_every: Count
     updates_per_train: Count
     n_step: Count | Literal["auto"]
