@@ -33,7 +33,7 @@ Keys
 
 _ALSO = {
     "env": "any Gymnasium id, module:Class or module:function",
-    "agent": "by default dqn for discrete actions and ddpg for continuous ones",
+    "agent": "by default dqn for discrete actions and sac for continuous ones",
     "domains": "your own FILE.yaml",
     "memory/sampler": "module:Class",
     "memory/retention": "module:Class",
