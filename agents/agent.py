@@ -6,7 +6,7 @@ import functools
 import math
 import pkgutil
 from abc import ABC, abstractmethod
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Collection, Iterable
 from typing import Any, ClassVar, Generic, NamedTuple, TypeVar
 
 import numpy as np
@@ -91,6 +91,8 @@ class Agent(ABC, Generic[Opt]):
         self._lr_view, self._updates_made, self.batch_size = self.lr_tensor.numpy(), 0, 1
         self._is_shown_steps = self._has_made_policy = False
         self._errors_agree: bool | None = None
+        self.clips_priorities = True
+        """Whether errors count as at most 1 once a reward has been an outlier. LAP needs more."""
         self._torch_seed = int(self.rng.integers(2**63))
         self._history: HistoryLearner | None = None
         self._carried = Carried()
@@ -348,12 +350,12 @@ class Agent(ABC, Generic[Opt]):
         """The attributes of a subclass that `restore` could not give their saved values."""
         return self._attributes.unrestored
 
-    def adopt(self, state: State) -> None:
-        """Start from what another agent has learned, with a fresh optimizer and schedules."""
+    def adopt(self, state: State, but: Collection[str] = ()) -> None:
+        """Start from another agent's learners, `but` some, with fresh optimizers and schedules."""
         state = upgrade_agent(state, self)
-        for name, learner in self.learners.items():
+        for name in self.learners.keys() - but:
             learned = {key: state[name][key] for key in ("online", "target", "buffers")}
-            learner.restore(learner.state() | learned)
+            self.learners[name].restore(self.learners[name].state() | learned)
         self._restore_statistics(state)
 
     def _restore(self, state: State) -> None:
@@ -378,11 +380,13 @@ class Agent(ABC, Generic[Opt]):
         if self.options.normalize_obs:
             self.policy.encode.observe(obs)
         if self.options.normalize_reward:
+            # A batch has n-step returns, whose offset is not that of a step.
+            self.reward_statistics.centred = self._is_shown_steps and self.options.gamma < 1
             self.reward_statistics.add(rewards, clip or math.inf)
 
     def _prioritize(self, inputs: Inputs[np.ndarray], errors: Any) -> np.ndarray:
-        if self.reward_statistics.has_outliers:  # Or their errors would be all that is replayed.
-            errors = np.minimum(errors, 1)
+        if self.clips_priorities and self.reward_statistics.has_outliers:
+            errors = np.minimum(errors, 1)  # Or the outliers would be all that is replayed.
         if type(self).priorities is not Agent.priorities:
             run, args = self._runner(len(inputs.reward), single=True), (inputs, np.ravel(errors))
             errors = run(self._priorities, args, self._draw_seed)

@@ -94,6 +94,7 @@ class Noise(Explorer):
     Each step it forgets a share `theta` of its value. At `theta` = 1 it is plain Gaussian noise;
     below, it pushes one way for about `1 / theta` steps, which finds what needs momentum.
     Several thetas give a sum of processes, which resembles pink noise (Eberhard et al. 2023).
+    After an episode it restarts from 0, so it is weaker in the first `1 / theta` steps of the next.
     """
 
     def __init__(self, theta: float | Sequence[float], rng: np.random.Generator) -> None:

@@ -28,6 +28,8 @@ def build_agent(
 
     The update is tried on `batch_size` transitions. Smaller batches run on torch.
     """
+    if engine not in ("auto", "fused", "torch"):
+        raise ValueError(f"engine must be auto, fused or torch, not {engine!r}")
     agent = cls(observation_space, action_space, options, seed, device)
     if engine == "torch":
         return agent, None

@@ -34,8 +34,10 @@ CHILD_ENV = {**os.environ, "PYTHONPATH": f"{ROOT}{os.pathsep}{ROOT / 'tests'}"}
 @functools.cache
 def _wording():
     files = (path for folder in ("common", "training") for path in (ROOT / folder).rglob("*.py"))
-    nodes = (node for path in files for node in ast.walk(ast.parse(path.read_text())))
-    return "\n".join(str(node.value) for node in nodes if isinstance(node, ast.Constant))
+    nodes = [node for path in files for node in ast.walk(ast.parse(path.read_text()))]
+    docstrings = {node.value for node in nodes if isinstance(node, ast.Expr)}
+    said = (x for x in nodes if isinstance(x, ast.Constant) and x not in docstrings)
+    return "\n".join(str(node.value) for node in said)
 
 
 def omits(output, words):

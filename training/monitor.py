@@ -5,12 +5,14 @@ import inspect
 import statistics
 from collections.abc import Iterator
 from pathlib import Path
+from typing import Any
 
 from ..agents.engine import StaleTapeError
 from .advice.symptoms import symptoms
 from .envs.carryover import own_global_generators
 from .logs.console import Console, format_score
 from .logs.episode_table import MAX_COLUMNS
+from .offline.estimate import assess
 from .run import Run
 
 
@@ -74,6 +76,14 @@ class Monitor:
             self.hooked_at = self.run.progress.step
             with own_global_generators():
                 self._hook(self.run.progress.step, {tag: float(x) for tag, x in curves.items()})
+
+    def assess(self) -> dict[str, Any]:
+        """An offline run's assessment. Its curves make one more call of the hook."""
+        found, step = assess(self.run), self.run.progress.step
+        curves = found.keys() & {"policy_return", "controller_return", "distance"}
+        self.run.board.write(step, {f"offline/{key}": found[key] for key in curves})
+        self.hooked_at = step - 1
+        return found
 
     def pass_on_warnings(self) -> None:
         """Print what the environments have had to say, each line once."""

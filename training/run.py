@@ -14,9 +14,10 @@ from ..agents.networks.units import is_bounded
 from ..common.errors import UsageError, blaming
 from ..common.spaces import describe_space
 from ..common.state import State, split_state
+from ..memory import LAP
 from .envs.action_format import ActionFormat
 from .envs.failures import Failures
-from .envs.setup import logged_formats, logged_stack, open_environments
+from .envs.setup import logged_formats, open_environments
 from .logs.board import Board
 from .logs.progress import Progress
 from .replay.diagnostics import Diagnostics
@@ -74,6 +75,8 @@ class Run:
             )
             self.settings = settings.with_capacity(self.memories.capacity)
             self.memory = self.memories.replay
+            samplers = (memory.sampler for memory in self.memories.named.values())
+            self.agent.clips_priorities = not any(isinstance(x, LAP) for x in samplers)
             self.prioritizes_new_steps = self.memories.wants_own_errors()
             """Whether a transition is stored with its own TD error."""
             self._opened = stack.pop_all()
@@ -116,7 +119,7 @@ class Run:
         return {
             **self.form.state(),
             "raw_action_space": describe_space(self.actions.raw_space),
-            "stack": max(self.settings.env.stack, logged_stack(self.settings)),
+            "stack": self.settings.stack,
             "logged_spaces": self.settings.has_no_env,
             "wrapper_statistics": statistics,
             "wrapper_normalization": recipe.numbers(statistics) if recipe and statistics else None,

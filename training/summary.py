@@ -3,6 +3,7 @@
 import contextlib
 import statistics
 from pathlib import Path
+from typing import Any
 
 from ..common import VERSION
 from ..common.errors import DamagedError
@@ -14,12 +15,14 @@ from .evaluation.rollouts import describe_repeats
 from .logs.command_line import command
 from .logs.console import Console, format_score
 from .logs.progress import Progress
-from .offline.estimate import assess, describe
+from .offline.estimate import describe
 from .run import Run
 from .settings.schema import Settings
 
 
-def conclude(run: Run, folder: Path, reason: str, console: Console) -> None:
+def conclude(
+    run: Run, folder: Path, reason: str, assessment: dict[str, Any] | None, console: Console
+) -> None:
     """Write `summary.json`, and print the score and the commands that may follow."""
     settings, progress, returns = run.settings, run.progress, run.progress.eval_returns
     mean = progress.score
@@ -42,10 +45,8 @@ def conclude(run: Run, folder: Path, reason: str, console: Console) -> None:
         "eval_curve": progress.eval_curve,
         "domain_curves": progress.domain_curves,
     }
-    if settings.offline:
-        summary["offline"] = found = assess(run)
-        curves = found.keys() & {"policy_return", "controller_return", "distance"}
-        run.board.write(progress.step, {f"offline/{key}": found[key] for key in curves})
+    if assessment:
+        summary["offline"] = assessment
     summary["total_seconds"] = seconds = progress.total_seconds
     run_folder.write_json(folder / run_folder.SUMMARY, summary)
     if reason != "steps":
@@ -67,7 +68,7 @@ def conclude(run: Run, folder: Path, reason: str, console: Console) -> None:
             console.say(f"  success   {success:.0%}")
         for name, curve in progress.domain_curves.items():
             console.say(f"  {name:<9} {format_score(curve[-1])}")
-    for line in describe(found, run) if settings.offline else ():
+    for line in describe(assessment, run) if assessment else ():
         console.say(line)
     if best := _clearly_better(run.progress, folder):
         console.say(

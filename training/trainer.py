@@ -139,10 +139,10 @@ class Trainer:
 
     def evaluate(self, done: bool) -> None:
         """Score the policy. A checkpoint that is due comes first: an evaluation may never end."""
-        run, progress, options = self.run, self.run.progress, self.run.settings.eval
+        run, progress = self.run, self.run.progress
         # A shared environment loses its training episode. The extra evaluation at a run's end
         # leaves the episode to be replayed, so that an extended run equals a longer one.
-        cutting = options.share_env and self.validation.is_due()
+        cutting = run.settings.shares_env and self.validation.is_due()
         outdated = cutting and self.saved_at == progress.step  # Its memory may lack the cut.
         if cutting:
             truncate(run, 0)
@@ -180,8 +180,10 @@ class Trainer:
         self.stop.rescue = self._save_and_leave
         try:
             bar = self.console.progress(run.progress.step, run.settings.steps)
-            with self.monitor.hooked(self.folder, hooked_at), bar:
-                reason = self.train()
+            with self.monitor.hooked(self.folder, hooked_at):
+                with bar:
+                    reason = self.train()
+                assessment = self.monitor.assess() if reason and run.settings.offline else None
         except Interrupted:  # The step or the evaluation is still due when the run resumes.
             reason = None
         except RunError as error:
@@ -208,7 +210,7 @@ class Trainer:
         if reason is None:
             self._save_and_leave()
             return Ending(self.folder, self.stop.signal)
-        conclude(run, self.folder, reason, self.console)
+        conclude(run, self.folder, reason, assessment, self.console)
         return Ending(self.folder)
 
     def _train_until_next_pause(self) -> None:

@@ -95,7 +95,7 @@ class Network(nn.Module):
             value, advantage = (x[:, :1], x[:, 1:]) if value is None else (value[:, None], x)
             x = (value + advantage - advantage.mean(dim=1, keepdim=True)).flatten(1)
         if self.heavy_tails:
-            is_fitted = not any(getattr(part, "requires_grad", False) for part in (obs, action))
+            is_fitted = action is None or not action.requires_grad
             x = HeavyTails.apply(x, log_size, self.spec.knee, is_fitted)  # type: ignore[no-untyped-call]
         return cast(Tensor, x)
 

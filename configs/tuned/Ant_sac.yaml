@@ -2,8 +2,6 @@ defaults: [locomotion_sac, _self_]
 steps: 600000
 warmup: 10000
 n_step: 1
-env:
-  kwargs: { include_cfrc_ext_in_observation: false } # no contact forces, as in Ant-v4
 agent:
   hidden: [256, 256] # with 128×128, it levels off near 3,300
   lr: 5.0e-4

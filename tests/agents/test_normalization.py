@@ -208,3 +208,17 @@ def test_a_policy_file_holds_no_observations():
     agent.update_statistics(np.full((5, 3), 7, np.float32), [1])
     assert agent.state()["statistics"][0]["readings"][0]["sample"].size == 15
     assert agent.policy.state()["statistics"]["readings"][0]["sample"].size == 0
+
+
+def test_a_loop_that_shows_only_batches_gets_no_offset_from_their_n_step_returns():
+    agent = make(DQN, "torch")
+    for seed in range(8):
+        batch = random_batch(agent, seed)
+        agent.update(batch._replace(reward=batch.reward + 2970))
+    assert agent.reward_statistics.offset == 0
+    assert agent.inputs(batch._replace(reward=batch.reward + 2970)).reward == pytest.approx(1, 0.01)
+
+
+def test_an_unknown_engine_is_refused():
+    with pytest.raises(ValueError, match="auto, fused or torch"):
+        make(DQN, "pytorch")

@@ -146,7 +146,7 @@ def test_a_run_says_when_it_needs_a_memory(relive, delay, moves, what):
 
 def test_a_stack_gets_no_such_advice(relive):
     env = "env=test_recurrent:Echo env.kwargs={delay:3,moves:true} env.stack=2"
-    assert omits(relive.train(f"{env} {IDLE} steps=1500 train_every=1000"), "agent.recurrent")
+    assert omits(relive.train(f"{env} {IDLE} steps=1500 train_every=1000"), "far better than")
 
 
 @pytest.mark.parametrize("retention", ["fifo", "reservoir"])

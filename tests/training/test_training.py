@@ -196,3 +196,10 @@ def test_batches_of_images_are_smaller(relive, obs, size):
     idle = IDLE.replace("batch_size=16", "").replace("warmup=50", "")
     relive.train(f"env=toy_envs:Spaces +env.kwargs.obs={obs} {idle} warmup=130 steps=131 out=run")
     assert Memory.load("run").table.replays.sum() == size
+
+
+@pytest.mark.parametrize(("sampler", "clipped"), [("proportional", True), ("lap", False)])
+def test_a_huge_penalty_keeps_its_priority_only_with_lap(relive, sampler, clipped):
+    env = "env=toy_envs:Ledge +env.kwargs.rare=-1e4"
+    relive.train(f"{env} {IDLE} memory/sampler={sampler} steps=120 out=run")
+    assert (Memory.load("run").table.errors.max() <= 1) == clipped

@@ -26,14 +26,18 @@ def load_agent(run: Run, source: str, say: Callable[[str], object]) -> None:
     path = run_folder.find_run("load_agent", source)
     if run_folder.is_run(path) and not list_checkpoints(path):
         raise UsageError(f"load_agent={path} has no checkpoint yet")
-    other_agent = _other_agent(run_folder.read_settings(path), run.settings)
+    theirs, ours = run_folder.read_settings(path), run.settings.agent
+    other_agent = _other_agent(theirs, run.settings)
+    # SAC goes on from the temperature that it has learned, unless another one is asked for.
+    is_own = ours.get("temperature") != theirs.agent.get("temperature")
+    own_temperature = is_own or ours.get("learn_temperature") is False
 
     def adopt(checkpoint: Path) -> Path:
         trained = PolicyFile(checkpoint / POLICY)
         _check_fit(path, _other_spaces(trained, run) + other_agent)
         state = load_tensors(checkpoint / AGENT, "agent")
         try:
-            run.agent.adopt(state)
+            run.agent.adopt(state, but=["temperature"] * own_temperature)
         except (KeyError, ValueError) as error:
             _check_fit(path, [f"its networks are not this agent's ({error})"])
         run.episodes.first_statistics = trained.statistics or run.episodes.first_statistics
@@ -41,7 +45,7 @@ def load_agent(run: Run, source: str, say: Callable[[str], object]) -> None:
 
     found = read_newest(path, adopt, say) if run_folder.is_run(path) else adopt(path)
     say(f"Starting from the agent in {found}.")
-    usual, ours = run.agent.Options.model_fields, run.settings.agent
+    usual = run.agent.Options.model_fields
     if own := [
         f"agent.{k}={ours[k]}" for k in SHAPING if k in usual and ours[k] != usual[k].default
     ]:

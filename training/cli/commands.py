@@ -24,7 +24,6 @@ class _Flags(argparse.ArgumentParser):
         super().__init__(add_help=False, allow_abbrev=False)
         self.add_argument("-m", "--multirun", action="store_true")
         self.add_argument("-c", "--cfg", choices=["job"])
-        self.add_argument("--resolve", action="store_true")  # --cfg always does.
         self.add_argument("-cn", "--config-name")
         self.add_argument("-cd", "--config-dir", "-cp", "--config-path")
 
@@ -36,8 +35,6 @@ def train(arguments: Sequence[str]) -> int:
     """Returns the exit code: 0, or 128 plus the number of the signal that stopped the run."""
     flags, words = _Flags().parse_known_args(arguments)
     words = [*_config_word(flags.config_name, flags.config_dir, words), *words]
-    if flags.resolve and not flags.cfg:
-        raise UsageError("--resolve goes with --cfg job")
     if flags.multirun:
         if flags.cfg:
             raise UsageError("--cfg job shows one run's settings: leave out -m")

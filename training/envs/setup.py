@@ -71,10 +71,6 @@ def logged_formats(settings: Settings) -> Formats | None:
     return Formats(form, ActionFormat(build_space(spaces.action)), Normalizers(Env()))
 
 
-def logged_stack(settings: Settings) -> int:
-    return settings.logged.spaces.stack if settings.logged and settings.logged.spaces else 1
-
-
 def open_environments(
     settings: Settings, failures: Failures, stack: contextlib.ExitStack
 ) -> tuple[Episodes, EvalEnvs]:
@@ -83,8 +79,8 @@ def open_environments(
     _check_supply(settings)
     variants, options = settings.environments(), settings.eval
     kind: Callable[..., Workers] = ProcessWorkers if settings.subprocesses else LocalWorkers
-    envs = EvalEnvs(is_separate=bool(options.episodes) and not options.share_env)
-    if options.share_env or not (options.episodes or settings.steps_elsewhere or settings.offline):
+    envs = EvalEnvs(is_separate=bool(options.episodes) and not settings.shares_env)
+    if settings.shares_env or not (options.episodes or settings.steps_elsewhere or settings.offline):
         episodes = stack.enter_context(contextlib.closing(Episodes(settings, failures, kind)))
         envs.update(zip(variants, _local_adapters(episodes), strict=True))
         masked = _agree(settings, envs, failures)

@@ -55,7 +55,7 @@ def draw_curves(panels: Mapping[str, Sequence[Curve]], stem: Path) -> None:
         for row in rows:
             _draw_band(axes, row.steps, row.curve, looks[row.short_label])
         is_lowest = index + columns >= len(panels)
-        axes.set(title=title, xlim=(0, None), xlabel="Environment steps" * is_lowest)
+        axes.set(title=title, xlim=(0, None), xlabel="Steps" * is_lowest)
         axes.set_ylabel("" if index % columns else measure)
         _count_along_x(axes, 5 if columns == 1 else 3)
     _save(figure, stem, 300)

@@ -127,7 +127,7 @@ def _environments(settings: Settings, other: OtherEnv) -> tuple[dict[str, EnvSet
     """Each domain's environment, and the end of the files' names if they are not the run's own."""
     own, envs = settings.environments(evaluating=True), {}
     for domain, env in own.items():
-        section = env.model_dump()
+        section = env.model_dump() | {"stack": settings.stack}
         section |= {} if other.takes_kwargs else {"kwargs": {}}
         section |= {"id": other.id} if other.id not in (None, settings.env.id) else {}
         apply(config := {"env": section}, other.changes)

@@ -20,7 +20,7 @@ from ...agents.networks.history import Carried
 from ...common.nested import map_parts
 from ..logs.console import format_score
 from ..run import Run
-from .fitting import Sample, fit, predict
+from .fitting import Sample, predict
 from .variety import LEAST_CHOICES, LEAST_SPREAD
 
 _GAMMA, _UPDATES = 0.99, 8000
@@ -28,7 +28,8 @@ _GAMMA, _UPDATES = 0.99, 8000
 
 def assess(run: Run) -> dict[str, Any]:
     """The `offline` section of the summary. With under two held-out episodes it has no estimate."""
-    agent, sample = run.agent, Sample(next(iter(run.memories.own.values())))
+    agent, memory = run.agent, next(iter(run.memories.own.values()))
+    sample = Sample(memory, run.settings.agent["engine"])
     episodes, held_out = sample.episodes, sample.episodes.held_out
     found = {"copy": isinstance(agent, Constraint) and agent.copies, "held_out": held_out}
     if held_out < 2:
@@ -99,7 +100,7 @@ def advantages(
 
     later = sample.encode(raw.next_obs), encode(next_actions), discount
     columns = sample.obs, sample.action, np.float32(reward / scale), *later
-    fit(q, loss, columns, updates, 3e-3, tau=0.05)
+    sample.fit(q, loss, columns, updates, 3e-3, tau=0.05)
     ours, theirs = (predict(q.online, sample.obs, x) for x in (encode(actions), sample.action))
     return np.asarray(scale * (ours - theirs)[:, 0])
 

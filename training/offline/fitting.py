@@ -24,8 +24,8 @@ _CPU, _BATCH, _CHUNK = torch.device("cpu"), 128, 1024
 class Sample:
     """The excerpt's transitions, with normalized observations, and actions in -1..1 or one-hot."""
 
-    def __init__(self, memory: Memory) -> None:
-        self.episodes = excerpt(memory)
+    def __init__(self, memory: Memory, engine: str) -> None:
+        self.episodes, self._fused = excerpt(memory), engine != "torch"
         self.raw = raw = read_transitions(memory.table, memory.storage, self.episodes.slots)
         spec = NetworkSpec(normalize_obs=True, convolve_stacks=True)
         self.encode = Encoder(memory.observation_space, False, spec=spec)
@@ -50,28 +50,28 @@ class Sample:
             spec = NetworkSpec(layer_norm=layer_norm)
             return Learner(Network(self.encode, [64, 64], outputs, inputs, spec), _CPU)
 
+    def fit(
+        self,
+        learner: Learner[Network],
+        loss: Callable[..., Tensor],
+        columns: tuple[Any, ...],
+        updates: int,
+        lr: float,
+        tau: float = 0,
+    ) -> None:
+        """Minimize `loss` of random rows of the columns, while the learning rate falls to 0."""
 
-def fit(
-    learner: Learner[Network],
-    loss: Callable[..., Tensor],
-    columns: tuple[Any, ...],
-    updates: int,
-    lr: float,
-    tau: float = 0,
-) -> None:
-    """Minimize `loss` of random rows of the columns, while the learning rate falls to 0."""
+        def step(rate: Tensor, *batch: Any) -> Tensor:
+            learner.minimize(value := loss(*batch), rate, math.inf)
+            learner.follow(tau)
+            return value
 
-    def step(rate: Tensor, *batch: Any) -> Tensor:
-        learner.minimize(value := loss(*batch), rate, math.inf)
-        learner.follow(tau)
-        return value
-
-    engine, rng = Engine(_CPU), np.random.default_rng(0)
-    engine.fused = True
-    for done in range(updates):
-        rows = rng.integers(len(columns[-1]), size=_BATCH)
-        batch = map_parts(lambda column, rows=rows: column[rows], columns)
-        engine.run(step, (np.array(lr * (1 - done / updates), np.float32), *batch), lambda: 0)
+        engine, rng = Engine(_CPU), np.random.default_rng(0)
+        engine.fused = self._fused
+        for done in range(updates):
+            rows = rng.integers(len(columns[-1]), size=_BATCH)
+            batch = map_parts(lambda column, rows=rows: column[rows], columns)
+            engine.run(step, (np.array(lr * (1 - done / updates), np.float32), *batch), lambda: 0)
 
 
 def predict(network: Network, obs: Encoded, inputs: np.ndarray) -> np.ndarray:

@@ -9,7 +9,7 @@ from torch import Tensor
 from ...agents.constraints import Constraint
 from ...agents.networks.encoder import Encoded
 from ..run import Run
-from .fitting import Sample, fit, predict
+from .fitting import Sample, predict
 
 LEAST_SPREAD, LEAST_CHOICES = 0.1, 0.04
 """Less of an action's spread, or of the choices, may be no more than an error of measurement."""
@@ -20,7 +20,7 @@ _NEIGHBOURS, _PAIRS = 50_000, 5000
 def set_constraint(run: Run, say: Callable[[str], object]) -> None:
     agent = run.agent
     assert isinstance(agent, Constraint)
-    sample = Sample(max(run.memories.named.values(), key=len))
+    sample = Sample(max(run.memories.named.values(), key=len), run.settings.agent["engine"])
     rows, starts = np.arange(len(sample.action)), sample.episodes.starts
     if 2 * len(starts) < len(rows):  # A first step has no step before it.
         rows = np.delete(rows, starts)
@@ -59,7 +59,7 @@ def predict_actions(sample: Sample) -> np.ndarray:
     def loss(obs: Encoded, before: Tensor, action: Tensor) -> Tensor:
         return torch.nn.functional.mse_loss(learner.online(obs, before), action)
 
-    fit(learner, loss, (sample.obs, before, action), _UPDATES, 5e-3)
+    sample.fit(learner, loss, (sample.obs, before, action), _UPDATES, 5e-3)
     return np.asarray(mean + spread * predict(learner.online, sample.obs, before))
 
 

@@ -17,12 +17,12 @@ from .upgrade import without_foreign_keys
 _ONLINE: Section = {
     "model": None, "domains.variants": {}, "warmup": 0, "num_envs": 1, "train_every": 1,
     "updates_per_train": 1, "subprocesses": False, "render": False, "load_buffer_share": 0,
-    "eval.share_env": False, "constraint.fade_steps": None, "priorities.newcomer": "auto",
-    "remote": None,
+    "constraint.fade_steps": None, "priorities.newcomer": "auto", "remote": None,
 }  # fmt: skip
 _OF_AN_ENV: Section = {
     "eval.episodes": 0, "eval.every": 0, "eval.time_limit": None, "eval.kwargs": {},
     "env.kwargs": {}, "env.wrappers": [], "env.time_limit": None, "env.max_failures": 0,
+    "env.action_mask": "auto", "env.ignore_late_masks": False, "eval.share_env": False,
     "memory.hindsight": None,
 }  # fmt: skip
 """The keys that need training in an environment, or any environment, with their idle values."""

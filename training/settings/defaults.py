@@ -113,7 +113,7 @@ def fitted_defaults(
     """The defaults, fitted to the networks of `load_agent`. The code that it names is not taken."""
     if (source := envs.sources.agent) is None:
         return defaults(groups, changes, envs)
-    agent, stack = source.choices["agent"], Change(("env", "stack"), source.env.stack)
+    agent, stack = source.choices["agent"], Change(("env", "stack"), source.stack)
     chosen = {"agent": agent} if agent in catalog.names("agent") else {}
     recurrent = Change(("agent", "recurrent"), source.agent.get("recurrent", False))
     config = defaults(chosen | groups, [stack, recurrent, *changes], envs)
@@ -122,7 +122,7 @@ def fitted_defaults(
         config["batch_size"] = source.batch_size
     apply(config, [stack])
     left = {"network", *(() if config["choices"]["agent"] == agent else _OF_ALGORITHM)}
-    for key in ({*SHAPING} - left) & config["agent"].keys() & source.agent.keys():
+    for key in ({*SHAPING, "temperature"} - left) & config["agent"].keys() & source.agent.keys():
         config["agent"][key] = copy.deepcopy(source.agent[key])
     return config
 

@@ -224,6 +224,17 @@ class Settings(Checked):
         return self.env.id == NO_ENV
 
     @property
+    def stack(self) -> int:
+        """The observations that the agent sees at once. Logs may have come stacked."""
+        spaces = self.logged.spaces if self.logged else None
+        return max(self.env.stack, spaces.stack if spaces else 1)
+
+    @property
+    def shares_env(self) -> bool:
+        """Whether evaluations interrupt a training episode. An offline run has none."""
+        return self.eval.share_env and not self.offline
+
+    @property
     def steps_elsewhere(self) -> bool:
         return self.subprocesses or self.remote is not None
 

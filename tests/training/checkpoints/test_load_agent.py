@@ -3,6 +3,7 @@
 import shutil
 
 import numpy as np
+import pytest
 from helpers import IDLE, saved_settings, weights
 
 
@@ -40,3 +41,14 @@ def test_what_does_not_fit_is_named(relive):
         ("env=Pendulum load_agent=typo", "does not exist"),
     ]:
         assert message in relive.train(f"{IDLE} load_agent=old {words}", code=2)
+
+
+@pytest.mark.parametrize(
+    ("keys", "expected"),
+    [("", None), ("agent.temperature=0.01", 0.01), ("agent.learn_temperature=false", 0.3)],
+)
+def test_a_temperature_that_is_asked_for_beats_the_learned_one(relive, keys, expected):
+    relive.train(f"env=Pendulum {IDLE} agent=sac agent.temperature=0.3 steps=80 out=old")
+    relive.train(f"env=Pendulum {IDLE} steps=5 load_agent=old {keys} out=new")
+    learned, found = (np.exp(weights(run)["temperature.online"][0]) for run in ("old", "new"))
+    assert abs(learned - 0.3) > 1e-3 and found == pytest.approx(expected or learned)

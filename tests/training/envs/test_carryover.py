@@ -7,7 +7,7 @@ from pathlib import Path
 import numpy as np
 import pytest
 import torch
-from helpers import IDLE, SMALL, assert_resumes, assert_same_run, python_blocks, summary
+from helpers import IDLE, SMALL, assert_resumes, assert_same_run, omits, python_blocks, summary
 from toy_envs import Levels, SavedLevels
 
 from relive.memory import Memory
@@ -35,7 +35,7 @@ def test_state_and_restore_make_a_resume_exact(relive, more):
     command = f"env=toy_envs:SavedLevels {IDLE} eval.every=32 {more}"
     assert_resumes(relive, command, 64, 96)
     assert summary("parts")["eval_curve"] == summary("whole")["eval_curve"]
-    assert LOST not in Path("parts/train.log").read_text()
+    assert omits(Path("parts/train.log").read_text(), LOST)
 
 
 @pytest.mark.parametrize("stop", [20, 23])
@@ -78,9 +78,8 @@ def test_draws_from_the_global_generators_repeat_and_resume(relive, more):
     command = f"env=test_carryover:Draws {SMALL} eval.every=26 {more}"
     assert_resumes(relive, command, 62, 80)
     torch.rand(1)
-    assert LOST not in relive.train(f"{command} steps=2 out=again") + relive.train(
-        "resume=again steps=80 eval.every=0"
-    )
+    relive.train(f"{command} steps=2 out=again")
+    assert omits(relive.train("resume=again steps=80 eval.every=0"), LOST)
     assert_same_run("whole", "again")
 
 

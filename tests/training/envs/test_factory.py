@@ -203,5 +203,6 @@ def test_frames_that_do_nothing_say_so(relive):
     command = f"env=CartPole {IDLE} steps=10"
     assert "env.frames=4 has no effect" in relive.train(f"{command} env.frames=4")
     assert "env.stack does" in relive.train(f"{command} env.frames=4 memory=ring")
-    assert omits(relive.train(f"{command} env.stack=4"), "env.frames")
+    stacked = relive.train(f"{command} env.stack=4")
+    assert omits(stacked, "has no effect with this storage") and omits(stacked, "only tells the")
     assert "shared holds" in relive.train(f"{command} env.stack=4 memory/storage=full")

@@ -9,6 +9,11 @@ from relive.agents import TD3
 
 COLUMNS = "columns.observation=[x] columns.action=[push] columns.reward=pay columns.episode=run"
 QUICK = "offline=true agent.hidden=[16,16] batch_size=32"
+NOTED = []
+
+
+def note(step, curves):
+    NOTED.append((step, curves))
 
 
 class Slide(gym.Env):

@@ -15,7 +15,7 @@ from helpers import (
     summary,
     weights,
 )
-from plants import COLUMNS, QUICK, Slide, lazy, log, timid
+from plants import COLUMNS, NOTED, QUICK, Slide, lazy, log, timid
 from test_docs import commands
 
 from relive.agents import TD3
@@ -206,3 +206,25 @@ def test_the_manual_leads_from_a_csv_file_to_an_onnx_policy(relive):
 
 def test_an_online_run_refuses_a_constraint_that_never_fades(relive):
     assert "constraint.fade_steps" in relive.train("env=CartPole constraint.reach=1.5", code=2)
+
+
+def test_an_instance_scores_an_offline_run_as_its_class_does():
+    columns = {"observation": ["x"], "action": ["push"], "reward": "pay", "episode": "run"}
+    keys = {"offline": True, "load_buffer": log(), "columns": columns, "steps": 60}
+    found = [train(env, keys | {"eval.every": 20}, quiet=True) for env in (Slide, Slide())]
+    assert found[0].summary["eval_curve"] == found[1].summary["eval_curve"]
+    assert found[0].summary["offline"] == found[1].summary["offline"]
+
+
+def test_logs_that_came_stacked_are_scored_and_taken_online_with_that_stack(relive):
+    relive.train(f"env=plants:Slide env.stack=2 {IDLE} agent=td3 steps=200 out=source")
+    relive.train(f"{QUICK} load_buffer=source steps=20 out=run")
+    assert -40 < score(relive, "run", "Slide") < 0
+    relive.train("env=plants:Slide load_agent=run load_buffer=run steps=5 out=online")
+    assert saved_settings("online")["env"]["stack"] == 2
+
+
+def test_the_hook_gets_the_assessment(relive):
+    relive.train(f"{FROM_LOG} steps=20 agent.engine=torch log.hook=plants:note out=run")
+    step, found = NOTED[-1]
+    assert (step, found["offline/distance"]) == (20, summary("run")["offline"]["distance"])
