@@ -24,13 +24,13 @@ from .exploration import Explorer, linear
 from .learner import Learner
 from .networks.arrays import A
 from .networks.encoder import Encoded, count_rows
-from .networks.history import Carried
+from .networks.history import RecurrentState
 from .networks.network import evaluating
 from .networks.policy import Policy
 from .networks.spec import NetworkSpec
-from .networks.statistics import Rewards
 from .options import AgentOptions
 from .recurrent import HistoryLearner, encode_sequences
+from .reward_statistics import RewardStats
 from .subclasses import SPEC_OPTIONS, check_class, check_spec, is_built_in_class
 from .upgrade import upgrade_agent
 
@@ -85,7 +85,9 @@ class Agent(ABC, Generic[Opt]):
         self.lr_tensor = torch.tensor(self.lr)
         """`lr` for `improve`, which cannot be replayed if it reads a Python value that changes."""
         self.explorer: Explorer = Explorer()
-        self.reward_statistics = Rewards(self.options.heavy_tails, centred=self.options.gamma < 1)
+        self.reward_statistics = RewardStats(
+            self.options.heavy_tails, centred=self.options.gamma < 1
+        )
         self.torch_engine = Engine(self.device)
         """Runs the agent's torch code: by replays if `engine` is fused, or else as it is."""
         self._lr_view, self._updates_made, self.batch_size = self.lr_tensor.numpy(), 0, 1
@@ -95,7 +97,7 @@ class Agent(ABC, Generic[Opt]):
         """Whether errors count as at most 1 once a reward has been an outlier. LAP needs more."""
         self._torch_seed = int(self.rng.integers(2**63))
         self._history: HistoryLearner | None = None
-        self._carried = Carried()
+        self._carried = RecurrentState()
         """The state of the training episodes. The policy's own is for evaluations."""
         open_to_edits = subclass | {"options", "max_norm", "lr", "explorer"}
         self._attributes = Attributes(vars(self).keys() - open_to_edits | {"_attributes"})
@@ -107,7 +109,9 @@ class Agent(ABC, Generic[Opt]):
             self._history = self.learners["history"] = HistoryLearner(self.policy, self.learners)
             for name in ("act", "act_in_warmup"):  # From outside, so that any subclass's remembers.
                 choose = functools.partial(getattr(type(self), name), self)
-                vars(self)[name] = functools.partial(self.policy.remembering, choose, self._carried)
+                vars(self)[name] = functools.partial(
+                    self.policy.act_recurrently, choose, self._carried
+                )
         for learner in self.learners.values():
             learner.decay = self.options.weight_decay if learner.decay is None else learner.decay
         self._attributes.remember(self)
@@ -237,7 +241,7 @@ class Agent(ABC, Generic[Opt]):
         self._updates_made += 1
         self._lr_view[()] = self.lr
         args = inputs, *self.improve_extras(count)
-        errors, metrics = self._runner(count)(self.improver, args, self._draw_seed)
+        errors, metrics = self._runner(count)(self.update_function, args, self._draw_seed)
         if np.asarray(errors).size != count:
             raise ValueError(
                 f"{type(self).__name__}.improve must return {count} errors for {count} "
@@ -294,13 +298,13 @@ class Agent(ABC, Generic[Opt]):
         run = engine.run if count_rows(inputs) <= MAX_REPLAYED_ROWS else engine.run_on_torch
         return run(self.policy.outputs, (inputs, *noise), self._draw_seed)
 
-    def recall(self, *inputs: Encoded) -> Any:
-        """A step of the policy's history, likewise."""
+    def history_step(self, *inputs: Encoded) -> Any:
+        """A step of the policy's history, on the agent's engine."""
         assert self.policy.history is not None
         return self.torch_engine.run(self.policy.history.forward, inputs, self._draw_seed)
 
     @property
-    def improver(self) -> Callable[..., tuple[Tensor, Metrics]]:
+    def update_function(self) -> Callable[..., tuple[Tensor, Metrics]]:
         """The whole update, as the engine records it."""
         return self.improve if self._history is None else self._improve_with_history
 
@@ -308,7 +312,7 @@ class Agent(ABC, Generic[Opt]):
     def engine(self) -> str:
         return "fused" if self.torch_engine.fused else "torch"
 
-    def left_alone(self) -> contextlib.AbstractContextManager[None]:
+    def unwatched(self) -> contextlib.AbstractContextManager[None]:
         """Around a loop that only calls its methods. Built-in code then needs no watching."""
         is_built_in = self.options.network is None and is_built_in_class(type(self))
         return self.torch_engine.unwatched() if is_built_in else contextlib.nullcontext()
@@ -440,6 +444,6 @@ class Agent(ABC, Generic[Opt]):
             given = self.improve_extras(len(inputs.reward))
             extras = [x * with_noise if isinstance(x, np.ndarray | bool) else x for x in given]
             args = inputs, *extras
-            found = self.torch_engine.run_on_torch(self.improver, args, self._draw_seed)
+            found = self.torch_engine.run_on_torch(self.update_function, args, self._draw_seed)
         self._restore(before)
         return np.reshape(found[0], -1)

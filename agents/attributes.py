@@ -60,7 +60,7 @@ _IN_PLACE = nn.Module, *_ACCESSORS, *_CODE, types.CellType
 """Others are tied to such an object's tensors or cells, so a copy cannot take its place."""
 _OF_MODULE = vars(nn.Module()).keys() - {"training"}
 _OF_POLICY = {
-    "encode", "encode_action", "forward", "recall", "carried", "scale", "choices",
+    "encode", "encode_action", "forward", "history_step", "carried", "scale", "choices",
     "observation_space", "action_space",
 }  # fmt: skip
 

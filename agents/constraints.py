@@ -20,7 +20,7 @@ from .exploration import linear
 _TINY, _SATURATED = 1e-20, 4.0
 _EXPLORED = 0.15
 """The variety that exploration adds once the agent is online, in halves of an action's range."""
-_CAUTION, _CAUTION_WITHOUT_VARIETY = 1.5, 11.25
+_CQL_WEIGHT, _CAUTION_WITHOUT_VARIETY = 1.5, 11.25
 """CQL's weight at a reach of 1. The second is for a copy that goes online."""
 
 
@@ -63,14 +63,14 @@ class CloningActor(Constraint, ActorCritic[Any]):
         self.is_applied.fill_(1)
         held, weight = action.detach().requires_grad_(), batch.weight[:, None]
         own_loss = super().actor_loss(batch, held)
-        slope = len(held) * torch.autograd.grad(own_loss, held, retain_graph=True)[0]
+        grad = len(held) * torch.autograd.grad(own_loss, held, retain_graph=True)[0]
 
         allowed = self.strength * self.reach * self.variety + (1 - self.strength) * _EXPLORED
-        steepness = (allowed * slope).square().sum(dim=1, keepdim=True).sqrt()
+        steepness = (allowed * grad).square().sum(dim=1, keepdim=True).sqrt()
         usual = (steepness.sum() / weight.sum() + steepness / (weight + _TINY)) / 2
         alpha = torch.where(self.strength > 0, allowed.square() / (usual + _TINY), 1.0)
 
-        gradient = self.strength * weight * (action.detach() - batch.action) + alpha * slope
+        gradient = self.strength * weight * (action.detach() - batch.action) + alpha * grad
         loss = gradient * (action - held) + self.strength * self.around_tanh(batch, gradient)
         return loss.sum(dim=1).mean() + alpha.mean() * own_loss
 
@@ -113,7 +113,7 @@ class ConservativeQ(Constraint, DQN):
             errors, metrics = super().improve(batch, *extras_of_q)
             usual = (batch.weight * errors.detach()).sum() / batch.weight.sum()
             unit = self.usual_error.lerp_(usual, 0.01) + 1e-6
-            caution = torch.where(self.variety > 0, _CAUTION, _CAUTION_WITHOUT_VARIETY).sum()
+            caution = torch.where(self.variety > 0, _CQL_WEIGHT, _CAUTION_WITHOUT_VARIETY).sum()
             alpha = self.strength * caution / (self.reach or 1)
             logits = self.q.online(batch.obs) / unit
             loss = alpha * unit.square() * self.cross_entropy(batch, logits)

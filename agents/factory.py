@@ -33,7 +33,7 @@ def build_agent(
     agent = cls(observation_space, action_space, options, seed, device)
     if engine == "torch":
         return agent, None
-    agent.policy.forward, agent.policy.recall = agent.forward, agent.recall
+    agent.policy.forward, agent.policy.history_step = agent.forward, agent.history_step
     agent.batch_size = batch_size
     if agent.device.type != "cpu":
         obstacle: str | None = f"the device is {device}"
@@ -59,16 +59,16 @@ def _obstacles(agent: Agent[Any], rows: int) -> Iterator[str | None]:
     extras = agent.improve_extras(len(inputs.reward))
 
     yield engine.obstacle(policy.outputs, (first,))
-    yield engine.obstacle(agent.improver, (inputs, *extras))
+    yield engine.obstacle(agent.update_function, (inputs, *extras))
     for at, flag in enumerate(extras):
         if isinstance(flag, bool):
             yield engine.obstacle(
-                agent.improver, (inputs, *extras[:at], not flag, *extras[at + 1 :])
+                agent.update_function, (inputs, *extras[:at], not flag, *extras[at + 1 :])
             )
     # Code that reads the step or the learning rate is found now, and not after the first step.
     present = agent.step, agent.lr
     agent.step, agent.lr = 1, agent.lr if agent.options.lr_final is None else agent.lr / 2
-    later = engine.obstacle(agent.improver, (inputs, *extras))
+    later = engine.obstacle(agent.update_function, (inputs, *extras))
     agent.step, agent.lr = present
     yield later
 

@@ -60,7 +60,7 @@ class Learner(Generic[N]):
     def steps(self, count: int) -> None:
         self._steps.fill_(count)
 
-    def minimize(self, loss: Tensor, rate: float | Tensor, max_norm: float) -> None:
+    def minimize(self, loss: Tensor, lr: float | Tensor, max_norm: float) -> None:
         """One step of Adam (Kingma and Ba 2015), with gradient-norm clipping."""
         trained = [p for p in self.parameters if p.requires_grad]
         wanted = trained if self.shared is None else [*trained, self.shared[0]]
@@ -76,10 +76,10 @@ class Learner(Generic[N]):
         steps = self._steps.add_(1).float()
         # The moments start at 0, and so are too small by these factors, 1 - beta**steps.
         first, second = (-torch.expm1(steps * math.log(beta or 1e-30)) for beta in (BETA1, BETA2))
-        epsilon, step_size = EPSILON * second.sqrt(), rate * second.sqrt() / first
+        epsilon, step_size = EPSILON * second.sqrt(), lr * second.sqrt() / first
         weights, mean, square = self._weights, self._mean, self._square
         if self.decay:
-            weights.mul_(1 - rate * self.decay)
+            weights.mul_(1 - lr * self.decay)
         mean.lerp_(gradient, 1 - BETA1)
         square.lerp_(gradient.square_(), 1 - BETA2)
         spread = square.sqrt().add_(epsilon)

@@ -23,7 +23,7 @@ Positive = Annotated[Amount, Field(gt=0)]
 Share = Annotated[Amount, Field(le=1)]
 Rate = Annotated[Share, Field(gt=0)]
 Convolution = Annotated[list[Count], Field(min_length=3, max_length=3)]
-"""Its number of filters, their size and their stride."""
+"""A layer's number of filters, their size and their stride."""
 Convolutions = Annotated[list[Convolution], Field(min_length=1, max_length=64)]
 Hidden = Annotated[list[Count], Field(max_length=64)]
 Channels = Literal["auto", "first", "last", "shorter"]

@@ -19,19 +19,20 @@ from .learner import Learner
 from .networks.encoder import Encoded, with_summary
 from .networks.history import History
 from .networks.policy import Policy
-from .networks.statistics import LIMIT, Rewards
+from .networks.statistics import LIMIT
+from .reward_statistics import RewardStats
 
 PREDICTION_WEIGHT = 10.0
-"""Of the prediction loss, beside the critics' losses."""
+"""The weight of the prediction loss, beside the critics' losses."""
 WEIGHT_DECAY = 1.0
 """No two histories are alike, so a summary that kept every detail would let critics fit noise."""
 
 
-class Window(NamedTuple):
+class EncodedSequences(NamedTuple):
     """Whole sequences. They stand in a batch's `obs` until the history has summarized them."""
 
     learned: Encoded
-    """That `obs`: the observations after the burn-in."""
+    """The observations after the burn-in."""
     obs: Encoded
     next_obs: Encoded
     action: Any
@@ -42,8 +43,8 @@ class Window(NamedTuple):
 
 
 def encode_sequences(
-    sequences: Sequences, learned: Encoded, policy: Policy, rewards: Rewards
-) -> Window:
+    sequences: Sequences, learned: Encoded, policy: Policy, rewards: RewardStats
+) -> EncodedSequences:
     if sequences.first.shape == sequences.ids.shape:
         raise ValueError("a recurrent agent needs sequences with a burn_in of at least 1")
     obs, next_obs, action = map_parts(
@@ -52,7 +53,7 @@ def encode_sequences(
     keep = np.asarray(~sequences.first[..., None], np.float32)
     encoded = policy.encode(obs), policy.encode(next_obs), policy.encode_action(action)
     reward = np.clip((sequences.reward - rewards.offset) / rewards.scale, -LIMIT, LIMIT)
-    return Window(learned, *encoded, reward.astype(np.float32), keep, sequences.last)
+    return EncodedSequences(learned, *encoded, reward.astype(np.float32), keep, sequences.last)
 
 
 class HistoryLearner(Learner[History]):
@@ -64,11 +65,11 @@ class HistoryLearner(Learner[History]):
         self.critics = [learner for learner in others.values() if learner.online is not actor]
 
     def summarize(self, batch: Any) -> Any:
-        """A batch whose `obs` is a `Window`, as one that the networks can read."""
+        """A batch whose `obs` is a `EncodedSequences`, as one that the networks can read."""
         return self._unroll(batch, *self._transitions(batch.obs))
 
     @contextlib.contextmanager
-    def learning(self, batch: Any, rate: Tensor, max_norm: float) -> Iterator[tuple[Any, Tensor]]:
+    def learning(self, batch: Any, lr: Tensor, max_norm: float) -> Iterator[tuple[Any, Tensor]]:
         """Gives the summarized batch and the prediction loss, and ends in a gradient step."""
         features, action, change = self._transitions(batch.obs)
         inputs = self._unroll(batch, features, action, change)
@@ -83,10 +84,10 @@ class HistoryLearner(Learner[History]):
             for critic in self.critics:
                 critic.shared = None
         # By the chain rule, the second term has the gradient of the critics' losses.
-        self.minimize(PREDICTION_WEIGHT * loss + (summary * gradient).sum(), rate, max_norm)
+        self.minimize(PREDICTION_WEIGHT * loss + (summary * gradient).sum(), lr, max_norm)
         self.online.measure(change)
 
-    def _transitions(self, window: Window) -> tuple[Tensor, Tensor, Tensor]:
+    def _transitions(self, window: EncodedSequences) -> tuple[Tensor, Tensor, Tensor]:
         """Features, actions and the features' changes, each as (count, steps, size)."""
         features, shape = self.online.features(window.obs), (*window.keep.shape[:2], -1)
         change = self.online.features(window.next_obs) - features

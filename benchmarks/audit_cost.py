@@ -37,7 +37,7 @@ def share(run: str) -> list[object]:
 
 if __name__ == "__main__":
     use_one_core()
-    from relive.agents.engine.engine import Replay
+    from relive.agents.engine.engine import RecordedCall
 
-    Replay.passes_audit = timed(Replay.passes_audit)  # type: ignore[method-assign]
+    RecordedCall.passes_audit = timed(RecordedCall.passes_audit)  # type: ignore[method-assign]
     print_table(["Run", "Seconds", "Recordings", "Share in audits"], map(share, RUNS))

@@ -58,3 +58,29 @@ def pictures() -> gym.Env[Any, Any]:
     """The corridor's camera alone."""
     image = Corridor.observation_space["image"]
     return gym.wrappers.TransformObservation(Corridor(), lambda obs: obs["image"], image)
+
+
+class Winch(gym.Env[Any, Any]):
+    """A gear and a throttle, a sensor that glitches, a rare fine, and a load that grows."""
+
+    observation_space = Box(-np.inf, np.inf, (2,), np.float64)
+    action_space = Tuple([Discrete(2), Box(-1, 1, (1,))])
+    load = 0.0
+
+    def reset(self, *, seed: int | None = None, options: Any = None) -> Any:
+        super().reset(seed=seed)
+        self.height, self.time, self.load = 0.0, 0, self.load + 0.01
+        return np.array([self.height, self.load]), {}
+
+    def step(self, action: Any) -> Any:
+        gear, (throttle,) = action
+        self.height, self.time = self.height + (1 + gear) * throttle - self.load, self.time + 1
+        glitch, fine = self.np_random.random(2) < 0.01
+        obs = np.array([-9999 if glitch else self.height, self.load])
+        return obs, -abs(self.height - 3) - 1e5 * fine, bool(fine), self.time == 19, {}
+
+    def state(self) -> float:
+        return self.load
+
+    def restore(self, state: float) -> None:
+        self.load = state

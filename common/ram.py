@@ -31,7 +31,7 @@ def _lowest_cgroup(root: Path) -> list[int]:
 
 
 def _cgroup_limits(root: Path) -> Iterator[int]:
-    """Those of this process's group and of every group above it, in versions 1 and 2."""
+    """The memory limits of this process's cgroup and of those above it, in versions 1 and 2."""
     listing = root / "proc/self/cgroup"
     for line in listing.read_text().splitlines() if listing.exists() else ():
         _, controllers, name = line.split(":", 2)

@@ -1,6 +1,5 @@
 """Several named memories, replayed together in chosen shares."""
 
-from abc import ABC, abstractmethod
 from collections.abc import Callable, Iterator, Mapping
 from operator import itemgetter
 from typing import Any, TypeVar
@@ -17,47 +16,9 @@ from .fields import check_errors, fits_float32
 from .links import NONE
 from .memory import Memory
 from .sequences import Sequences
+from .wrapper import Wrapper, unwrap
 
 Drawn = TypeVar("Drawn", Batch, Sequences)
-
-
-class Wrapper(ABC):
-    """Stands in for a memory or a bank, and forwards every call but `sample` to it."""
-
-    __slots__ = ("memory",)  # So that assigning one of the memory's attributes here is an error.
-    memory: Any
-
-    def __getattr__(self, name: str) -> Any:
-        if name == "memory" or name.startswith("_"):
-            raise AttributeError(name)
-        return getattr(self.memory, name)
-
-    def __getitem__(self, name: str) -> Any:
-        return self.memory[name]
-
-    def __iter__(self) -> Iterator[str]:
-        yield from self.memory
-
-    def __len__(self) -> int:
-        return len(self.memory)
-
-    def sample_sequences(self, *args: Any, **kwargs: Any) -> Sequences:
-        raise ValueError(f"{type(self).__name__} replays single steps, and no sequences")
-
-    @abstractmethod
-    def sample(
-        self,
-        batch_size: int,
-        gamma: float = 0.99,
-        n_step: int = 1,
-        reward_clip: float | None = None,
-    ) -> Batch: ...
-
-
-def unwrap(memory: Any) -> Any:
-    while isinstance(memory, Wrapper):
-        memory = memory.memory
-    return memory
 
 
 class MemoryBank:

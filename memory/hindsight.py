@@ -10,11 +10,13 @@ from ..common.checks import real, whole
 from ..common.compiled import kernel
 from ..common.errors import RefusedError
 from ..common.nested import map_parts
-from .bank import MemoryBank, Wrapper, unwrap
+from .bank import MemoryBank
 from .batch import Batch
-from .goals import ACHIEVED, DESIRED, TRIAL_ROWS, BatchedFunction, GoalFunction, Goals
+from .goal_functions import TRIAL_ROWS, BatchedFunction, GoalFunction
+from .goals import ACHIEVED, DESIRED, Goals
 from .links import slot_of
 from .memory import Memory
+from .wrapper import Wrapper, unwrap
 
 STRATEGIES = ("future", "final")
 _CHECK_EVERY = 16

@@ -14,7 +14,7 @@ from numpy.typing import ArrayLike
 from ..common.checkpoints import KIND, MAIN, choose, read_memories
 from ..common.checks import check_fits, real, whole
 from ..common.state import State, check_replaceable, save_state
-from . import links, saving
+from . import links, serialization
 from .batch import Batch, Transitions, map_columns, read_transitions
 from .fields import FLOAT32_MAX, INT64, UNKNOWN, StepFields, check_errors, check_flag, check_reward
 from .links import NONE, check_returns
@@ -225,7 +225,7 @@ class Memory:
         end = math.inf if last_step is None else whole("last_step", last_step, 0)
         with self._locked():
             self.sampler.anneal(step)
-            self.retention.schedule(step, end)
+            self.retention.anneal(step, end)
 
     def extend(
         self,
@@ -372,10 +372,10 @@ class Memory:
             state = choose(found, name or MAIN, Path(path))
             memory = cls(
                 state["capacity"],
-                **saving.read_spaces(state),
-                storage=saving.build_part(state["storage"], Storage, storage),
-                sampler=saving.build_part(state["sampler"], Sampler, sampler),
-                retention=saving.build_part(state["retention"], Retention, retention),
+                **serialization.read_spaces(state),
+                storage=serialization.build_part(state["storage"], Storage, storage),
+                sampler=serialization.build_part(state["sampler"], Sampler, sampler),
+                retention=serialization.build_part(state["retention"], Retention, retention),
             )
             memory.restore(state)
             return memory
@@ -385,15 +385,15 @@ class Memory:
     def state(self) -> State:
         """The arrays in the result are views, so hold `lock` until they are written."""
         with self._locked():
-            return saving.describe(self)
+            return serialization.describe(self)
 
     def restore(self, state: State) -> None:
         """Take on a saved state of the same capacity and parts. If that fails, end up empty."""
-        saving.check_layout(self.fields, state)
+        serialization.check_layout(self.fields, state)
         with self.lock:
             self.clear()
             try:
-                saving.restore(self, state)
+                serialization.restore(self, state)
             except BaseException:
                 self.clear()
                 raise

@@ -84,7 +84,7 @@ class Retention(Part, ABC):
         """Importance weights that undo the rule's bias, to multiply the sampler's. None for 1."""
         return None
 
-    def schedule(self, step: int, last_step: float) -> None:
+    def anneal(self, step: int, last_step: float) -> None:
         """Training has reached `step`. It ends at `last_step`, which is infinite if unknown."""
 
 

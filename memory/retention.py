@@ -63,7 +63,7 @@ class RewardRetention(Fifo):
         self.admitted = 0
         """How many transitions have been stored in this lap."""
 
-    def schedule(self, step: int, last_step: float) -> None:
+    def anneal(self, step: int, last_step: float) -> None:
         self.progress = min(1.0, step / max(1, _FADED_BY * min(self.fade_steps, last_step)))
 
     @property

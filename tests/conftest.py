@@ -17,6 +17,13 @@ limit_threads(1)
 os.environ.update(CHILD_ENV)  # So that a fork server imports this checkout, whatever is installed.
 
 
+@pytest.hookimpl(tryfirst=True)
+def pytest_collection_modifyitems(items):
+    for item in items:
+        if "relive" in item.fixturenames:
+            item.add_marker("trains")
+
+
 class Commands:
     """The two commands, run in this process, in an empty folder."""
 

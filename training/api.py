@@ -20,8 +20,8 @@ from .checkpoints.policy_file import load_policy
 from .checkpoints.trained_policy import TrainedPolicy
 from .datasets.data_frames import name_frame
 from .envs.arguments import arguments_of
-from .envs.carryover import own_global_generators
-from .envs.python_envs import Source, module_folder, name_of, supplying
+from .envs.generators import own_global_generators
+from .envs.python_envs import Source, module_folder, name_of, using_source
 from .evaluation.validation import Callback
 from .logs.console import Console
 from .plan import make_plan
@@ -29,7 +29,7 @@ from .reports import LITERAL, report
 from .settings.overrides import Change
 from .settings.request import Request, python_request
 from .signals import Stop
-from .trainer import Ending, carry_out
+from .trainer import Ending, run_plan
 
 _ONE_AT_A_TIME = threading.RLock()
 """Runs share the process's generators and thread counts, so they take turns."""
@@ -103,7 +103,7 @@ def evaluate(
     given = {key: str(x) for key, x in options.items() if key in LITERAL and x is not None}
     changes = [Change((k,), x) for k, x in options.items() if k not in LITERAL and "." not in k]
     changes += python_request({key: x for key, x in options.items() if "." in key}).changes
-    with _preserving_the_process(), supplying(env):
+    with _preserving_the_process(), using_source(env):
         return report(given, changes, Console(quiet), env, controller)
 
 
@@ -116,8 +116,8 @@ def run_request(
     callback: Callback | None = None,
 ) -> Ending:
     """Plan and train, for `train` and the train command. `typed` is the call, for the log."""
-    with supplying(env), contextlib.ExitStack() as stack:
-        return carry_out(make_plan(request, stack), typed, console, stop, callback)
+    with using_source(env), contextlib.ExitStack() as stack:
+        return run_plan(make_plan(request, stack), typed, console, stop, callback)
 
 
 def _add_env(request: Request, env: Source) -> None:

@@ -23,12 +23,12 @@ def train_until(run: Run, last_step: int, stop: Stop, deadline: float) -> None:
         updates = _updates_due(run, step)
         obs = act(run) if online else None
         if overlaps and run.episodes.unplayed is None:  # A step that is resumed has had them.
-            _learn_often(run, updates)
+            _run_updates(run, updates)
         if online:
             store(run, obs)
         advance(run, step)
         if not overlaps:
-            _learn_often(run, updates)
+            _run_updates(run, updates)
         if time.monotonic() > deadline:
             return
 
@@ -85,7 +85,7 @@ def learn(run: Run) -> None:
     batch = _sample(run, n_step)
     if settings.memory.hindsight is not None and agent.options.normalize_reward:
         # Relabelled steps earn a goal's reward long before the environment has paid one.
-        agent.reward_statistics.cover(batch.reward, n_step)
+        agent.reward_statistics.widen_scale(batch.reward, n_step)
     td_errors, metrics = agent.update(batch)
     if not math.isfinite(sum(metrics.values())):
         raise diverged(next(f"{k} is {v}" for k, v in metrics.items() if not math.isfinite(v)))
@@ -109,7 +109,7 @@ def _updates_due(run: Run, step: int) -> int:
     return max(0, rounds) * run.settings.updates_per_train
 
 
-def _learn_often(run: Run, updates: int) -> None:
+def _run_updates(run: Run, updates: int) -> None:
     if updates and len(run.memory):  # It is empty until a first step has succeeded.
         for _ in range(updates):
             learn(run)

@@ -9,7 +9,7 @@ from typing import Any
 
 from ..agents.engine import StaleTapeError
 from .advice.symptoms import symptoms
-from .envs.carryover import own_global_generators
+from .envs.generators import own_global_generators
 from .logs.console import Console, format_score
 from .logs.episode_table import MAX_COLUMNS
 from .offline.estimate import assess

@@ -16,7 +16,7 @@ from .envs.python_envs import Source, name_of
 from .evaluation.buffer_export import export
 from .evaluation.onnx_file import SUFFIX, export_onnx
 from .evaluation.score import OtherEnv, score
-from .experiments.groups import find_runs
+from .experiments.results import find_runs
 from .logs.console import Console
 from .plan import ENVIRONMENTS
 from .settings.defaults import choose_env

@@ -25,7 +25,7 @@ from .checkpoints.checkpoint import (
 )
 from .checkpoints.load_agent import load_agent
 from .checkpoints.load_buffer import load_buffer
-from .envs.carryover import own_global_generators
+from .envs.generators import own_global_generators
 from .evaluation.rollouts import PAUSE_SECONDS
 from .evaluation.validation import Callback, Validation
 from .logs.console import Console
@@ -49,7 +49,7 @@ class Ending(NamedTuple):
     """The signal that cut the run short, if any did."""
 
 
-def carry_out(
+def run_plan(
     plan: Plan, typed: str, console: Console, stop: Stop, callback: Callback | None = None
 ) -> Ending:
     """Train as planned. `typed` is the command, for the log."""
@@ -63,7 +63,7 @@ def carry_out(
     if isinstance(outcome, Plan) and outcome.folder is not None:
         gc.collect()  # Two replay buffers may not fit in RAM.
         with contextlib.nullcontext() if plan.continuing else run_folder.claim(outcome.folder):
-            return carry_out(outcome, typed, console, stop, callback)
+            return run_plan(outcome, typed, console, stop, callback)
     return cast(Ending, outcome)
 
 
@@ -220,7 +220,7 @@ class Trainer:
         pause = min(settings.steps, *((step // every + 1) * every for every in periods if every))
         deadline = min(self._save_by(), time.monotonic() + PAUSE_SECONDS)
         try:
-            with run.progress.timing("train"), run.agent.left_alone():
+            with run.progress.timing("train"), run.agent.unwatched():
                 train_until(run, pause, self.stop, deadline)
         except BaseException:
             if run.episodes.unplayed is not None:  # The environment failed: all else is sound.

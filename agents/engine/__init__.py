@@ -7,7 +7,7 @@ engine      replays calls, audits the tapes, and falls back to torch
 refusals    rejects code that a replay cannot stand for
 reads       notes which attributes the function reads, and undoes its Python side effects
 recording   lists the function's tensor operations, and undoes them
-lowering    turns operations into instructions, with `decompositions`, `program` and `products`
+lowering    turns operations into instructions, with `decompositions` and `matmul_lowering`
 stages      divides large instructions among threads, and tiles long loops
 tape        allocates the instructions' buffers, and replays them
 kernels     execute the instructions

@@ -11,7 +11,7 @@ from typing import Any
 import torch
 from torch import Tensor
 
-from .products import sum_products
+from .matmul_lowering import sum_products
 from .program import FLOAT, Program, require
 
 _SHORT_LINE = 12

@@ -47,7 +47,7 @@ class StaleTapeError(EngineError):
         )
 
 
-class Replay:
+class RecordedCall:
     """The tape of one function, for one signature of its arguments."""
 
     def __init__(self, function: Callable[..., Any], args: Any, reads: Reads) -> None:
@@ -115,7 +115,7 @@ class Engine:
         self.on_fallback: Callable[[str], object] | None = None
         self._stale: str | None = None
         self._is_watching = True
-        self._replays: dict[Any, Replay] = {}
+        self._replays: dict[Any, RecordedCall] = {}
         self._reads = Reads()
 
     def __getstate__(self) -> dict[str, Any]:
@@ -199,7 +199,7 @@ class Engine:
         if self._stale is not None:
             raise StaleTapeError(self._stale)
 
-    def _audit(self, replay: Replay) -> bool:
+    def _audit(self, replay: RecordedCall) -> bool:
         """Whether the tape is still right. If not, any replay since its last audit is suspect."""
         passes = replay.passes_audit()
         if replay.unaudited and not passes:
@@ -207,7 +207,7 @@ class Engine:
         replay.unaudited = 0
         return passes
 
-    def _count_and_audit(self, replay: Replay, args: Any) -> bool:
+    def _count_and_audit(self, replay: RecordedCall, args: Any) -> bool:
         """Whether to replay. Audits come at uneven gaps, so that no period hides between them."""
         replay.args, replay.plays = args, replay.plays + 1
         if replay.plays <= replay.audit_at:
@@ -217,7 +217,7 @@ class Engine:
         replay.audit_at = replay.plays + round(gap * random.Random(replay.plays).uniform(0.5, 1.5))
         return self._audit(replay)
 
-    def _find(self, function: Any, args: Any, leaves: list[Any]) -> Replay | str:
+    def _find(self, function: Any, args: Any, leaves: list[Any]) -> RecordedCall | str:
         """The call's replay, or why there can be none."""
         if self._is_watching and (name := self._reads.changed(function)):
             return _CHANGES.format(name)
@@ -228,7 +228,7 @@ class Engine:
             if not all(type(x) in (np.ndarray, bool) for x in leaves):
                 return f"{function.__qualname__} is given something other than arrays and bools"
         try:
-            replay = Replay(function, args, self._reads)
+            replay = RecordedCall(function, args, self._reads)
         except UnrecordableError as error:
             return f"{function.__qualname__} {error}"
         except Exception as error:  # If the fault is the function's own, torch will raise it again.

@@ -13,7 +13,7 @@ from .decompositions import DECOMPOSITIONS
 from .kernels import instruction as code
 from .kernels.formulas import FORMULAS
 from .kernels.rows import LARGEST, SMALLEST
-from .products import product
+from .matmul_lowering import product
 from .program import FLOAT, INT, NoKernelError, Program, require
 from .recording import Call, Recorder, storage_id, tensors
 

@@ -6,7 +6,7 @@ from typing import Any, NamedTuple
 import torch
 from torch import Tensor
 
-from .kernels import copying
+from .kernels import copies
 from .kernels import instruction as code
 from .kernels.elementwise import LANES
 from .kernels.formulas import FORMULAS
@@ -14,13 +14,13 @@ from .recording import Call, storage_id
 
 FLOAT, INT, BOOL, BYTE = torch.float32, torch.int64, torch.bool, torch.uint8
 _CONVERSIONS = {
-    (FLOAT, BYTE): copying.BYTE_TO_FLOAT,
-    (FLOAT, BOOL): copying.BYTE_TO_FLOAT,
-    (FLOAT, INT): copying.INT_TO_FLOAT,
-    (BOOL, FLOAT): copying.FLOAT_TO_TRUTH,
-    (BOOL, BOOL): copying.BYTE_TO_BYTE,
-    (BYTE, BYTE): copying.BYTE_TO_BYTE,
-    (INT, INT): copying.INT_TO_INT,
+    (FLOAT, BYTE): copies.BYTE_TO_FLOAT,
+    (FLOAT, BOOL): copies.BYTE_TO_FLOAT,
+    (FLOAT, INT): copies.INT_TO_FLOAT,
+    (BOOL, FLOAT): copies.FLOAT_TO_TRUTH,
+    (BOOL, BOOL): copies.BYTE_TO_BYTE,
+    (BYTE, BYTE): copies.BYTE_TO_BYTE,
+    (INT, INT): copies.INT_TO_INT,
 }
 _VARIANTS = {name: variant for variant, name in enumerate(FORMULAS)}
 

@@ -81,7 +81,7 @@ class _Watch:
         self._recorded = Snapshot(named[id(x)] for x in held)
 
     def changed(self) -> str | None:
-        """This runs before every replay."""
+        """A value that has changed since the recording, if any has. Replays check it first."""
         try:
             if (
                 [*map(call, self._getters, self._owners)] == self._values

@@ -21,7 +21,7 @@ LEAST_SIZE = 0.05
 MAX_RATIO = 1000.0
 """The most that one error counts, in usual sizes. One outlier would otherwise stall Adam."""
 SIZE_WEIGHT = 0.1
-"""Of learning the size, beside learning the value."""
+"""The weight of the loss on the errors' size, beside that on the value."""
 
 
 class HeavyTails(torch.autograd.Function):

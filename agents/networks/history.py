@@ -39,7 +39,7 @@ class History(nn.Module):
             self.images = Network(encoder, [], self.width, spec=convolutions)
         self.feature_size = features = encoder.size + self.width * bool(encoder.images)
         self.size = features + actions + self.width
-        """Of the summary."""
+        """The size of the summary."""
         self.register_buffer("sizes", torch.zeros(2, features))
         """The running means of |change| and of its square."""
         self.from_input = nn.Linear(2 * features + actions, 3 * self.width)
@@ -114,7 +114,7 @@ class History(nn.Module):
         return [self.width, self.feature_size, 1, self.actions]
 
 
-class Carried:
+class RecurrentState:
     """What a `History` carries from step to step: a row for each environment, 0 at first."""
 
     def __init__(self, state: Array = None) -> None:

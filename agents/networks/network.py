@@ -47,17 +47,16 @@ class Network(nn.Module):
 
         two_streams = spec.dueling and spec.streams == 2 and bool(hidden) and spec.body is None
         outputs = (outputs + (spec.dueling and not two_streams)) * spec.quantiles + self.heavy_tails
-        self.sizes = [features + actions, *(hidden if spec.body is None else ()), outputs]
-        self.size = sum((m + 1) * n for m, n in pairwise(self.sizes))
-        """How many weights the perceptron has."""
-        check_fits(f"a network of sizes {self.sizes}", 32 * self.size)
-        self.body = None if spec.body is None else _checked(spec.body, *self.sizes)
+        sizes = [features + actions, *(hidden if spec.body is None else ()), outputs]
+        weights = sum((m + 1) * n for m, n in pairwise(sizes))
+        check_fits(f"a network of sizes {sizes}", 32 * weights)
+        self.body = None if spec.body is None else _checked(spec.body, *sizes)
         self.value = None
         if self.body is None:
-            self.layers = nn.ModuleList(nn.Linear(m, n) for m, n in pairwise(self.sizes))
+            self.layers = nn.ModuleList(nn.Linear(m, n) for m, n in pairwise(sizes))
             self.norms = nn.ModuleList(nn.LayerNorm(n) for n in hidden if spec.layer_norm)
         if two_streams:
-            m, n = self.sizes[-3:-1]
+            m, n = sizes[-3:-1]
             norm = [nn.LayerNorm(n)] if spec.layer_norm else []
             last = nn.Linear(n, spec.quantiles)
             self.value = nn.Sequential(nn.Linear(m, n), *norm, nn.ReLU(), last)

@@ -21,7 +21,7 @@ from ..upgrade import upgrade_policy
 from .arrays import HoldsArrays, namespace
 from .choices import COUNTABLE, Choices
 from .encoder import Encoded, Encoder, Vector, with_summary
-from .history import Carried, History
+from .history import History, RecurrentState
 from .network import Network, evaluating
 from .noisy import perturbed
 from .spec import PLAIN, NetworkSpec
@@ -35,7 +35,7 @@ class OtherNetworkError(ValueError):
 
 
 class Policy(HoldsArrays):
-    """Of discrete actions the one with the largest output; for a Box, the outputs through tanh."""
+    """The greedy policy: the action with the largest output, or for a Box the outputs' tanh."""
 
     def __init__(
         self,
@@ -56,7 +56,7 @@ class Policy(HoldsArrays):
         else:
             raise ValueError(f"actions must be discrete or a bounded Box, not {action_space}")
         self.encode = Encoder(observation_space, scale_obs, self.choices, spec)
-        self.history, self.carried = None, Carried()
+        self.history, self.carried = None, RecurrentState()
         if spec.recurrent:
             self.encode_action = Vector((), action_space, scale=True, normalize=False)
             self.history = History(self.encode, self.encode_action.size, spec)
@@ -64,25 +64,27 @@ class Policy(HoldsArrays):
         self.network = Network(self.encode, hidden, outputs, spec=spec)
         self.forward: Callable[..., np.ndarray] = self._torch_forward
         """`outputs`, from and to NumPy arrays. An agent swaps in its engine."""
-        self.recall: Callable[..., Any] = self._torch_recall
-        """Likewise, a step of `history`."""
+        self.history_step: Callable[..., Any] = self._torch_history_step
+        """A step of `history`, which an agent may likewise run on its engine."""
 
     def __call__(self, obs: Any) -> np.ndarray:
         """The environment's actions for a batch of observations, with no exploration."""
-        return self.remembering(self._best, self.carried, obs)
+        return self.act_recurrently(self._best, self.carried, obs)
 
     def reset(self, rows: Any = None) -> None:
         """Begin new episodes: in all environments, or in these rows of the batch."""
         self.carried.reset(rows)
 
-    def remembering(self, choose: Callable[[Any], Any], carried: Carried, obs: Any) -> np.ndarray:
+    def act_recurrently(
+        self, choose: Callable[[Any], Any], carried: RecurrentState, obs: Any
+    ) -> np.ndarray:
         """The actions `choose(obs)`, as the next step of the episodes whose state is `carried`."""
         encode = self.encode
         if self.history is None or encode.summary is not None:  # Or this is within such a step.
             return cast(np.ndarray, choose(obs))
         state = carried.rows(batch_length(obs), sum(self.history.carried_sizes))
         try:
-            encode.summary, state = self.recall(encode(obs), state)
+            encode.summary, state = self.history_step(encode(obs), state)
             actions: np.ndarray = choose(obs)
         finally:
             encode.summary = None
@@ -107,14 +109,17 @@ class Policy(HoldsArrays):
         self._probe()  # Weights that a layer has computed with gradients could not be copied.
         twin = copy.copy(self)
         twin.network, twin.encode = copy.deepcopy(self.network).cpu(), copy.deepcopy(self.encode)
-        twin.history, twin.carried = self.history and copy.deepcopy(self.history).cpu(), Carried()
-        twin.forward, twin.recall = twin._torch_forward, twin._torch_recall
+        twin.history, twin.carried = (
+            self.history and copy.deepcopy(self.history).cpu(),
+            RecurrentState(),
+        )
+        twin.forward, twin.history_step = twin._torch_forward, twin._torch_history_step
         return twin
 
     def with_tensors(self) -> Any:
         """A policy from tensors to tensors, which torch can export."""
         twin = super().with_tensors()
-        twin.forward, twin.recall = twin.network, twin.history
+        twin.forward, twin.history_step = twin.network, twin.history
         return twin
 
     def state(self) -> State:
@@ -192,8 +197,8 @@ class Policy(HoldsArrays):
     def _fingerprint(self) -> np.ndarray:
         """The network's outputs for a few fixed observations, and any subclass's actions."""
         policy = copy.copy(self) if self.device == _CPU else self.frozen()
-        policy.forward, policy.recall = policy._torch_forward, policy._torch_recall
-        policy.carried = Carried()
+        policy.forward, policy.history_step = policy._torch_forward, policy._torch_history_step
+        policy.carried = RecurrentState()
         if type(self).__call__ is Policy.__call__:
             return policy._probe()
         with seeded(0, _CPU):
@@ -205,7 +210,7 @@ class Policy(HoldsArrays):
             obs = sample_observations(self.observation_space, 4)
             return self._torch_forward(self.at_start(obs))
 
-    def _torch_recall(self, *inputs: Encoded) -> list[np.ndarray]:
+    def _torch_history_step(self, *inputs: Encoded) -> list[np.ndarray]:
         assert self.history is not None
         return [x.cpu().numpy() for x in self.history(*to_tensors(inputs, self.device))]
 

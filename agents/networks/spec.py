@@ -7,7 +7,7 @@ from ..options import Channels, Convolutions, Count, Positive
 
 
 class NetworkSpec(NamedTuple):
-    """How they differ from a plain perceptron that reads raw observations."""
+    """How an agent's networks differ from a plain perceptron that reads raw observations."""
 
     normalize_obs: bool = False
     subtract_background: bool = False

@@ -6,14 +6,13 @@ the size of the rare values, which the standard deviation would blow up the rare
 
 Values beyond a *fence* are outliers, and are not counted. Now and then the fence is set anew from
 a random sample. If outliers had been counted by then, the sums start again. After the first
-`_SETTLED` values a fence only widens, since a good policy holds much of what it sees nearly still.
+`SETTLED` values a fence only widens, since a good policy holds much of what it sees nearly still.
 
 A reading's outliers may be glitches around a signal, or a rare signal among a sensor's noise. So
 they are measured too, and the normalized reading resolves both scales.
 """
 
 import math
-from collections.abc import Iterable
 
 import numpy as np
 
@@ -27,8 +26,8 @@ LIMIT = 10.0
 MEAN, GAIN, _SQUARES, _SIZES, _FENCE, _FAR_GAIN, _FAR_SQUARES, _FAR_SIZES = range(8)
 _NEAR_LIMIT = 3.0
 """In a reading with outliers, the ordinary values are clipped to this."""
-_SAMPLED, _FEWEST = 256, 16
-_SETTLED, _MOST, _LEAP = 1024, 0.8, 10
+SAMPLED, _FEWEST = 256, 16
+SETTLED, MOST, _LEAP = 1024, 0.8, 10
 
 
 class RunningStats(HoldsArrays):
@@ -37,14 +36,14 @@ class RunningStats(HoldsArrays):
     def __init__(self, columns: int) -> None:
         self.table, self.count = np.zeros((8, columns)), 0
         self.table[_FENCE] = np.inf
-        self.sample, self.sampled = np.zeros((min(_SAMPLED, 2**21 // columns + 1), columns)), 0
+        self.sample, self.sampled = np.zeros((min(SAMPLED, 2**21 // columns + 1), columns)), 0
 
     def add(self, rows: np.ndarray) -> None:
         _add(self.table, self.count, rows, self.sample, self.sampled)
         before = self.sampled
         self.count, self.sampled = self.count + len(rows), before + len(rows)
-        if _is_due(before, self.sampled) and 2 * self.sampled > self.count:
-            _set_fences(self.table, self.count, self.sample[: self.sampled], before >= _SETTLED)
+        if is_due(before, self.sampled) and 2 * self.sampled > self.count:
+            _set_fences(self.table, self.count, self.sample[: self.sampled], before >= SETTLED)
         _set_gains(self.table, 2.0**-23 if rows.itemsize == 4 else 2.0**-42)
 
     def normalize(self, rows: Array) -> Array:
@@ -71,6 +70,9 @@ class Background(HoldsArrays):
     def add(self, images: np.ndarray) -> None:
         self.sums += images.sum(axis=0, dtype=np.int64)
         self.count += len(images)
+        self._update_mean()
+
+    def _update_mean(self) -> None:
         self.mean[:] = (self.sums + self.count // 2) // max(1, self.count)
 
     def subtract(self, images: Array) -> Array:
@@ -84,89 +86,10 @@ class Background(HoldsArrays):
     def restore(self, state: State) -> None:
         self.sums[:] = np.reshape(state["sums"], self.sums.shape)
         self.count = whole("count", state["count"], 0)
-        self.add(self.mean[None][:0])
+        self._update_mean()
 
 
-class Rewards:
-    """`scale` is the size of a typical reward that is not `offset`, or 1 until there has been one.
-
-    Unless they are `robust`, outliers count in full. The offset is 0 unless they are `centred` and
-    lie so far from 0 that their differences are lost. A smaller one may drive exploration.
-    """
-
-    _MEASURES = "scale", "offset", "fence", "squares", "sizes", "lowest", "highest"
-
-    def __init__(self, robust: bool, centred: bool) -> None:
-        self.robust, self.centred = robust, centred
-        self.scale, self.offset, self.fence = 1.0, 0.0, math.inf
-        self.squares = self.sizes = 0.0
-        self.sample: list[float] = []
-        """Of the rewards that are not zero."""
-        self.count = self.sampled = 0
-        self.lowest, self.highest = math.inf, -math.inf
-
-    @property
-    def has_outliers(self) -> bool:
-        return self.has_rare_penalty or self.highest - self.offset > self.fence
-
-    @property
-    def has_rare_penalty(self) -> bool:
-        """Whether a reward has been far below the ordinary ones, as for a crash."""
-        return self.offset - self.lowest > self.fence
-
-    def add(self, rewards: Iterable[float], clip: float) -> None:
-        before = self.sampled
-        for raw in rewards:
-            reward, self.count = float(min(max(raw, -clip), clip)), self.count + 1
-            if reward and self.robust:
-                if len(self.sample) < 4 * _SAMPLED:
-                    self.sample.append(reward)
-                elif (slot := _slot(self.sampled)) < len(self.sample):
-                    self.sample[slot] = reward
-                self.sampled += 1
-            if not self.lowest <= reward <= self.highest:
-                self.lowest, self.highest = min(self.lowest, reward), max(self.highest, reward)
-            if (size := abs(reward - self.offset)) <= self.fence:
-                self.squares += size * size
-                self.sizes += size
-        if _is_due(before, self.sampled):
-            self._set_fence(np.array(self.sample), before >= _SETTLED)
-        if self.squares:
-            self.scale = self.squares / self.sizes
-
-    def cover(self, returns: np.ndarray, steps: int) -> None:
-        """Count the largest of these sums of `steps` rewards, if it is far beyond the scale."""
-        spares_penalties = self.robust and self.squares
-        largest = float((returns if spares_penalties else abs(returns)).max())
-        if not self.squares or largest > LIMIT * steps * self.scale:
-            self.squares, self.sizes = self.squares + largest**2, self.sizes + largest
-            self.add([], 0)
-
-    def state(self) -> State:
-        names = *self._MEASURES, "count", "sampled"
-        return {"sample": np.array(self.sample)} | {name: getattr(self, name) for name in names}
-
-    def restore(self, state: State) -> None:
-        for name in self._MEASURES:
-            setattr(self, name, float(state[name]))
-        for name in ("count", "sampled"):
-            setattr(self, name, whole(name, state[name], 0))
-        self.sample = state["sample"].tolist()
-
-    def _set_fence(self, sample: np.ndarray, is_settled: bool) -> None:
-        offset, middle = self.offset, _median(sample)
-        kept = self.fence if is_settled and self.fence < math.inf else 0
-        is_far = abs(middle - offset) > max(kept, _fence(sample - middle))
-        if self.centred and is_far and self.sampled > _MOST * self.count:
-            self.offset, kept = middle, 0
-        sizes = abs(sample - self.offset)
-        self.fence = max(kept, _fence(sizes))
-        if self.offset != offset or self.squares > self.fence * self.sizes:
-            sizes, each = sizes[sizes <= self.fence], self.sampled / len(sample)
-            self.squares, self.sizes = each * float(sizes @ sizes), each * float(sizes.sum())
-
-
-def _is_due(before: int, count: int) -> bool:
+def is_due(before: int, count: int) -> bool:
     """Whether the count has passed a power of two, or from 1,024 on a multiple of that."""
     return count >= 2 * _FEWEST and (
         before.bit_length() < count.bit_length() or before >> 10 < count >> 10
@@ -174,32 +97,32 @@ def _is_due(before: int, count: int) -> bool:
 
 
 @kernel
-def _slot(count: int) -> int:
+def sample_slot(count: int) -> int:
     """Reservoir sampling by a hash: where item `count` goes, if the sample is that large."""
     mixed = np.uint64(count) * np.uint64(0x9E3779B97F4A7C15)
     mixed = (mixed ^ (mixed >> np.uint64(31))) * np.uint64(0xBF58476D1CE4E5B9)
     return np.int64(mixed >> np.uint64(16)) % (count + 1)  # type: ignore[return-value]
 
 
-def _median(values: np.ndarray) -> float:
+def median(values: np.ndarray) -> float:
     """One of the values, so that those equal to it have a gap of exactly 0."""
     return float(np.sort(values)[len(values) // 2])
 
 
-def _fence(gaps: np.ndarray) -> float:
+def fence_of(gaps: np.ndarray) -> float:
     """Beyond most of the gaps that are not 0, the end of the first wide stretch that has none."""
     sizes = np.sort(abs(gaps[gaps != 0]))
     if len(sizes) < _FEWEST:
         return math.inf
-    sizes = sizes[int(_MOST * len(sizes)) :]
+    sizes = sizes[int(MOST * len(sizes)) :]
     return _LEAP * float(sizes[np.argmax(np.append(sizes[1:], math.inf) > _LEAP * sizes)])
 
 
 def _set_fences(table: np.ndarray, count: int, sample: np.ndarray, is_settled: bool) -> None:
     for column, values in zip(table.T, sample.T, strict=True):
-        gaps = values - (middle := _median(values))
+        gaps = values - (middle := median(values))
         kept = column[_FENCE] if is_settled and column[_FENCE] < math.inf else 0
-        column[_FENCE] = fence = max(kept, _fence(gaps))
+        column[_FENCE] = fence = max(kept, fence_of(gaps))
         if float(column[_FAR_GAIN]) * float(fence) > 2:  # The outliers have become ordinary.
             column[_FAR_GAIN:] = 0
         # Outliers have been counted, or the reading has moved on to where nothing is counted.
@@ -215,7 +138,7 @@ def _add(table: np.ndarray, count: int, rows: np.ndarray, sample: np.ndarray, sa
     if rows.shape[1] != table.shape[1]:
         raise ValueError("these values do not have their space's shape")
     for i in range(len(rows)):
-        slot = sampled + i if sampled + i < len(sample) else _slot(sampled + i)
+        slot = sampled + i if sampled + i < len(sample) else sample_slot(sampled + i)
         for j in range(table.shape[1]):
             if slot < len(sample):
                 sample[slot, j] = rows[i, j]

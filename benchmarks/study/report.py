@@ -11,7 +11,7 @@ from rooms import random_success
 from runs import outcomes, spell
 from tuning import tuned
 
-from relive.training.experiments.estimates import chance_to_beat, middle, verdict
+from relive.training.experiments.estimates import iqm, probability_of_improvement, verdict
 
 sys.path.insert(0, str(Path(__file__).parents[1]))
 from harness import ROOT, print_table
@@ -28,7 +28,7 @@ def reported(name: str, memory: str, field: str = "area") -> np.ndarray:
 
 
 def chance(ours: np.ndarray, theirs: np.ndarray) -> str:
-    text = "{:.2f} [{:.2f}, {:.2f}]".format(*chance_to_beat(ours, theirs))
+    text = "{:.2f} [{:.2f}, {:.2f}]".format(*probability_of_improvement(ours, theirs))
     return text + MARKS[verdict(ours, theirs)]
 
 
@@ -48,7 +48,7 @@ def cell(name: str, memory: str, field: str) -> str:
         return ""
     ours, theirs = reported(name, memory, field), reported(name, "vanilla", field)
     digits = 0 if theirs.mean() > 50 else 1 if theirs.mean() > 1 else 2
-    value, low, high = (f"{x:.{digits}f}" for x in middle(ours))
+    value, low, high = (f"{x:.{digits}f}" for x in iqm(ours))
     return f"{value} [{low}, {high}]{MARKS[verdict(ours, theirs)]}"
 
 
@@ -100,7 +100,7 @@ def draw(path: Path) -> None:
         for row, name in enumerate(CONDITIONS):
             if memory in CONDITIONS[name].memories:
                 ours, theirs = reported(name, memory), reported(name, "vanilla")
-                value, low, high = chance_to_beat(ours, theirs)
+                value, low, high = probability_of_improvement(ours, theirs)
                 colour = COLOURS[verdict(ours, theirs)]
                 axes.plot([low, high], [row, row], color=colour)
                 axes.plot(value, row, "o", color=colour)

@@ -209,14 +209,14 @@ def test_priorities_are_always_those_that_improve_returns(cls):
             errors, metrics = super().improve(batch, *extras)
             return errors.sqrt() + 7, metrics
 
-    asked, left_alone = (train(make(Rooted), [1]) for _ in range(2))
+    asked, unwatched = (train(make(Rooted), [1]) for _ in range(2))
     batch = random_batch(asked, 5)
-    for agent in (asked, left_alone):
+    for agent in (asked, unwatched):
         agent.update_statistics(batch.obs, batch.reward)
     measured = asked.td_errors(batch)
     np.testing.assert_allclose(measured, asked.update(batch).td_errors, 1e-5)
-    left_alone.update(batch)
-    np.testing.assert_array_equal(numbers(asked), numbers(left_alone))
+    unwatched.update(batch)
+    np.testing.assert_array_equal(numbers(asked), numbers(unwatched))
 
 
 @pytest.mark.parametrize("cls", AGENTS)

@@ -148,8 +148,10 @@ def test_chosen_convolutions_are_trained_saved_and_loaded(relive):
 
 
 def test_a_run_records_each_branch_of_its_update_once(relive, monkeypatch):
-    recorded, record = [], fused.Replay
-    monkeypatch.setattr(fused, "Replay", lambda f, *x: recorded.append(f.__name__) or record(f, *x))
+    recorded, record = [], fused.RecordedCall
+    monkeypatch.setattr(
+        fused, "RecordedCall", lambda f, *x: recorded.append(f.__name__) or record(f, *x)
+    )
     relive.train(f"env=Pendulum agent=td3 {SMALL} steps=55")
     assert recorded == ["outputs", "improve", "improve"]
 

@@ -8,7 +8,8 @@ from hypothesis import strategies as st
 from making import AGENTS, assert_alike, bandit_batch, make, random_batch
 
 from relive.agents import DQN, Policy, Rainbow
-from relive.agents.networks.statistics import Rewards, RunningStats
+from relive.agents.networks.statistics import RunningStats
+from relive.agents.reward_statistics import RewardStats
 
 
 def normalized(column):
@@ -47,7 +48,7 @@ def test_what_a_good_policy_holds_still_keeps_the_scale_that_it_had():
     values = np.random.default_rng(0).normal(size=30_000)
     values[2000:] *= 1e-4
     assert normalized(values)[:2000].std() == pytest.approx(1, abs=0.1)
-    rewards = Rewards(robust=True, centred=True)
+    rewards = RewardStats(robust=True, centred=True)
     for value in values:
         rewards.add([1 - abs(value)], np.inf)
     assert rewards.offset == 0 and not rewards.has_outliers
@@ -79,7 +80,7 @@ def test_a_wild_reading_is_clipped_and_nan_stays():
     [([0] * 9, np.inf, 1), ([0] * 999 + [-500], np.inf, 500), ([1, -3], np.inf, 2.5), ([9], 2, 2)],
 )
 def test_the_rewards_scale_is_that_of_a_typical_one(rewards, clip, scale):
-    (found := Rewards(robust=True, centred=True)).add(rewards, clip)
+    (found := RewardStats(robust=True, centred=True)).add(rewards, clip)
     assert found.scale == scale
 
 
@@ -152,7 +153,7 @@ def test_a_goal_that_never_moves_is_in_the_units_of_what_is_achieved():
 
 @pytest.mark.parametrize(("income", "crash"), [(0, 1e4), (0, 1e9), (1000, 0), (-1e4, 1e9)])
 def test_the_rewards_scale_ignores_crashes_and_an_income(income, crash):
-    rng, found = np.random.default_rng(0), Rewards(robust=True, centred=True)
+    rng, found = np.random.default_rng(0), RewardStats(robust=True, centred=True)
     for reward in income + rng.normal(size=3000) - crash * (np.arange(3000) % 50 == 0):
         found.add([reward], np.inf)
     assert found.scale == pytest.approx(1.25, abs=0.25)
@@ -160,7 +161,7 @@ def test_the_rewards_scale_ignores_crashes_and_an_income(income, crash):
 
 
 def test_rewards_that_begin_small_have_no_outliers_once_large_ones_are_usual():
-    found = Rewards(robust=True, centred=True)
+    found = RewardStats(robust=True, centred=True)
     found.add(-np.linspace(0.001, 0.002, 40), np.inf)
     found.add([-5.0], np.inf)
     assert found.has_rare_penalty

@@ -23,7 +23,7 @@ from relive.common.checkpoints import read_memories
 from relive.common.flat import flatten_batch, unflatten_batch
 from relive.common.nested import map_parts
 from relive.memory.pour import pour_states
-from relive.memory.saving import read_spaces
+from relive.memory.serialization import read_spaces
 
 STORAGES = [m.FullStorage, m.SharedStorage, m.CompressedStorage]
 ACTIONS = Discrete(2)

@@ -16,13 +16,13 @@ from ...common.state import MANIFEST, State
 from ...memory import Memory
 from ...memory.batch import read_transitions
 from ...memory.pour import pour_states, real_ones
-from ...memory.saving import read_spaces, read_table
+from ...memory.serialization import read_spaces, read_table
 from ..datasets import sources
 from ..datasets.logged_spaces import fits_actions, fits_observations, logged_actions
 from ..datasets.steps import Spaces, Steps, add_steps, by_episode, file_spaces, stack_frames
 from ..envs.factory import time_limit
 from ..envs.masks import MASKABLE, mask_size
-from ..envs.observation_format import Form
+from ..envs.observation_format import ObservationFormat
 from ..logs.console import Console
 from ..run import Run
 from ..settings.schema import LOADED, ColumnSettings, Logged, LoggedSpaces
@@ -126,7 +126,7 @@ def _pour(run: Run, saved: dict[str, State], path: Path) -> int:
     seen, stack = theirs["observation_space"], run.settings.env.stack
     stacks = stack > 1 and sources.is_one_frame(seen, run.form.raw_space, stack)
     spaces = file_spaces(run.form, like, stacks)
-    form = Form(spaces.observation, flatten=False) if stacks else run.form
+    form = ObservationFormat(spaces.observation, flatten=False) if stacks else run.form
     also = form.conversions(mask_size(actions) if isinstance(actions, MASKABLE) else 0)
     if run.settings.has_no_env or _has_logged_spaces(path):  # Then the bounds may differ.
         if run.settings.has_no_env or fits_actions(theirs["action_space"], actions):

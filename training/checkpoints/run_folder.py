@@ -17,9 +17,9 @@ from ...common.checkpoints import list_checkpoints
 from ...common.disk import PARTIAL, reading, write_file
 from ...common.errors import UsageError, suggest, writing
 from ...common.state import MANIFEST, load_state
+from ..settings.code_version import code_version
 from ..settings.combinations import check_settings
 from ..settings.files import read_yaml, settings_text, take_checksum
-from ..settings.imports import code_version
 from ..settings.overrides import as_path
 from ..settings.schema import Settings, check, flatten
 from ..settings.trust import admit, named_modules, remember

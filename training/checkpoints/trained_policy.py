@@ -24,7 +24,7 @@ from ..envs.action_format import ActionFormat
 from ..envs.adapter import Adapter
 from ..envs.masks import check_mask, in_action_order
 from ..envs.normalizers import Normalizers, RawCheck, Statistics, normalize
-from ..envs.observation_format import Form, as_batch
+from ..envs.observation_format import ObservationFormat, as_batch
 
 Builder = Callable[[State], Policy]
 NEEDS_WRAPPERS = (
@@ -53,10 +53,10 @@ class PolicyFile:
             state = _ADDED | {"raw_action_space": state["action_space"]} | state
             self.action_space = build_space(state["raw_action_space"])
             self.actions = ActionFormat(self.action_space)
-            self.form = Form.from_state(state)
+            self.form = ObservationFormat.from_state(state)
             self.step = whole("step", state["step"], 0)
             self.score: float | None = state["score"]
-            """Its mean return in the evaluation that found it the best so far."""
+            """The policy's mean return in the evaluation that found it the best so far."""
             self.stack = whole("stack", state["stack"])
             self.has_logged_spaces = bool(state["logged_spaces"])
             """Whether it was trained with no environment, so that its bounds are the data's."""
@@ -163,7 +163,7 @@ class TrainedPolicy(PolicyFile):
         def best(obs: Any) -> np.ndarray:
             return choices.best(np.where(legal, policy.forward(policy.encode(obs)), -np.inf))
 
-        return policy.remembering(best, policy.carried, obs)
+        return policy.act_recurrently(best, policy.carried, obs)
 
     def prepare(self, observations: Any, masks: Any = None) -> Any:
         """A batch in the form in which the run stored it, which `policy` takes."""

@@ -1,1 +1,1 @@
-"""Experience in other tools' formats: Minari datasets, and .npz or .hdf5 tables."""
+"""Experience in other tools' formats: Minari, .npz, .hdf5, CSV, Parquet and DataFrames."""

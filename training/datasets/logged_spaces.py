@@ -47,7 +47,7 @@ def fits_observations(logged: Any, own: Any) -> bool:
 
 
 def fits_actions(logged: Any, own: Any) -> bool:
-    """Likewise: every action of the first must be one of the second."""
+    """Whether every logged action is one of the environment's own."""
     if logged.shape is None or logged.shape != own.shape:
         return False
     if isinstance(logged, Box) != isinstance(own, Box):

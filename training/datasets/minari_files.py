@@ -13,10 +13,10 @@ from gymnasium import Space
 from gymnasium.envs.registration import EnvSpec
 from gymnasium.spaces import Box
 
+from ...common.conversions import find_conversion
 from ...common.nested import list_parts, map_parts
 from ...common.spaces import integer_range
 from ...memory.fields import check_outcomes
-from ...memory.pour import find_conversion
 from ..optional_packages import naming_extras
 from .logged_spaces import logged_actions
 from .steps import Spaces, Steps

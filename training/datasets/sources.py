@@ -11,7 +11,7 @@ from ...common.errors import UsageError
 from ...common.nested import list_parts
 from ..envs.python_envs import FROM_PYTHON
 from ..settings.schema import ColumnSettings, Settings
-from . import data_frames, minari_files, tables
+from . import array_files, data_frames, minari_files
 from .columns import open_columns
 from .logbook import Logbook
 from .steps import Spaces, Steps
@@ -42,7 +42,7 @@ def describe(source: str, columns: ColumnSettings) -> tuple[int, Callable[[], tu
     if minari_files.is_dataset(source):
         return minari_files.describe(source)
     if is_arrays(source, columns):
-        return tables.describe(Path(source), columns)
+        return array_files.describe(Path(source), columns)
     logbook = _logbook(source, columns)
     return logbook.count, logbook.own_spaces
 
@@ -58,7 +58,7 @@ def read(
         return minari_files.read(source, spaces, own_bounds=settings.has_no_env)
     if is_arrays(source, columns):
         ordered = settings.load_buffer_ordered
-        return tables.read(Path(source), spaces, limit, say, ordered, columns.named())
+        return array_files.read(Path(source), spaces, limit, say, ordered, columns.named())
     name = Path(source).name
     return _logbook(source, columns).steps(spaces, lambda words: say(f"{name}: {words}."))
 
@@ -70,7 +70,7 @@ def needs_stacking(source: str, settings: Settings, stacked: Any) -> bool:
     if minari_files.is_dataset(source):
         return is_one_frame(minari_files.describe(source)[1]()[0], stacked, count)
     if is_arrays(source, settings.columns):
-        return tables.numbers_observed(Path(source), settings.columns) not in _sizes(stacked)
+        return array_files.numbers_observed(Path(source), settings.columns) not in _sizes(stacked)
     return True
 
 

@@ -17,7 +17,7 @@ from ...memory.fields import StepFields
 from ...memory.links import NONE
 from ...memory.table import pieces
 from ..envs.masks import KEY
-from ..envs.observation_format import Form
+from ..envs.observation_format import ObservationFormat
 from .logged_spaces import HAIR, one_frame
 
 
@@ -118,7 +118,7 @@ def by_episode(data: Transitions, spaces: Spaces) -> Steps:
     return Steps(*columns).take(order).cut_at_jumps()
 
 
-def file_spaces(form: Form, like: Memory, single_frames: bool = False) -> Spaces:
+def file_spaces(form: ObservationFormat, like: Memory, single_frames: bool = False) -> Spaces:
     """The spaces of a dataset, which has raw observations and may lack the masks."""
     apart = form.mask_size and not form.reads_own_mask
     masks = {KEY: MultiBinary(form.mask_size)} if apart else {}
@@ -128,7 +128,7 @@ def file_spaces(form: Form, like: Memory, single_frames: bool = False) -> Spaces
     )
 
 
-def split_masks(steps: Steps, stored: Spaces, form: Form, in_file: Spaces) -> Steps:
+def split_masks(steps: Steps, stored: Spaces, form: ObservationFormat, in_file: Spaces) -> Steps:
     """Convert stored steps to raw observations, with any masks among the extras."""
     count, packed = len(steps.reward), []
     for column in (steps.obs, steps.next_obs):
@@ -155,7 +155,7 @@ def stack_frames(steps: Steps, single: Spaces, stacked: Spaces, count: int) -> S
     return steps._replace(obs=obs, next_obs=next_obs)
 
 
-def add_steps(steps: Steps, in_file: Spaces, form: Form, memory: Memory) -> None:
+def add_steps(steps: Steps, in_file: Spaces, form: ObservationFormat, memory: Memory) -> None:
     """Store steps. Each takes its mask from the step before, and an episode's first has none."""
     extras, before, after = in_file.unpack_extras(steps), None, None
     if in_file.optional:

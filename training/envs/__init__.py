@@ -1,1 +1,1 @@
-"""Making, wrapping and stepping environments, here or in subprocesses."""
+"""Making, wrapping and stepping environments, here, in subprocesses or on a Ray cluster."""

@@ -10,9 +10,10 @@ import numpy as np
 from ...common.errors import RunError, UsageError, blaming
 from ...memory.fields import FLOAT32_MAX
 from .action_format import ActionFormat
-from .carryover import Carryover, own_global_generators, seed_global_generators
+from .carryover import Carryover
 from .early_warnings import EarlyWarnings
 from .factory import is_users, make_env
+from .generators import own_global_generators, seed_global_generators
 from .info import Info, read_info, read_numbers
 from .masks import (
     MaskError,
@@ -24,7 +25,7 @@ from .masks import (
     mask_method,
 )
 from .normalizers import Normalizers, RewardTap, Statistics, normalize
-from .observation_format import Form
+from .observation_format import ObservationFormat
 from .old_gym import check_reset, check_step
 
 if TYPE_CHECKING:
@@ -57,7 +58,7 @@ class Adapter:
             on_failure.callback(env.close)
             space: Any = getattr(env, "observation_space", None)
             with blaming("the environment's observation space"):
-                self.form = Form(space, settings.flatten, float64=settings.float64)
+                self.form = ObservationFormat(space, settings.flatten, float64=settings.float64)
             self.actions = actions = ActionFormat(getattr(env, "action_space", None))
             has_choices = actions.is_discrete or actions.is_mixed
             self._obeys_masks = bool(settings.action_mask) and has_choices

@@ -1,15 +1,13 @@
 """What an environment carries from one episode to the next, which replaying an episode misses.
 
-That is the global random generators, whatever its `state()` returns, and its other attributes.
-The last cannot be restored, but a resumed run can tell that they were lost.
+That is whatever its `state()` returns, and its other attributes.
+The latter cannot be restored, but a resumed run can tell that they were lost.
 """
 
-import contextlib
 import copy
 import enum
 import pickle
 import random
-import sys
 from collections import deque
 from collections.abc import Iterator
 from itertools import islice
@@ -22,7 +20,7 @@ import xxhash
 
 from ...common.errors import UsageError, blaming
 from ...common.nested import attributes_of
-from ...common.state import State, check_state
+from ...common.state import check_state
 from .wrappers import is_built_in, layers
 
 _GENERATORS = np.random.Generator | np.random.RandomState | random.Random
@@ -93,40 +91,3 @@ def _values(name: str, value: Any, depth: int) -> Iterator[tuple[str, str]]:
                 yield from _values(f"{name}[{key!r:.40}]", item, depth - 1)
     elif depth and not (callable(value) or isinstance(value, ModuleType | gym.Env | gym.Space)):
         yield from _members(name, attributes_of(value), depth - 1)
-
-
-# The global generators, from which home-made environments often draw. A subprocess has torch
-# only if its environment imports it.
-
-
-def seed_global_generators(seed: int) -> None:
-    random.seed(seed)
-    np.random.seed(seed)  # noqa: NPY002
-    if torch := sys.modules.get("torch"):
-        torch.default_generator.manual_seed(seed)
-
-
-def global_generators() -> State:
-    version, words, gauss = random.getstate()
-    state = {"python": [version, np.array(words), gauss], "numpy": [*np.random.get_state()]}  # noqa: NPY002
-    torch = sys.modules.get("torch")
-    return state | {"torch": torch.get_rng_state().numpy() if torch else None}
-
-
-def set_global_generators(state: State) -> None:
-    version, words, gauss = state["python"]
-    random.setstate((version, tuple(words.tolist()), gauss))
-    np.random.set_state(tuple(state["numpy"]))  # noqa: NPY002
-    if state["torch"] is not None:
-        torch = sys.modules["torch"]
-        torch.set_rng_state(torch.tensor(state["torch"]))
-
-
-@contextlib.contextmanager
-def own_global_generators() -> Iterator[None]:
-    """Leave the global generators as they were, since a training episode may be using them."""
-    saved = global_generators()
-    try:
-        yield
-    finally:
-        set_global_generators(saved)

@@ -18,8 +18,8 @@ from ...common.state import State
 from ..settings.schema import Settings
 from ..settings.seeds import Use, derive
 from .adapter import Outcome
-from .carryover import global_generators, set_global_generators
 from .failures import Failures
+from .generators import global_generators, set_global_generators
 from .info import Info
 from .normalizers import Statistics
 from .observation_format import as_batch
@@ -48,7 +48,7 @@ class Episode:
     """The statistics of the environment's normalizing wrappers: before the reset, and now."""
     env_states: list[Any] | None = None
     attributes: dict[str, str] = field(default_factory=dict)
-    """These two are as in `Begun`."""
+    """The environment's attributes at the reset. See `Begun` for this field and the last."""
     obs: Any = None
     total: float = 0.0
     """The return so far, in the environment's own reward."""

@@ -15,7 +15,7 @@ from ..settings import catalog
 from ..settings.imports import call, find_class, find_module
 from . import old_gym
 from .action_format import ActionFormat
-from .python_envs import FROM_PYTHON, SUPPLY, check_not_vector, checked, supplied
+from .python_envs import ENV_SOURCE, FROM_PYTHON, check_not_vector, checked, source_of
 from .registry import find_id
 from .wrappers import (
     Borrowed,
@@ -47,7 +47,7 @@ def canonical_id(name: str) -> str:
 
 
 def make_env(settings: "EnvSettings", render_mode: str | None = None) -> gym.Env[Any, Any]:
-    if (supply := SUPPLY.get()) and (spare := supply.take_spare((settings, render_mode))):
+    if (current := ENV_SOURCE.get()) and (spare := current.take_spare((settings, render_mode))):
         return spare
     kwargs, wrappers = copy.deepcopy((settings.kwargs, settings.wrappers))  # It may change them.
     if render_mode:
@@ -74,10 +74,10 @@ def peek_at_actions(settings: "EnvSettings") -> object:
     """The agent's action space. Where a run follows, it takes this instance and opens no other."""
     env = make_env(settings)
     actions = getattr(env, "action_space", None)
-    if (supply := SUPPLY.get()) is None:
+    if (current := ENV_SOURCE.get()) is None:
         env.close()
     else:
-        supply.spare = (settings, None), env
+        current.spare = (settings, None), env
     return ActionFormat(actions).space
 
 
@@ -94,7 +94,7 @@ def is_users(env_id: str) -> bool:
 def _own_source(env_id: str) -> Any:
     """The class, function or instance that an id stands for. A registered id has none."""
     if env_id.endswith(FROM_PYTHON):
-        return supplied(env_id)
+        return source_of(env_id)
     module_name, _, name = env_id.rpartition(":")
     found = getattr(find_module("env", module_name), name, None) if module_name else None
     if inspect.isclass(found):

@@ -221,7 +221,7 @@ def _through(wrapper: Any, table: np.ndarray) -> np.ndarray | None:
 
 
 def _reshaped_and_clipped(wrapper: Any, table: np.ndarray) -> np.ndarray | None:
-    """Its function is code, which no file holds. But trying it shows whether it does just that."""
+    """A trial of whether the wrapper only reshapes and clips, since no file holds its code."""
     shape, size = table.shape[1:], table[0].size
 
     def attempt(values: Any) -> np.ndarray:

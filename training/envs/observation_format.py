@@ -25,7 +25,7 @@ _TO_NUMBERS = (
 )
 
 
-class Form:
+class ObservationFormat:
     """Turns a raw observation and its mask into a checked copy that lies in `space`.
 
     With a `mask_size`, a Dict gains the key `LEGAL`, and anything else goes into a Dict beside it.
@@ -55,8 +55,8 @@ class Form:
             mask = own_masks({KEY: one}, self.mask_size)[0]
         return self.assemble(seen, check_mask(mask, self.mask_size) if self.mask_size else None)
 
-    def with_masks(self, mask_size: int) -> "Form":
-        return Form(self.raw_space, self.flattens, mask_size, self.float64)
+    def with_masks(self, mask_size: int) -> "ObservationFormat":
+        return ObservationFormat(self.raw_space, self.flattens, mask_size, self.float64)
 
     def assemble(self, seen: Any, legal: Any) -> Any:
         """The stored nest, from its parts: of spaces, of one observation or of a batch."""
@@ -82,7 +82,11 @@ class Form:
 
     def conversions(self, mask_size: int) -> list[tuple[Space[Any], Callable[[Any], Any]]]:
         """Each form that another run may have stored, with the way from a batch of it to this."""
-        forms = (Form(self.raw_space, flat, n) for n in {0, mask_size} for flat in (False, True))
+        forms = (
+            ObservationFormat(self.raw_space, flat, n)
+            for n in {0, mask_size}
+            for flat in (False, True)
+        )
         return [(form.space, partial(self._convert, form)) for form in forms]
 
     def state(self) -> State:
@@ -94,12 +98,12 @@ class Form:
         }
 
     @classmethod
-    def from_state(cls, state: State) -> "Form":
+    def from_state(cls, state: State) -> "ObservationFormat":
         size = whole("mask_size", state["mask_size"], 0, 2**26)
         space = build_space(state["raw_observation_space"])
         return cls(space, state["flatten"], size, bool(state["float64"]))
 
-    def _convert(self, other: "Form", batch: Any) -> Any:
+    def _convert(self, other: "ObservationFormat", batch: Any) -> Any:
         return self.join(*other.split(batch))
 
 

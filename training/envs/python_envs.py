@@ -23,7 +23,7 @@ FROM_PYTHON = " (from Python)"
 
 
 @dataclass
-class Supply:
+class EnvSource:
     """Where one call of `train` or `evaluate` gets environments that it does not make by name."""
 
     source: Source | None
@@ -41,27 +41,27 @@ class Supply:
         return None
 
 
-SUPPLY: ContextVar[Supply | None] = ContextVar("supply", default=None)
+ENV_SOURCE: ContextVar[EnvSource | None] = ContextVar("supply", default=None)
 
 
 @contextlib.contextmanager
-def supplying(source: Source | None) -> Iterator[None]:
-    token = SUPPLY.set(supply := Supply(source))
+def using_source(source: Source | None) -> Iterator[None]:
+    token = ENV_SOURCE.set(current := EnvSource(source))
     try:
         yield
     finally:
-        SUPPLY.reset(token)
-        supply.take_spare(None)
+        ENV_SOURCE.reset(token)
+        current.take_spare(None)
 
 
-def supplied(env_id: str) -> Env | Callable[..., Env]:
-    supply = SUPPLY.get()
-    if supply is None or supply.source is None or isinstance(supply.source, str):
+def source_of(env_id: str) -> Env | Callable[..., Env]:
+    current = ENV_SOURCE.get()
+    if current is None or current.source is None or isinstance(current.source, str):
         raise UsageError(
             f"{env_id.removesuffix(FROM_PYTHON)} cannot be imported by name, so pass it again "
             'from Python: train(env, {"resume": folder}) or evaluate(folder, env=env)'
         )
-    return supply.source
+    return current.source
 
 
 def name_of(source: Source) -> str:

@@ -14,7 +14,7 @@ from urllib.parse import urlsplit
 
 from ...common.errors import RunError, UsageError
 from ..optional_packages import naming_extras
-from ..settings.imports import own_files
+from ..settings.code_version import own_files
 from ..signals import interruptible
 from .workers import CLOSING_SECONDS, Calls, Server, Workers, without_torch
 

@@ -17,8 +17,8 @@ from .adapter import Adapter
 from .episodes import Episodes
 from .failures import Failures, attempt
 from .normalizers import Normalizers
-from .observation_format import Form
-from .python_envs import FROM_PYTHON, SUPPLY
+from .observation_format import ObservationFormat
+from .python_envs import ENV_SOURCE, FROM_PYTHON
 from .remote import connected
 from .workers import LocalWorkers, ProcessWorkers, Workers
 from .wrappers import stacked_space
@@ -54,7 +54,7 @@ class EvalEnvs(dict[str, Adapter]):
 class Formats(NamedTuple):
     """What a run takes from an `Adapter`, where it has none."""
 
-    form: Form
+    form: ObservationFormat
     actions: ActionFormat
     normalizers: Normalizers
 
@@ -67,7 +67,7 @@ def logged_formats(settings: Settings) -> Formats | None:
         if spaces.stack > 1:
             raise UsageError(f"env.stack={env.stack}, but load_buffer has stacks of {spaces.stack}")
         observation = stacked_space(observation, env.stack)
-    form = Form(observation, env.flatten, spaces.mask_size, env.float64)
+    form = ObservationFormat(observation, env.flatten, spaces.mask_size, env.float64)
     return Formats(form, ActionFormat(build_space(spaces.action)), Normalizers(Env()))
 
 
@@ -76,11 +76,13 @@ def open_environments(
 ) -> tuple[Episodes, EvalEnvs]:
     if settings.has_no_env:
         return Episodes(settings, failures, LocalWorkers), EvalEnvs(is_separate=False)
-    _check_supply(settings)
+    _check_source(settings)
     variants, options = settings.environments(), settings.eval
     kind: Callable[..., Workers] = ProcessWorkers if settings.subprocesses else LocalWorkers
     envs = EvalEnvs(is_separate=bool(options.episodes) and not settings.shares_env)
-    if settings.shares_env or not (options.episodes or settings.steps_elsewhere or settings.offline):
+    if settings.shares_env or not (
+        options.episodes or settings.steps_elsewhere or settings.offline
+    ):
         episodes = stack.enter_context(contextlib.closing(Episodes(settings, failures, kind)))
         envs.update(zip(variants, _local_adapters(episodes), strict=True))
         masked = _agree(settings, envs, failures)
@@ -185,12 +187,12 @@ def _offers_masks(env: Adapter, failures: Failures) -> bool:
     return found
 
 
-def _check_supply(settings: Settings) -> None:
+def _check_source(settings: Settings) -> None:
     if not settings.env.id.endswith(FROM_PYTHON):
         return
     if settings.steps_elsewhere:
         key = "subprocesses=true" if settings.remote is None else "remote="
         raise UsageError(f"{key} needs an environment that can be imported by name")
-    supply = SUPPLY.get()
-    if supply and isinstance(supply.source, Env) and settings.domains.variants:
+    current = ENV_SOURCE.get()
+    if current and isinstance(current.source, Env) and settings.domains.variants:
         raise UsageError("one instance cannot be several domains. Pass its class, or a function")

@@ -13,13 +13,13 @@ from ...common.errors import UsageError, blaming, writing
 from ...common.state import State
 from ...memory import Memory
 from ...memory.pour import pour_states, real_ones
-from ...memory.saving import read_spaces
+from ...memory.serialization import read_spaces
 from ..checkpoints import run_folder
 from ..checkpoints.policy_file import find_policy
 from ..checkpoints.trained_policy import PolicyFile
-from ..datasets import minari_files, tables
+from ..datasets import array_files, minari_files
 from ..datasets.steps import Spaces, by_episode, file_spaces, split_masks
-from ..envs.observation_format import Form
+from ..envs.observation_format import ObservationFormat
 from ..logs.console import Console
 from ..settings.overrides import as_path
 from ..settings.schema import Settings
@@ -56,21 +56,21 @@ def export(path: Path, name: str | None, target: str, console: Console) -> None:
             place = minari_files.write(target, steps, spaces, form.raw_space, spec)
         else:
             place.parent.mkdir(parents=True, exist_ok=True)
-            tables.write(place, steps, spaces)
+            array_files.write(place, steps, spaces)
     pieces = int(steps.done.sum())
     console.say(f"Wrote {len(memory):,} transitions, in {pieces:,} episodes or pieces, to {place}")
 
 
-def _environment(path: Path, memory: Memory) -> tuple[Form, EnvSpec | None]:
+def _environment(path: Path, memory: Memory) -> tuple[ObservationFormat, EnvSpec | None]:
     """How the observations were stored, and how to make their environment."""
     if not (run_folder.is_run(path) or run_folder.is_checkpoint(path)):
-        return Form(memory.observation_space, False), None
+        return ObservationFormat(memory.observation_space, False), None
     saved = find_policy(path, "last", warnings.warn, PolicyFile)
     saved.actions.check_fits_dataset("export")
     return saved.form, _spec(run_folder.read_settings(path), saved.form)
 
 
-def _spec(settings: Settings, form: Form) -> EnvSpec | None:
+def _spec(settings: Settings, form: ObservationFormat) -> EnvSpec | None:
     """The run's environment, if Gymnasium alone can make it again from a JSON file."""
     env, stacks = settings.env, settings.env.stack > 1
     if env.id not in gym.registry or env.wrappers or settings.domains.variants:

@@ -10,7 +10,7 @@ from ...common.errors import RefusedError, writing
 from ...common.state import State, read_arrays
 from ...memory import Sampler
 from ...memory.links import run_lengths
-from ...memory.saving import build_part, read_table
+from ...memory.serialization import build_part, read_table
 from ...memory.table import Table
 from ..checkpoints import run_folder
 from ..logs.console import Console

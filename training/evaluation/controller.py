@@ -10,16 +10,16 @@ from typing import Any
 import numpy as np
 from gymnasium.spaces import Discrete
 
-from ...common.errors import UsageError, suggest
+from ...common.errors import UsageError
 from ...common.nested import map_parts
-from ..settings.imports import find_module
+from ..settings.imports import find_attribute
 
 
 class Controller:
     """A function of the observation, a callable object, or its class, perhaps by its name."""
 
     def __init__(self, source: str | Callable[..., Any]) -> None:
-        self._source = _find(source) if isinstance(source, str) else source
+        self._source = find_attribute("controller", source) if isinstance(source, str) else source
         own_name = getattr(source, "__name__", type(source).__name__)
         self.name = source if isinstance(source, str) else own_name
         if not callable(self._source):
@@ -57,15 +57,6 @@ class Controller:
                 f"the controller {self.name} raised {type(error).__name__} {when}{where}: "
                 f"{error}{given}"
             ) from error
-
-
-def _find(path: str) -> Any:
-    module_name, colon, name = path.partition(":")
-    if not colon:
-        raise UsageError(f"controller={path}: write module:Class or module:function")
-    if not hasattr(module := find_module("controller", module_name), name):
-        raise UsageError(f"controller: {module_name} has no {name}.{suggest(name, dir(module))}")
-    return getattr(module, name)
 
 
 def _in_space(space: Any, value: Any) -> Any:

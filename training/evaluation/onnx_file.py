@@ -14,7 +14,7 @@ import torch
 from gymnasium.spaces import Box
 
 from ...agents.networks.encoder import with_summary
-from ...agents.networks.history import Carried
+from ...agents.networks.history import RecurrentState
 from ...agents.networks.statistics import GAIN, MEAN
 from ...common.disk import write_file
 from ...common.errors import RunError, UsageError, writing
@@ -143,10 +143,10 @@ def _examples(trained: TrainedPolicy, takes_mask: bool) -> tuple[Any, np.ndarray
 
 def _example_states(trained: TrainedPolicy, obs: Any, masks: Any) -> np.ndarray:
     """Of episodes that are three steps old, or that have just begun."""
-    policy, carried, prepared = trained.policy, Carried(), trained.prepare(obs, masks)
+    policy, carried, prepared = trained.policy, RecurrentState(), trained.prepare(obs, masks)
     for shift in (3, 2, 1):
         earlier = map_parts(functools.partial(np.roll, shift=shift, axis=0), prepared)
-        policy.remembering(policy, carried, earlier)
+        policy.act_recurrently(policy, carried, earlier)
     carried.reset(slice(1, None, 4))
     return np.asarray(carried.state)
 
@@ -161,7 +161,7 @@ def _agrees(trained: TrainedPolicy, obs: Any, masks: Any, actions: np.ndarray, s
     if actions.shape != expected.shape:
         return False
     if states:
-        summary, state = policy.recall(encoded, states[0])
+        summary, state = policy.history_step(encoded, states[0])
         encoded, state = with_summary(encoded, summary), [state, policy.encode_action(actions)]
         if not np.allclose(states[1], np.hstack(state), _TOLERANCE, _TOLERANCE):
             return False

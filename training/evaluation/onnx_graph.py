@@ -8,7 +8,7 @@ from gymnasium.spaces import Dict
 from torch import Tensor, nn
 
 from ...agents.networks.encoder import Vector
-from ...agents.networks.history import Carried
+from ...agents.networks.history import RecurrentState
 from ...common.nested import list_parts
 from ...memory.fields import Field
 from ..checkpoints.trained_policy import TrainedPolicy
@@ -77,8 +77,8 @@ class Graph(nn.Module):
                 for key in route[:-1]:  # A dict by position serves for a tuple.
                     nest = nest.setdefault(key, {})
                 nest[route[-1]] = _as_stored(part, dtype)
-        carried = Carried(inputs[-1])
-        actions = self.policy.remembering(self.policy, carried, self.form.assemble(seen, mask))
+        carried = RecurrentState(inputs[-1])
+        actions = self.policy.act_recurrently(self.policy, carried, self.form.assemble(seen, mask))
         parts = [x.read(actions).to(getattr(torch, x.dtype)) for x in self.action_parts]
         return actions, *parts, *[carried.state] * self.is_recurrent
 

@@ -12,9 +12,9 @@ import xxhash
 from ...common.errors import RunError
 from ...common.nested import list_parts
 from ..envs.adapter import Adapter, Outcome
-from ..envs.carryover import own_global_generators
 from ..envs.factory import time_limit
 from ..envs.failures import Failures, attempt
+from ..envs.generators import own_global_generators
 from ..envs.info import SUCCESS, read_info
 from ..envs.normalizers import Statistics
 from ..envs.observation_format import as_batch

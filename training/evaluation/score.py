@@ -87,7 +87,7 @@ def score(
     for domain, env in envs.items():
         if options.video:
             video = place() / f"evaluation{suffix}{domain and '_'}{domain}.mp4"
-            match.film(replace(players["policy"], tracing=False), env, video)
+            match.record_video(replace(players["policy"], tracing=False), env, video)
         for who in reversed(players):  # A mistake in the controller then costs no waiting.
             player = replace(players[who], traces={})
             played[who][domain] = match.play(who, player, env)
@@ -192,7 +192,7 @@ class _Match:
                 )
         return played
 
-    def film(self, player: Player, env: EnvSettings, path: Path) -> None:
+    def record_video(self, player: Player, env: EnvSettings, path: Path) -> None:
         with _shown(player, env, "rgb_array") as camera, naming_extras():
             import imageio.v2
             import imageio_ffmpeg  # noqa: F401  # Named here, so that its absence names the extra.

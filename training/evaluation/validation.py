@@ -12,14 +12,14 @@ from pathlib import Path
 from typing import Any
 
 from ...agents import Policy
-from ...agents.networks.history import Carried
+from ...agents.networks.history import RecurrentState
 from ...common.disk import write_file
 from ...common.errors import DamagedError, writing
 from ..checkpoints.policy_file import BEST, policy_state, save_policy
 from ..checkpoints.run_folder import set_aside
 from ..checkpoints.trained_policy import PolicyFile, TrainedPolicy
 from ..envs.adapter import Adapter
-from ..envs.carryover import own_global_generators
+from ..envs.generators import own_global_generators
 from ..envs.observation_format import as_batch
 from ..logs.console import Console
 from ..run import Run
@@ -106,7 +106,7 @@ class Validation:
         def new_actor() -> Act:
             playing.begin()
             policy = copy.copy(run.agent.policy)
-            policy.carried = Carried()
+            policy.carried = RecurrentState()
             policy.reset()
             return partial(act, policy)
 
@@ -197,7 +197,7 @@ class Validation:
         return int(run.settings.eval.episodes * sum(each))
 
     def _score_to_beat(self, resumed: bool) -> float:
-        """That of the folder's best policy, which only a run `resumed` in place should have."""
+        """The score of the folder's best policy, which only a run `resumed` in place has."""
         path, curve = self.folder / BEST, self.run.progress.eval_curve
         try:
             score = PolicyFile(path).score

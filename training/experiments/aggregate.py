@@ -10,7 +10,7 @@ import numpy as np
 
 from ...common.errors import UsageError
 from ..settings.files import read_yaml
-from .estimates import Estimate, chance_on_tasks, middle_of_tasks, profile
+from .estimates import Estimate, aggregate_iqm, mean_probability_of_improvement, profile
 from .groups import Group, Panel, names
 
 Span = tuple[float, float]
@@ -65,8 +65,8 @@ def aggregate(panels: list[Panel], references: Path | None) -> tuple[Aggregate |
         Method(
             *name,
             sum(map(len, ours)),
-            middle_of_tasks(ours),
-            None if name == common[0] else chance_on_tasks(ours, scores[common[0]]),
+            aggregate_iqm(ours),
+            None if name == common[0] else mean_probability_of_improvement(ours, scores[common[0]]),
             profile(ours, thresholds),
         )
         for name, ours in scores.items()

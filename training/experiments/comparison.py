@@ -20,8 +20,9 @@ from ..logs.console import Console, format_bytes, plain_table
 from ..logs.spreadsheet import csv_bytes
 from . import latex
 from .aggregate import Aggregate, aggregate
-from .estimates import Estimate, area, chance_to_beat, middle, verdict
-from .groups import Group, Panel, arrange, read_results
+from .estimates import Estimate, area, iqm, probability_of_improvement, verdict
+from .groups import Group, Panel, arrange
+from .results import read_results
 
 MEASURES = ("final", "area")
 _HEIGHT = {"better": "higher", "worse": "lower"}
@@ -96,16 +97,16 @@ def _row(panel: Panel, label: str, domain: str, target: float | None) -> Row:
         statistics.median(run.seconds for run in runs),
         statistics.median_high(run.memory_bytes for run in runs),
         steps,
-        [middle(returns) for returns in curves.T],
+        [iqm(returns) for returns in curves.T],
         success,
     )
 
 
 def _measure(ours: np.ndarray, baseline: np.ndarray | None) -> Measure:
     if baseline is None:
-        return Measure(ours.tolist(), middle(ours), None, None)
-    beats = chance_to_beat(ours, baseline)
-    return Measure(ours.tolist(), middle(ours), beats, verdict(ours, baseline))
+        return Measure(ours.tolist(), iqm(ours), None, None)
+    beats = probability_of_improvement(ours, baseline)
+    return Measure(ours.tolist(), iqm(ours), beats, verdict(ours, baseline))
 
 
 def _success_rates(group: Group) -> np.ndarray | None:

@@ -22,17 +22,17 @@ def interquartile_mean(values: np.ndarray, axis: int = -1) -> Any:
     return scipy.stats.trim_mean(values, 0.25, axis)
 
 
-def middle(values: np.ndarray) -> Estimate:
+def iqm(values: np.ndarray) -> Estimate:
     """The interquartile mean of one value from each run."""
     return _estimate(interquartile_mean, values)
 
 
-def chance_to_beat(ours: np.ndarray, theirs: np.ndarray) -> Estimate:
+def probability_of_improvement(ours: np.ndarray, theirs: np.ndarray) -> Estimate:
     """The probability that one of our runs scores above one of theirs. A tie counts half."""
     return _estimate(_share_of_wins, ours, theirs)
 
 
-def middle_of_tasks(tasks: list[np.ndarray]) -> Estimate:
+def aggregate_iqm(tasks: list[np.ndarray]) -> Estimate:
     """The interquartile mean of all tasks' runs. Each task weighs the same, whatever its runs."""
     weights = np.concatenate([np.full(len(runs), 1 / len(runs) / len(tasks)) for runs in tasks])
     cut = len(weights) // 4 / len(weights)  # In whole runs, as `interquartile_mean` cuts.
@@ -45,8 +45,8 @@ def middle_of_tasks(tasks: list[np.ndarray]) -> Estimate:
     return _estimate(statistic, *tasks)
 
 
-def chance_on_tasks(ours: list[np.ndarray], theirs: list[np.ndarray]) -> Estimate:
-    """The probability of improvement: `chance_to_beat`, averaged over the tasks."""
+def mean_probability_of_improvement(ours: list[np.ndarray], theirs: list[np.ndarray]) -> Estimate:
+    """The probability of improvement: `probability_of_improvement`, averaged over the tasks."""
 
     def statistic(*both: np.ndarray, axis: int = -1) -> Any:
         return np.mean([*map(_share_of_wins, both[: len(ours)], both[len(ours) :])], 0)
@@ -68,7 +68,7 @@ def verdict(ours: np.ndarray, theirs: np.ndarray) -> str:
 
     The interval alone would be sure of anything from two seeds, so a rank test must agree.
     """
-    chance = chance_to_beat(ours, theirs)
+    chance = probability_of_improvement(ours, theirs)
     if chance.low is None or chance.high is None or chance.low <= 0.5 <= chance.high:
         return "unclear"
     if (

@@ -278,7 +278,7 @@ def check_home(home: Path) -> None:
         raise run_folder.occupied(home)
 
 
-def rehearse(runs: Iterable[Settings], load: bool, console: Console) -> None:
+def dry_run(runs: Iterable[Settings], load: bool, console: Console) -> None:
     """Build each kind of run once, so that a mistake shows now and kernels compile only once."""
     kinds = {settings.model_dump_json(exclude={"seed"}): settings for settings in runs}
     with console.announcing_compilation():

@@ -36,7 +36,7 @@ from ..settings.files import own_hydra
 from ..settings.overrides import key_of, plain
 from ..settings.request import Request
 from ..signals import Interrupted, Stop
-from ..trainer import carry_out
+from ..trainer import run_plan
 
 
 @dataclass(frozen=True)
@@ -62,7 +62,7 @@ class Job:
                 stack.enter_context(stop.listening())
                 stack.enter_context(env_override(self.environment))
                 plan = replace(make_plan(Request(places=places), stack), ram_share=self.ram_share)
-                ending = carry_out(plan, self.command, Console(quiet), stop, self.callback)
+                ending = run_plan(plan, self.command, Console(quiet), stop, self.callback)
         except Interrupted:  # Before its first step.
             return True
         except Exception as error:

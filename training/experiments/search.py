@@ -24,7 +24,7 @@ from ..settings.schema import SearchSettings, Settings, check
 from ..settings.seeds import Use, derive
 from ..settings.upgrade import upgrade
 from ..signals import Stop
-from .grid import MAX_RUNS, alternatives, check_home, check_places, expand, prepare, rehearse
+from .grid import MAX_RUNS, alternatives, check_home, check_places, dry_run, expand, prepare
 from .launchers import Job, Launcher, Pool
 from .ranking import (
     BEST,
@@ -180,7 +180,7 @@ def search(words: Sequence[str], first: Request, options: SearchSettings, consol
                 check_places(record.request(point))
             kinds = [record.settings(point, record.base.seed) for point in corners(record.space)]
             if not launcher.on_cluster:
-                rehearse(kinds, not timeout, console)
+                dry_run(kinds, not timeout, console)
             folder = _new_folder(folder)
             stack.enter_context(run_folder.claim(folder))
         again = command("train", "-m", *words, *([] if out else [f"out={folder}"]))

@@ -16,7 +16,7 @@ from ..settings.overrides import OUT_KEYS, apply, key_of
 from ..settings.request import Request
 from ..settings.schema import SearchSettings, check
 from ..signals import Stop
-from .grid import Member, expand, first_request, prepare, rehearse
+from .grid import Member, dry_run, expand, first_request, prepare
 from .launchers import Job, Launcher
 
 
@@ -35,7 +35,7 @@ def sweep(words: Sequence[str]) -> int:
         raise UsageError("only some of the sweep's files have out: give it on the command line")
     if not launcher.on_cluster:  # Its nodes may have the GPU or the RAM that this machine lacks.
         to_do = (m for m in members if not (m.home and _is_finished(m.home / m.name, m)))
-        rehearse((member.settings for member in to_do), not timeout, console)
+        dry_run((member.settings for member in to_do), not timeout, console)
 
     folder = _common_folder([home for home in homes if home is not None])
     runs = {os.path.relpath((m.home or folder) / m.name, folder): m for m in members}

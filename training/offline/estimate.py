@@ -16,7 +16,7 @@ from torch import Tensor
 from ...agents import Policy
 from ...agents.constraints import Constraint
 from ...agents.networks.encoder import Encoded
-from ...agents.networks.history import Carried
+from ...agents.networks.history import RecurrentState
 from ...common.nested import map_parts
 from ..logs.console import format_score
 from ..run import Run
@@ -34,7 +34,7 @@ def assess(run: Run) -> dict[str, Any]:
     found = {"copy": isinstance(agent, Constraint) and agent.copies, "held_out": held_out}
     if held_out < 2:
         return found
-    actions, next_actions = replay_policy(agent.policy.frozen(), sample, bool(found["copy"]))
+    actions, next_actions = policy_actions(agent.policy.frozen(), sample, bool(found["copy"]))
     gains = advantages(sample, actions, next_actions, min(_UPDATES, run.progress.step))
     logged, gained = (
         np.add.reduceat(x.astype(float), episodes.starts)[:held_out].tolist()
@@ -55,7 +55,7 @@ def assess(run: Run) -> dict[str, Any]:
     }
 
 
-def replay_policy(policy: Policy, sample: Sample, is_copy: bool) -> tuple[np.ndarray, np.ndarray]:
+def policy_actions(policy: Policy, sample: Sample, is_copy: bool) -> tuple[np.ndarray, np.ndarray]:
     """The policy's action before and after each logged step.
 
     A recurrent policy remembers the logged actions, which led to the observations. A copy
@@ -63,19 +63,19 @@ def replay_policy(policy: Policy, sample: Sample, is_copy: bool) -> tuple[np.nda
     """
     raw, lengths = sample.raw, sample.episodes.lengths
     order = np.argsort(-lengths, kind="stable")  # So that the episodes that go on come first.
-    starts, lengths, carried = sample.episodes.starts[order], lengths[order], Carried()
+    starts, lengths, carried = sample.episodes.starts[order], lengths[order], RecurrentState()
     now, after = np.empty_like(raw.action), np.empty_like(raw.action)
     for time in range(lengths[0]):
         rows = starts[lengths > time] + time
-        carried = Carried(None if carried.state is None else carried.state[: len(rows)])
+        carried = RecurrentState(None if carried.state is None else carried.state[: len(rows)])
 
         def log(obs: Any, actions: np.ndarray = now, rows: np.ndarray = rows) -> Any:
             actions[rows] = policy(obs)
             return (actions if is_copy else raw.action)[rows]
 
         obs, next_obs = map_parts(lambda x, rows=rows: x[rows], (raw.obs, raw.next_obs))
-        policy.remembering(log, carried, obs)
-        policy.remembering(lambda obs: log(obs, after), Carried(carried.state), next_obs)
+        policy.act_recurrently(log, carried, obs)
+        policy.act_recurrently(lambda obs: log(obs, after), RecurrentState(carried.state), next_obs)
     return now, after
 
 

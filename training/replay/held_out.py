@@ -1,15 +1,15 @@
 """An offline run's episodes: a random excerpt, and the tenth that it does not learn from."""
 
 import functools
-from typing import Any, NamedTuple, TypeVar
+from typing import Any, NamedTuple
 
 import numpy as np
 
 from ...memory import Batch, Memory, Sequences
-from ...memory.bank import Wrapper, unwrap
+from ...memory.bank import Drawn
 from ...memory.links import NONE, successors
+from ...memory.wrapper import Wrapper, unwrap
 
-Drawn = TypeVar("Drawn", Batch, Sequences)
 _LONGEST, _FEWEST = 1000, 20
 """Episodes are divided if they are longer than this, or so that there are this many."""
 _MOST_STEPS, _MOST_BYTES = 200_000, 2**29

@@ -1,24 +1,16 @@
-"""Finding the classes that settings name, and the version of the user's code that holds them."""
+"""Finding and calling the classes and functions that settings name."""
 
-import ast
 import importlib
 import inspect
 import sys
 import traceback
-from collections.abc import Callable, Iterable, Iterator
-from pathlib import Path
+from collections.abc import Callable
 from types import ModuleType
 from typing import Any
 
 import gymnasium as gym
-import xxhash
 
 from ...common.errors import UsageError, suggest
-
-_UNVERSIONED = ("relive", "__main__")
-"""A script's edits are mostly those of its settings, such as the seed."""
-_VERSIONS: dict[int, tuple[object, list[tuple[Path, str]]]] = {}
-"""Each module's sources as first seen, by the id of its spec: an edit waits for the next import."""
 
 
 def search_in(folder: str | None) -> None:
@@ -39,13 +31,21 @@ def find_module(key: str, name: str) -> ModuleType:
         raise UsageError(f"{key}: no module {name} is installed or in the launch folder") from error
 
 
+def find_attribute(key: str, path: str) -> Any:
+    """What `module:name` names."""
+    module_name, colon, name = path.partition(":")
+    if not colon:
+        raise UsageError(f"{key}={path}: write module:Class or module:function")
+    module = find_module(key, module_name)
+    if (found := getattr(module, name, None)) is None:
+        raise UsageError(f"{key}: {module_name} has no {name}.{suggest(name, dir(module))}")
+    return found
+
+
 def find_class(key: str, path: str, base: type) -> Any:
     """The class at `module:Class` or `module.Class`. Only a subclass of `base` is ever returned."""
     module_name, _, name = path.replace(":", ".").rpartition(".")
-    module = find_module(key, module_name or name + ".")
-    found = getattr(module, name, None)
-    if found is None:
-        raise UsageError(f"{key}: {module_name} has no {name}.{suggest(name, dir(module))}")
+    found = find_attribute(key, f"{module_name or name + '.'}:{name}")
     if not (inspect.isclass(found) and issubclass(found, base)):
         raise UsageError(f"{key}: {path} is not a subclass of {base.__name__}")
     if inspect.isabstract(found):
@@ -58,12 +58,7 @@ def find_hook(path: str | None) -> Any:
     """The function or the class that `log.hook` names, if it names one."""
     if path is None:
         return None
-    module_name, colon, name = path.partition(":")
-    if not colon:
-        raise UsageError(f"log.hook={path}: write module:function or module:Class")
-    module = find_module("log.hook", module_name)
-    if (hook := getattr(module, name, None)) is None:
-        raise UsageError(f"log.hook: {module_name} has no {name}.{suggest(name, dir(module))}")
+    hook = find_attribute("log.hook", path)
     try:
         inspect.signature(hook).bind(None, None)
         if inspect.isclass(hook):
@@ -99,47 +94,3 @@ def call(key: str, maker: Callable[..., Any], /, *args: Any, **options: Any) -> 
         # An assertion may have no message but its own line.
         reason = str(error) or traceback.extract_tb(error.__traceback__)[-1].line
         raise UsageError(f"{key}: {reason}") from error
-
-
-def code_version(modules: Iterable[str]) -> str:
-    """A digest of the user's own among these modules and of their imports, apart from comments."""
-    sources = sorted({text for _, text in _own_sources(modules)})
-    return xxhash.xxh32_hexdigest(ascii(sources).encode()) if sources else ""
-
-
-def own_files(modules: Iterable[str]) -> set[Path]:
-    """The top-level files and packages that hold the same code."""
-    return {top for top, _ in _own_sources(modules)}
-
-
-def _own_sources(modules: Iterable[str]) -> Iterator[tuple[Path, str]]:
-    for name in modules:
-        spec = getattr(sys.modules.get(name), "__spec__", None)
-        if spec is None or not spec.has_location or name.partition(".")[0] in _UNVERSIONED:
-            continue
-        root = Path(spec.origin).parents[name.count(".") + (spec.parent == name)]
-        if root.name not in ("site-packages", "dist-packages"):
-            if id(spec) not in _VERSIONS:
-                _VERSIONS[id(spec)] = spec, [*_sources(root, name.split("."), set())]
-            yield from _VERSIONS[id(spec)][1]
-
-
-def _sources(root: Path, parts: list[str], seen: set[Path]) -> Iterator[tuple[Path, str]]:
-    """The code in `root` that importing a dotted name may run, with its top file or folder."""
-    if parts[0] in _UNVERSIONED:
-        return
-    for end in range(1, len(parts) + 1):
-        path = root.joinpath(*parts[:end])
-        for file in {path / "__init__.py", path.with_suffix(".py")} - seen:
-            seen.add(file)
-            try:
-                tree = ast.parse(file.read_bytes())
-            except (OSError, SyntaxError):
-                continue
-            yield root / file.relative_to(root).parts[0], ast.unparse(tree)
-            for node in ast.walk(tree):
-                if isinstance(node, ast.Import | ast.ImportFrom):
-                    above = file.relative_to(root).parts[: -getattr(node, "level", 0)]
-                    for alias in node.names:
-                        name = f"{getattr(node, 'module', '') or ''}.{alias.name}".strip(".")
-                        yield from _sources(root, [*above, *name.split(".")], seen)

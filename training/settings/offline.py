@@ -22,9 +22,9 @@ class Sources(NamedTuple):
     describe: Callable[[ColumnSettings, bool], Logged] | None = None
     """The data, with its spaces if those are wanted."""
     pretrained: Settings | None = None
-    """Those of `load_agent`, if that is an offline run and `load_buffer` is given too."""
+    """The settings of `load_agent`, if that is an offline run and `load_buffer` is given too."""
     agent: Settings | None = None
-    """Those of `load_agent`, whatever its run."""
+    """The settings of `load_agent`, whatever its run."""
 
 
 class _Switch(Checked):

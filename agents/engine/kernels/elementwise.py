@@ -10,13 +10,13 @@ from numba.extending import intrinsic
 from ....common.compiled import inner_kernel
 from .formulas import FORMULAS
 from .instruction import COLUMNS, OPERANDS, ROWS, VARIANT, Pointer
-from .simd import FLOAT, Lanes
+from .simd import FLOAT, SimdVector
 
 LANES = 16
 
 
 def _emit(
-    builder: Any, op: Any, sheet: Any, formula: Callable[..., Lanes], spare: list[Any]
+    builder: Any, op: Any, sheet: Any, formula: Callable[..., SimdVector], spare: list[Any]
 ) -> None:
     """A column stride is 1, or 0 for one number a row, which is first repeated in `spare`."""
     number = sheet.type
@@ -36,12 +36,14 @@ def _emit(
         out, *inputs = (advanced(start, row.index, down) for start, down, _ in operands)
         steps = [across for _, _, across in operands[1:]]
         for n, step in enumerate(steps):
-            Lanes.load(builder, inputs[n], 1).pick([0] * LANES).store(spare[n])
+            SimdVector.load(builder, inputs[n], 1).pick([0] * LANES).store(spare[n])
             inputs[n] = builder.select(cgutils.is_null(builder, step), spare[n], inputs[n])
         for start, stop, count in ((number(0), whole, LANES), (whole, columns, 1)):
             with cgutils.for_range_slice(builder, start, stop, number(count)) as (column, _):
                 addresses = (advanced(x, column, y) for x, y in zip(inputs, steps, strict=True))
-                found = formula(*(Lanes.load(builder, address, count) for address in addresses))
+                found = formula(
+                    *(SimdVector.load(builder, address, count) for address in addresses)
+                )
                 found.store(advanced(out, column, number(4)))
 
 

@@ -7,7 +7,7 @@ A truth is 0 or 1.
 from collections.abc import Callable
 
 from .simd import (
-    Lanes,
+    SimdVector,
     exp,
     expm1,
     log,
@@ -24,59 +24,65 @@ from .simd import (
 )
 
 
-def _lerp(self: Lanes, end: Lanes, weight: Lanes) -> Lanes:
+def _lerp(self: SimdVector, end: SimdVector, weight: SimdVector) -> SimdVector:
     gap = end - self
     mean = where(abs(weight) < 0.5, self + weight * gap, end - gap * (1 - weight))
     # A dead unit's Adam moments decay into denormal numbers, on which CPUs are very slow.
     return where(abs(mean) < 1e-35, 0, mean)
 
 
-def _huber(self: Lanes, target: Lanes, delta: Lanes) -> Lanes:
+def _huber(self: SimdVector, target: SimdVector, delta: SimdVector) -> SimdVector:
     gap = abs(self - target)
     return where(gap < delta, 0.5 * gap * gap, delta * (gap - 0.5 * delta))
 
 
-def _huber_backward(grad_output: Lanes, self: Lanes, target: Lanes, delta: Lanes) -> Lanes:
+def _huber_backward(
+    grad_output: SimdVector, self: SimdVector, target: SimdVector, delta: SimdVector
+) -> SimdVector:
     gap = self - target
     return grad_output * where(gap < -delta, -delta, where(gap > delta, delta, gap))
 
 
-def _softplus(self: Lanes, beta: Lanes, threshold: Lanes) -> Lanes:
+def _softplus(self: SimdVector, beta: SimdVector, threshold: SimdVector) -> SimdVector:
     return where(self * beta > threshold, self, log1p(exp(self * beta)) / beta)
 
 
-def _softplus_backward(grad_output: Lanes, self: Lanes, beta: Lanes, threshold: Lanes) -> Lanes:
+def _softplus_backward(
+    grad_output: SimdVector, self: SimdVector, beta: SimdVector, threshold: SimdVector
+) -> SimdVector:
     return grad_output * where(self * beta > threshold, 1, sigmoid(self * beta))
 
 
-def _elu(self: Lanes, alpha: Lanes, scale: Lanes, input_scale: Lanes) -> Lanes:
+def _elu(
+    self: SimdVector, alpha: SimdVector, scale: SimdVector, input_scale: SimdVector
+) -> SimdVector:
     return scale * where(self > 0, self, alpha * expm1(self * input_scale))
 
 
 def _elu_backward(
-    grad_output: Lanes,
-    alpha: Lanes,
-    scale: Lanes,
-    input_scale: Lanes,
-    is_result: Lanes,
-    self_or_result: Lanes,
-) -> Lanes:
+    grad_output: SimdVector,
+    alpha: SimdVector,
+    scale: SimdVector,
+    input_scale: SimdVector,
+    is_result: SimdVector,
+    self_or_result: SimdVector,
+) -> SimdVector:
     x = self_or_result
     below = where(is_result != 0, x + alpha * scale, alpha * scale * exp(x * input_scale))
     return grad_output * where(x <= 0, input_scale * below, scale)
 
 
-def _silu_backward(grad_output: Lanes, self: Lanes) -> Lanes:
+def _silu_backward(grad_output: SimdVector, self: SimdVector) -> SimdVector:
     gate = sigmoid(self)
     return grad_output * gate * (1 + self * (1 - gate))
 
 
-def _mish_backward(grad_output: Lanes, self: Lanes) -> Lanes:
+def _mish_backward(grad_output: SimdVector, self: SimdVector) -> SimdVector:
     gate = tanh(log1p(exp(self)))
     return grad_output * (gate + self * sigmoid(self) * (1 - gate * gate))
 
 
-FORMULAS: dict[str, Callable[..., Lanes]] = {
+FORMULAS: dict[str, Callable[..., SimdVector]] = {
     "add": lambda self, other, alpha: self + alpha * other,
     "sub": lambda self, other, alpha: self - alpha * other,
     "rsub": lambda self, other, alpha: other - alpha * self,

@@ -7,10 +7,10 @@ tasks that no other has claimed. So none waits for a thread that is asleep or ha
 from ....common.compiled import inlined_kernel, vector_kernel
 from . import instruction as code
 from .atomics import atomic_load, atomic_max, yield_core
-from .copying import convert, copy
+from .copies import convert, copy
 from .elementwise import each
 from .instruction import CODE, DEPTH, SHEETS, WIDTH, integers, place
-from .product import dots, summed_tiles, tiles
+from .matmul import dots, summed_tiles, tiles
 from .rows import extreme, norm, norm_back, pick, total
 
 PROGRESS, FAILED, START, STOP, COUNT = range(5)

@@ -100,17 +100,17 @@ def norm(op: Pointer, sheet: int) -> None:
 @inner_kernel
 def norm_back(op: Pointer, sheet: int) -> None:
     """Layer normalisation's backward pass. The weights' gradient is added to operand two."""
-    out, by_weight, slope = floats(op[place(0)]), floats(op[place(1)]), floats(op[place(2)])
+    out, by_weight, grad = floats(op[place(0)]), floats(op[place(1)]), floats(op[place(2)])
     x, means, scales = floats(op[place(3)]), floats(op[place(4)]), floats(op[place(5)])
     weight, n = floats(op[place(6)]), op[COLUMNS]
     share = np.float32(1 / n)
     for i in range(op[ROWS]):
         mean, scale, level, tilt = means[i], scales[i], np.float32(0), np.float32(0)
         for j in range(n):
-            level += slope[i * n + j] * weight[j]
-            tilt += slope[i * n + j] * weight[j] * (x[i * n + j] - mean)
+            level += grad[i * n + j] * weight[j]
+            tilt += grad[i * n + j] * weight[j] * (x[i * n + j] - mean)
         level, tilt = level * share, tilt * share * scale
         for j in range(n):
             normal = (x[i * n + j] - mean) * scale
-            by_weight[j] += slope[i * n + j] * normal
-            out[i * n + j] = scale * (slope[i * n + j] * weight[j] - level - normal * tilt)
+            by_weight[j] += grad[i * n + j] * normal
+            out[i * n + j] = scale * (grad[i * n + j] * weight[j] - level - normal * tilt)

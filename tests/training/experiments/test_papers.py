@@ -14,7 +14,11 @@ from matplotlib.image import imread
 
 from relive.agents import DDPG
 from relive.memory import Proportional
-from relive.training.experiments.estimates import chance_on_tasks, middle_of_tasks, profile
+from relive.training.experiments.estimates import (
+    aggregate_iqm,
+    mean_probability_of_improvement,
+    profile,
+)
 from relive.training.experiments.latex import escape
 
 ODD = r"_[a] 50% & $x^2$ #1 {\input{b}} ~ <α> -- ${seed}, é"
@@ -52,13 +56,13 @@ def labels(key="label"):
 
 def test_the_aggregates_match_their_definitions():
     tasks = [*np.random.default_rng(0).normal(size=(3, 5))]
-    assert middle_of_tasks(tasks).value == pytest.approx(scipy.stats.trim_mean(tasks, 0.25, None))
+    assert aggregate_iqm(tasks).value == pytest.approx(scipy.stats.trim_mean(tasks, 0.25, None))
     # Only the tasks differ, and those are not resampled. Neither counts for more by its seeds.
     uneven = [np.zeros(2), np.ones(10)]
-    assert middle_of_tasks(uneven) == pytest.approx((0.5, 0.5, 0.5))
+    assert aggregate_iqm(uneven) == pytest.approx((0.5, 0.5, 0.5))
     assert profile(uneven, np.array([-1, 0, 1])) == [(1, 1, 1), (0.5, 0.5, 0.5), (0, 0, 0)]
-    assert chance_on_tasks(uneven, [np.zeros(3), np.zeros(4)]) == (0.75, 0.75, 0.75)
-    assert middle_of_tasks([np.ones(1), np.ones(4)]) == (1, None, None)
+    assert mean_probability_of_improvement(uneven, [np.zeros(3), np.zeros(4)]) == (0.75, 0.75, 0.75)
+    assert aggregate_iqm([np.ones(1), np.ones(4)]) == (1, None, None)
 
 
 def test_own_classes_get_short_labels(relive, no_figures):

@@ -11,7 +11,7 @@ import yaml
 from helpers import IDLE, SMALL, compose, counting_memory, curves
 
 from relive.memory import Proportional, Rank
-from relive.training.experiments.estimates import area, chance_to_beat, middle, verdict
+from relive.training.experiments.estimates import area, iqm, probability_of_improvement, verdict
 from relive.training.replay.diagnostics import effective_share
 
 
@@ -34,10 +34,12 @@ def groups():
 
 
 def test_the_estimates_match_their_definitions():
-    assert middle(np.array([-1000, 1, 2, 3, 4, 5, 6, 99.0])).value == 3.5
-    assert middle(np.array([7.0])) == (7, None, None)
-    assert middle(np.full(5, 7.0)) == (7, 7, 7)
-    assert chance_to_beat(np.array([1, 3.0]), np.array([1, 2, 2.0])).value == pytest.approx(3.5 / 6)
+    assert iqm(np.array([-1000, 1, 2, 3, 4, 5, 6, 99.0])).value == 3.5
+    assert iqm(np.array([7.0])) == (7, None, None)
+    assert iqm(np.full(5, 7.0)) == (7, 7, 7)
+    assert probability_of_improvement(
+        np.array([1, 3.0]), np.array([1, 2, 2.0])
+    ).value == pytest.approx(3.5 / 6)
     assert area(np.array([100, 400]), np.array([8, 0])) == 2
     assert effective_share(np.array([1, 1, 0, 0.0])) == 0.5
 

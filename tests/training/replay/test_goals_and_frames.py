@@ -7,7 +7,7 @@ import numpy as np
 import pytest
 from helpers import SMALL, assert_resumes, assert_same_run, compose, summary
 
-from relive.agents.networks.statistics import Rewards
+from relive.agents.reward_statistics import RewardStats
 from relive.common.state import load_tensors
 from relive.memory import CompressedStorage, Memory
 from relive.training.checkpoints.checkpoint import AGENT
@@ -45,7 +45,7 @@ def test_a_prize_that_only_hindsight_has_seen_sets_the_scale_of_rewards(relive, 
     env = f"env=goal_envs:Prize env.kwargs={{count:20,pay:{pay},cost:{cost}}}"
     relive.train(f"{env} memory=her {SMALL} steps=80 out=run")
     assert Memory.load("run").dataset().reward.max() <= 0
-    rewards = Rewards(True, True)
+    rewards = RewardStats(True, True)
     rewards.restore(load_tensors(next(Path("run").rglob(AGENT)), "agent")["statistics"][1])
     assert rewards.scale == pytest.approx(pay, rel=0.05)
 

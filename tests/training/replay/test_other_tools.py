@@ -10,9 +10,9 @@ from outside_data import PENDULUM, loaded, save, theirs
 
 from relive.common.flat import flatten_batch
 from relive.memory import Memory
-from relive.training.datasets import minari_files, tables
+from relive.training.datasets import array_files, minari_files
 from relive.training.datasets.steps import Spaces, add_steps
-from relive.training.envs.observation_format import Form
+from relive.training.envs.observation_format import ObservationFormat
 
 pytestmark = pytest.mark.filterwarnings("ignore::UserWarning")
 SWING = Spaces(Box(-1, 1, (3,)), Box(-2, 2, (1,)), {})
@@ -26,12 +26,12 @@ def folder(tmp_path, monkeypatch):
 
 
 def read(tmp_path, spaces=SWING, name="data.npz"):
-    return tables.read(tmp_path / name, spaces, 10, str)
+    return array_files.read(tmp_path / name, spaces, 10, str)
 
 
 def as_dataset(steps, spaces):
     memory = Memory(99, spaces.observation, spaces.action, extras=spaces.extras)
-    add_steps(steps, spaces, Form(spaces.observation, False), memory)
+    add_steps(steps, spaces, ObservationFormat(spaces.observation, False), memory)
     return memory.dataset()
 
 
@@ -52,7 +52,7 @@ def test_a_shuffled_file_with_other_names_keeps_its_next_observations(names, tmp
     )
     keys = "observation", "next_observation", "action", "reward", "terminated", "truncated"
     named = {key: [name] for key, name in zip(keys, names.split(), strict=True) if "s2 a " in names}
-    steps = tables.read(tmp_path / "data.npz", SWING, 10, str, named=named)
+    steps = array_files.read(tmp_path / "data.npz", SWING, 10, str, named=named)
     assert_same(steps.next_obs, np.float32(THEIRS["next_observations"][order]))
     assert steps.reward.tolist() == order.tolist() and steps.reward[steps.terminated] == [13]
 
@@ -66,7 +66,7 @@ def test_a_shuffled_file_with_other_names_keeps_its_next_observations(names, tmp
         (["timeouts", "next_observations"], {"flag": THEIRS["timeouts"]}, "flag could be"),
         (
             ["rewards"],
-            {"reward": np.zeros(20), "Rewards": np.ones(20)},
+            {"reward": np.zeros(20), "RewardStats": np.ones(20)},
             "Rewards and reward differ",
         ),
         (["rewards"], {"pay": np.zeros(20)}, "no rewards.*pay"),
@@ -86,7 +86,7 @@ def test_a_key_that_could_be_a_missing_column_is_named(without, changes, words, 
 def test_named_arrays_are_joined_side_by_side(tmp_path):
     obs = THEIRS["observations"]
     save(["observations"], angle=obs[:, :2], speed=obs[:, 2])
-    steps = tables.read(
+    steps = array_files.read(
         tmp_path / "data.npz", SWING, 10, str, named={"observation": ["angle", "speed"]}
     )
     assert_same(steps.obs, np.float32(obs))

@@ -7,7 +7,7 @@ import numpy as np
 import pytest
 from gymnasium.spaces import Box, Dict, Discrete
 
-from relive.training.datasets import tables
+from relive.training.datasets import array_files
 from relive.training.datasets.steps import Spaces
 
 NAMES = ["observations", "actions", "next_observations", "rewards", "terminals", "timeouts"]
@@ -79,7 +79,7 @@ def load(tmp_path):
         np.savez(tmp_path / "log.npz", **columns)
         spaces = Spaces(space or env.observation_space, env.action_space, {})
         limit = env._max_episode_steps if limit else None
-        steps = tables.read(tmp_path / "log.npz", spaces, limit, load.said.append)
+        steps = array_files.read(tmp_path / "log.npz", spaces, limit, load.said.append)
         assert not (steps.next_obs[:-1] != steps.obs[1:])[~steps.done[:-1]].any()
         return [key(*step) for step in zip(*steps[:5], strict=True)]
 

@@ -7,7 +7,8 @@ import yaml
 from helpers import IDLE, compose, omits, saved_settings
 
 from relive.training.checkpoints.policy_file import BEST
-from relive.training.experiments.groups import arrange, read_results
+from relive.training.experiments.groups import arrange
+from relive.training.experiments.results import read_results
 from relive.training.logs.progress import Progress
 from relive.training.replay import memories
 from relive.training.summary import _clearly_better

@@ -9,7 +9,7 @@ from numba.extending import intrinsic
 
 from ....common.compiled import inner_kernel
 from .instruction import COLUMNS, ROWS, VARIANT, Pointer, floats, integers, octets, operand, place
-from .simd import Lanes
+from .simd import SimdVector
 
 BYTE_TO_FLOAT, INT_TO_FLOAT, FLOAT_TO_TRUTH, BYTE_TO_BYTE, INT_TO_INT = range(5)
 _BLOCK = 8
@@ -22,7 +22,7 @@ def _block(turned: bool) -> Callable[[int, int, int, int], None]:
         def row(address: Any, stride: Any, n: int) -> Any:
             return builder.add(address, builder.mul(stride, stride.type(4 * n)))
 
-        rows = [Lanes.load(builder, row(args[2], args[3], n), _BLOCK) for n in range(_BLOCK)]
+        rows = [SimdVector.load(builder, row(args[2], args[3], n), _BLOCK) for n in range(_BLOCK)]
         # Interleave single floats, then pairs, then halves: each is one instruction on most CPUs.
         for gap, low, high in _INTERLEAVINGS if turned else ():
             for n in (n for n in range(_BLOCK) if not n & gap):

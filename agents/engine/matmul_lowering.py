@@ -4,7 +4,7 @@ import torch
 from torch import Tensor
 
 from .kernels import instruction as code
-from .kernels.product import IN_PLACE, NARROW, PACKED, PANEL_DEPTH, PANEL_WIDTH
+from .kernels.matmul import IN_PLACE, NARROW, PACKED, PANEL_DEPTH, PANEL_WIDTH
 from .program import FLOAT, Program, require
 
 _CACHED = 8192

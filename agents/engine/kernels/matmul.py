@@ -14,9 +14,9 @@ from numba.core import cgutils
 from numba.extending import intrinsic
 
 from ....common.compiled import emit_prefetch, inner_kernel
-from .copying import copy_floats
+from .copies import copy_floats
 from .instruction import COLUMNS, DEPTH, ROWS, VARIANT, Pointer, floats, operand, place
-from .simd import FLOAT, Lanes
+from .simd import FLOAT, SimdVector
 
 NARROW, PANEL_DEPTH = 16, 128
 """A product's columns are padded to a multiple of `NARROW`."""
@@ -45,19 +45,21 @@ def _tile(rows: int, width: int) -> Callable[..., None]:
 
         sums = [cgutils.alloca_once(builder, ir.VectorType(FLOAT, width)) for _ in range(rows)]
         for row, total in enumerate(sums):
-            builder.store(Lanes.load(builder, at(start, row), width).value, total)
+            builder.store(SimdVector.load(builder, at(start, row), width).value, total)
         with cgutils.for_range(builder, count) as term:
             a, b = (
                 [builder.add(x[0], builder.mul(jump, term.index)), *x[1:]]
                 for x, jump in zip((a, b), jumps, strict=True)
             )
             with cgutils.for_range(builder, depth) as k:
-                right = Lanes.load(builder, at(b, k.index), width)
+                right = SimdVector.load(builder, at(b, k.index), width)
                 for row, total in enumerate(sums):
-                    left = Lanes.load(builder, at(a, row, k.index), 1).pick([0] * width)
-                    builder.store((left * right + Lanes(builder, builder.load(total))).value, total)
+                    left = SimdVector.load(builder, at(a, row, k.index), 1).pick([0] * width)
+                    builder.store(
+                        (left * right + SimdVector(builder, builder.load(total))).value, total
+                    )
         for row, total in enumerate(sums):
-            Lanes(builder, builder.load(total)).store(at(out, row))
+            SimdVector(builder, builder.load(total)).store(at(out, row))
             beside = builder.add(at(out, row), number(4 * width))  # The next panel writes there.
             emit_prefetch(builder, builder.inttoptr(beside, cgutils.voidptr_t))
 
