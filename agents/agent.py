@@ -236,6 +236,8 @@ class Agent(ABC, Generic[Opt]):
         """Normalize a batch, and `improve` on it. A recurrent agent takes sequences."""
         if not self._is_shown_steps:
             steps = batch.flatten() if isinstance(batch, Sequences) else batch
+            # The offset of n-step returns is not that of a step.
+            self.reward_statistics.centred &= steps.mean_steps == 1
             self._count(steps.obs, steps.reward, None)
         count = len((inputs := self.inputs(batch)).reward)
         self._updates_made += 1
@@ -384,8 +386,6 @@ class Agent(ABC, Generic[Opt]):
         if self.options.normalize_obs:
             self.policy.encode.observe(obs)
         if self.options.normalize_reward:
-            # A batch has n-step returns, whose offset is not that of a step.
-            self.reward_statistics.centred = self._is_shown_steps and self.options.gamma < 1
             self.reward_statistics.add(rewards, clip or math.inf)
 
     def _prioritize(self, inputs: Inputs[np.ndarray], errors: Any) -> np.ndarray:

@@ -6,7 +6,7 @@ defaults:
   - agent: dqn
   - memory: vanilla
   # These may set any key. A "@package" header would say so too, but a byte-order mark hides one.
-  - optional tuned@_global_: null # <env>_<agent>, where that file exists
+  - optional tuned@_global_: null # <env>_<agent> or else <env>, where such a file exists
   - domains@_global_: none
   - model@_global_: none
 

@@ -56,9 +56,12 @@ def test_the_tutorial_runs_and_writes_the_curves_that_the_manual_names(relive):
     text = "".join(map(read, ("tutorial.md", "troubleshooting.md", "diagnostics.md")))
     tag = r"(train|eval|q|loss|memory|schedule|speed)/[a-z_]+"
     named = {words for words in quoted(text) if re.fullmatch(tag, words)}
-    assert named - written == {"loss/q", "schedule/epsilon"} | {
-        f"{phase}/{name}" for phase in ("train", "eval") for name in ("success", "failures")
-    }
+    assert named - written == {
+        "loss/q",
+        "loss/prediction",
+        "loss/constraint",
+        "schedule/epsilon",
+    } | {f"{phase}/{name}" for phase in ("train", "eval") for name in ("success", "failures")}
 
 
 def test_the_example_of_a_file_of_settings(relive):

@@ -13,6 +13,8 @@ from relive.agents import DDPG, DQN, SAC, Rainbow
 from relive.agents.exploration import Noise
 from relive.memory import Memory
 
+pytestmark = pytest.mark.trains
+
 
 @pytest.mark.parametrize("decay", [0, 0.3])
 def test_the_optimizer_is_torchs_adamw_with_clipping(decay):

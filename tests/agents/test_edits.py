@@ -10,6 +10,8 @@ from torch import nn
 
 from relive.agents import DQN, SAC
 
+pytestmark = pytest.mark.trains
+
 
 def play(agent, steps):
     found = []

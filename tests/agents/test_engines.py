@@ -18,6 +18,8 @@ from toy_envs import OBSERVATIONS
 from relive.agents import DDPG, DQN, SAC, Agent, Rainbow, learner
 from relive.agents.engine import EngineError, StaleTapeError
 
+pytestmark = pytest.mark.trains
+
 COMMON = [
     {"loss": "huber", "max_grad_norm": 0.05, "tau": 0.1, "target_every": 0, "layer_norm": True},
     {"loss": "mse", "max_grad_norm": None, "tau": 1, "target_every": 3, "weight_decay": 0.5},

@@ -10,6 +10,8 @@ from llvmlite import binding
 
 from relive.common.compiled import kernel
 
+pytestmark = pytest.mark.trains
+
 PROGRAM = """
 import gymnasium, numpy as np
 from relive.memory.fields import Field

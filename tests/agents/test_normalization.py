@@ -11,6 +11,8 @@ from relive.agents import DQN, Policy, Rainbow
 from relive.agents.networks.statistics import RunningStats
 from relive.agents.reward_statistics import RewardStats
 
+pytestmark = pytest.mark.trains
+
 
 def normalized(column):
     rows, readings = np.float32(column)[:, None], RunningStats(1)
@@ -215,7 +217,7 @@ def test_a_loop_that_shows_only_batches_gets_no_offset_from_their_n_step_returns
     agent = make(DQN, "torch")
     for seed in range(8):
         batch = random_batch(agent, seed)
-        agent.update(batch._replace(reward=batch.reward + 2970))
+        agent.update(batch._replace(reward=batch.reward + 2970, mean_steps=3))
     assert agent.reward_statistics.offset == 0
     assert agent.inputs(batch._replace(reward=batch.reward + 2970)).reward == pytest.approx(1, 0.01)
 

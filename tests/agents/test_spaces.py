@@ -13,6 +13,8 @@ from relive.agents.networks.choices import Choices
 from relive.agents.networks.encoder import Encoder
 from relive.agents.networks.spec import NetworkSpec
 
+pytestmark = pytest.mark.trains
+
 SPACES = [
     Discrete(4, start=-2), MultiDiscrete([2, 3], start=[5, -1]), MultiDiscrete([[9, 2], [7, 4]]),
     MultiBinary(3), MultiBinary((4, 10)),

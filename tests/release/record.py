@@ -1,4 +1,4 @@
-"""Records the archive of a new release: `python tests/release/record.py 0.2.0`.
+"""Records the archive of a new release: `python tests/release/record.py 0.3.0`.
 
 An archive stands for users' runs, so it is never made again. `RUNS` and `SCRIPT` need only cover
 what the earlier archives do not.
@@ -20,35 +20,32 @@ from relive.training.settings import merge
 from relive.training.trainer import Trainer
 
 HERE = Path(__file__).absolute().parent
-SCRIPT = "users_script_0_2.py"
-SMALL = (
-    "agent.hidden=[8] batch_size=8 train_every=1 warmup=40 steps=100 memory.capacity=60 "
-    "eval.every=50 eval.episodes=2 checkpoint.every=70"
-)
+SCRIPT = "users_script_0_3.py"
+TINY = "agent.hidden=[8] batch_size=8 steps=100 eval.every=50 eval.episodes=2 checkpoint.every=70"
+SMALL = f"{TINY} train_every=1 warmup=40 memory.capacity=60"
+GRU = "agent.recurrent=true agent.state_size=4 agent.sequence_length=4 agent.burn_in=2"
 RUNS = {
-    "rainbow": "env=CartPole-v1 agent=rainbow agent.quantiles=4",
-    "sac": "env=Pendulum-v1 agent=sac memory=prioritized-forgetting "
-    "memory.retention.correct_bias=true",
-    "td3": "env=Pendulum-v1 agent=td3 num_envs=2 memory/sampler=rank memory/retention=reservoir "
-    "env.wrappers=[gymnasium.wrappers.NormalizeObservation]",
-    "panel": "env=users_code_0_2:Panel memory/storage=compressed env.stack=2 "
-    "agent.convolutions=[[16,4,4]] agent.subtract_background=true",
-    "her": "env=users_code_0_2:Slider memory=her memory.hindsight.info=[effort]",
-    "network": "env=Pendulum agent.network=users_code_0_2:Gated memory=ring",
-    "mellow": "env=CartPole-v1 agent=users_code_0_2:Mellow +agent.softness=0.3",
-    "domains": "env=Pendulum-v1 domains=gravities domains.every=30 model=dyna model.every=30 "
-    "model.updates=3 model.hidden=[8] model.rollouts=5 model.capacity=20 updates_per_train=1",
+    "dqn": f"env=Acrobot-v1 memory=prioritized-forgetting {SMALL}",
+    "oven": f"env=users_code_0_3:Oven num_envs=2 +eval.kwargs.wanted=505 label=Oven {SMALL}",
+    "gru_sac": f"env=Pendulum-v1 agent=sac memory=per num_envs=2 {GRU} {SMALL}",
+    "gru_rainbow": f"env=CartPole-v1 agent=rainbow agent.quantiles=4 {GRU} {SMALL}",
+    "reducible": f"env=CartPole-v1 agent=users_code_0_3:Reducible memory=per {SMALL}",
+    "averaging": f"env=CartPole-v1 agent=users_code_0_3:Averaging +agent.rate=0.2 {SMALL}",
+    "logs_td3": f"env=Pendulum-v1 offline=true load_buffer=Pendulum_buffer {TINY}",
+    "logs_gru": f"env=CartPole-v1 offline=true load_buffer=CartPole_buffer {GRU} {TINY}",
+    "online": "env=Pendulum-v1 load_agent=logs_td3 load_buffer=Pendulum_buffer "
+    f"constraint.fade_steps=90 {SMALL}",
 }
-SWEEP = f"-m env=Pendulum-v1 agent=td3,sac memory=vanilla,per {SMALL} out=sweep"
+SWEEP = f"-m env=CartPole-v1 agent=dqn,rainbow memory=vanilla,per {SMALL} out=sweep"
 
 
 def train(command, stop_in=None):
-    """A run whose folder's name holds `stop_in` gets SIGTERM at its first checkpoint."""
+    """A run whose folder's name holds `stop_in` gets SIGTERM at its first checkpoint after 0."""
     save = Trainer.save
 
     def save_and_stop(self):
         save(self)
-        if stop_in and stop_in in self.folder.name:
+        if stop_in and stop_in in self.folder.name and self.run.progress.step:
             signal.raise_signal(signal.SIGTERM)
 
     with patch.object(Trainer, "save", save_and_stop):
@@ -67,13 +64,14 @@ def record_run(name, command):
 
 
 def record(version):
-    commands = {name: f"{words} {SMALL}" for name, words in RUNS.items()}
-    for name, command in commands.items():
+    for env in ("Pendulum", "CartPole"):
+        train(f"env={env}-v1 steps=300 eval.episodes=0 out={env}_buffer")
+    for name, command in RUNS.items():
         record_run(name, command)
     train(SWEEP, stop_in="per")
     found = runpy.run_path(HERE / SCRIPT)["found"]
     found = {name: [*map(float, values)] for name, values in found.items()}
-    Path("recorded.json").write_text(json.dumps({"runs": commands, "sweep": SWEEP, "found": found}))
+    Path("recorded.json").write_text(json.dumps({"runs": RUNS, "sweep": SWEEP, "found": found}))
     for log in Path().rglob("train.log"):  # They hold the paths of the recording machine.
         log.unlink()
     with tarfile.open(HERE.parent / "fixtures" / f"{version}.tar.xz", "x:xz") as archive:

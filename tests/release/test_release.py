@@ -11,7 +11,11 @@ import pytest
 import safetensors.numpy
 from helpers import ROOT, omits, summary, weights
 
-SCRIPTS = {"0.1.0": "users_script.py", "0.2.0": "users_script_0_2.py"}
+SCRIPTS = {
+    "0.1.0": "users_script.py",
+    "0.2.0": "users_script_0_2.py",
+    "0.3.0": "users_script_0_3.py",
+}
 
 
 def open_archive(version):
@@ -24,9 +28,8 @@ def recorded(version):
 
 
 RECORDED = {version: recorded(version) for version in SCRIPTS}
-each_run = pytest.mark.parametrize(
-    ("version", "name"), [(v, name) for v in SCRIPTS for name in RECORDED[v]["runs"]]
-)
+RUNS = [(version, name) for version in SCRIPTS for name in RECORDED[version]["runs"]]
+each_run = pytest.mark.parametrize(("version", "name"), RUNS)
 
 
 @pytest.fixture(autouse=True)
@@ -71,7 +74,9 @@ def test_a_run_resumes_and_groups_with_its_sibling(relive, no_figures, version, 
     assert all(group["seeds"] == [0, 1] for group in read("comparison.json")["groups"])
 
 
-@each_run
+@pytest.mark.parametrize(
+    ("version", "name"), [(v, x) for v, x in RUNS if "load_" not in RECORDED[v]["runs"][x]]
+)
 def test_repeating_its_first_command_continues_a_run(relive, version, name):
     unpack(version, name)
     command = RECORDED[version]["runs"][name]
@@ -88,7 +93,9 @@ def test_a_new_run_takes_its_networks_with_only_the_environment_named(relive, na
     assert "Starting from" in relive.train(f"{' '.join(words)} {quick} load_agent={name}")
 
 
-@pytest.mark.parametrize(("version", "runs", "left"), [("0.1.0", 8, 7), ("0.2.0", 4, 3)])
+@pytest.mark.parametrize(
+    ("version", "runs", "left"), [("0.1.0", 8, 7), ("0.2.0", 4, 3), ("0.3.0", 4, 3)]
+)
 def test_repeating_a_sweep_finishes_its_runs_and_adds_none(relive, version, runs, left):
     unpack(version, "sweep")
     folders = sorted(Path("sweep").glob("*/config.yaml"))
@@ -111,13 +118,13 @@ def test_a_script_computes_what_it_did(version):
 @pytest.mark.parametrize(
     ("module", "names"),
     {
-        "agents": "DDPG DQN SAC Agent AgentOptions DDPGOptions DQNOptions Inputs Policy Rainbow "
-        "RainbowOptions SACOptions Update build_agent",
+        "agents": "DDPG DQN SAC TD3 Agent AgentOptions DDPGOptions DQNOptions Inputs Learner Noise "
+        "Policy Rainbow RainbowOptions SACOptions Update build_agent",
         "agents.exploration": "Noise",
         "agents.learner": "Learner",
         "memory": "LAP Batch CompressedStorage DamagedError Fifo FullStorage Hindsight Memory "
         "MemoryBank Proportional Rank RefusedError Reservoir Retention RewardRetention Sampler "
-        "SharedStorage Storage Surprise Transitions Uniform pour",
+        "Sequences SharedStorage Storage Surprise Transitions Uniform pour",
         "training": "Evaluation Result RunError UsageError evaluate load_policy train",
     }.items(),
 )

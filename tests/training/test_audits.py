@@ -14,6 +14,8 @@ from relive.common.errors import RunError
 from relive.training import load_policy, train
 from relive.training.evaluation.validation import Validation
 
+pytestmark = pytest.mark.trains
+
 KEYS = {
     "steps": 120, "warmup": 20, "batch_size": 8, "train_every": 1, "agent.hidden": [8],
     "log.every": 10, "eval.every": 20, "eval.episodes": 1, "eval.time_limit": 30,

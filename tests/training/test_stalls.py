@@ -15,6 +15,8 @@ from relive.training.cli.main import main
 from relive.training.evaluation import rollouts
 from relive.training.logs import console
 
+pytestmark = pytest.mark.trains
+
 FROZEN = f"env=frozen_envs:Frozen {SMALL} steps=100 env.kwargs.at=70"
 WALK = f"env=toy_envs:Walk {SMALL}"
 

@@ -109,7 +109,11 @@ def _preset_notes(run: Run) -> Iterator[str]:
     tuned = [] if _is_from_logs(run) else catalog.tuned_agents(env)
     if tuned and run.agent.options.recurrent:
         yield f"agent.recurrent=true has settings of its own, in place of those tuned for {env}."
-    elif tuned and agent not in tuned and agent in catalog.names("agent"):
+    elif (
+        tuned
+        and agent in {*catalog.names("agent")} - {*tuned}
+        and env not in catalog.names("tuned")
+    ):
         others = " and ".join(f"agent={name}" for name in tuned)
         yield f"{env} has tuned settings for {others}, but not for {agent}."
 

@@ -130,8 +130,9 @@ def fitted_defaults(
 def tuned_file(env_file: str, is_game: bool, agent: str, recurrent: bool) -> str:
     """The name in `configs/tuned`, which need not exist. A game without its own gets Atari's."""
     own = f"{'recurrent' if recurrent else env_file}_{agent}"
-    if own in catalog.names("tuned"):
-        return own
+    for name in (own, *[env_file] * (not recurrent)):
+        if name in catalog.names("tuned"):
+            return name
     return "recurrent" if recurrent else f"Atari_{agent}" if is_game else own
 
 

@@ -16,6 +16,8 @@ from relive.training.settings import catalog
 from relive.training.settings.files import load_config
 from relive.training.settings.request import read_request
 
+pytestmark = pytest.mark.trains
+
 SPACES = "env=toy_envs:Spaces +env.kwargs"
 
 
@@ -163,7 +165,8 @@ def test_names_are_forgiving_and_the_command_line_beats_presets():
 @pytest.mark.parametrize("tuned", [x for x in catalog.names("tuned") if x[0].isupper()])
 def test_every_preset_composes(tuned, monkeypatch):
     monkeypatch.setattr(plan, "ENVIRONMENTS", plan.ENVIRONMENTS._replace(canonical_id=str))
-    env, agent = tuned.replace("Atari", "ALE/Breakout-v5").split("_")
+    env, _, agent = tuned.replace("Atari", "ALE/Breakout-v5").partition("_")
+    agent = agent or "ddpg"
     composed = compose({"env": env, "agent": agent})
     own = load_config(f"tuned/{tuned}")
     assert composed.steps == own.get("steps", composed.steps) == composed.schedule_steps

@@ -139,7 +139,7 @@ def test_a_policy_that_breaks_the_simulator_is_neither_best_nor_better(relive, m
     assert load_policy("run/best.safetensors").step == 2
     Path("wary.py").write_text("def careful(obs): return 0")
     output = relive.evaluate("run=run episodes=8 controller=wary:careful trace=true")
-    assert "cannot rank them" in output and omits(output, "is better")
+    assert "cannot rank them" in output and omits(output, "scores higher in")
 
 
 def test_an_environment_that_always_fails_stops_a_resumed_run_too(relive):

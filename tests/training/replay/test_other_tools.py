@@ -66,7 +66,7 @@ def test_a_shuffled_file_with_other_names_keeps_its_next_observations(names, tmp
         (["timeouts", "next_observations"], {"flag": THEIRS["timeouts"]}, "flag could be"),
         (
             ["rewards"],
-            {"reward": np.zeros(20), "RewardStats": np.ones(20)},
+            {"reward": np.zeros(20), "Rewards": np.ones(20)},
             "Rewards and reward differ",
         ),
         (["rewards"], {"pay": np.zeros(20)}, "no rewards.*pay"),
