@@ -16,7 +16,7 @@ class Room(gym.Env):
     observation_space = gym.spaces.Box(-1, 1, (2,))
     action_space = gym.spaces.Discrete(len(MOVES))
 
-    def __init__(self, width: float) -> None:
+    def __init__(self, width: float = 0.3) -> None:
         self.reach = width / 2
 
     def reset(self, *, seed: int | None = None, options: dict | None = None) -> tuple:
@@ -33,11 +33,11 @@ class Room(gym.Env):
         return np.array((self.x, self.y), np.float32), float(won), won, self.time == TIME_LIMIT, {}
 
 
-def random_success(env: gym.Env, episodes: int = 5000) -> float:
-    """The share of episodes in which random moves reach the target."""
-    rng, wins = np.random.default_rng(0), 0
-    env.reset(seed=0)
-    for _ in range(episodes):
-        env.reset()
-        wins += any(env.step(move)[2] for move in rng.integers(len(MOVES), size=TIME_LIMIT))
-    return wins / episodes
+if __name__ == "__main__":
+    rng = np.random.default_rng(0)
+    for width in (0.3, 1.2):
+        env, wins = Room(width), 0
+        for seed in range(5000):
+            env.reset(seed=seed)
+            wins += any(env.step(move)[2] for move in rng.integers(len(MOVES), size=TIME_LIMIT))
+        print(f"Random play reaches a target of side {width} in {wins / 5000:.1%} of episodes.")

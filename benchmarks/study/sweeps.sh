@@ -5,38 +5,39 @@ set -euf
 
 sweep() { python train.py -m hydra/launcher=joblib checkpoint.every=0 "out=outputs/$name" "$@"; }
 report() { python evaluate.py "run=outputs/$name" "$@"; }
-forgetting="memory=prioritized-forgetting memory.retention.correct_bias=false"
+export PYTHONPATH=benchmarks/study
+room="env=rooms:Room steps=24000 num_envs=8 eval.every=2400 seed=range(20)"
+few="batch_size=16 train_every=32"
+memories=memory=vanilla,per,prioritized-forgetting
 
-study() {
-  for task in "env=Pendulum eval.every=2000" env=CartPole env=FrozenLake \
-    "env=MountainCarContinuous eval.every=4000 eval.episodes=4"; do
-    sweep $task 'seed=range(10)' memory=vanilla,ring,per memory.capacity=500,1e5
-    sweep $task 'seed=range(10)' $forgetting memory.capacity=500,1e5
-    sweep $task 'seed=range(10)' memory/retention=reservoir,surprise memory.capacity=500
+# Rare rewards, few updates and a small buffer. The next three each change one of those.
+scarce() {
+  sweep $room $few memory.capacity=500 $memories
+  sweep $room $few memory.capacity=500 memory=per priorities.newcomer=max
+  report
+}
+
+roomy() {
+  sweep $room $few memory=vanilla,per
+  sweep $room $few memory=per priorities.newcomer=max
+  report
+}
+
+frequent() {
+  sweep $room $few memory.capacity=500 +env.kwargs.width=1.2 $memories
+  report
+}
+
+ample() {
+  sweep $room memory.capacity=500 $memories
+  report
+}
+
+tiny() {
+  for task in "env=Pendulum eval.every=2000" env=CartPole; do
+    sweep $task 'seed=range(10)' memory.capacity=500 $memories
+    sweep $task 'seed=range(10)' memory.capacity=500 memory/retention=reservoir,surprise
   done
-  report
-}
-
-# What the study found, or nearly found, on seeds that it had not seen.
-confirm() {
-  task="env=Pendulum eval.every=2000 memory.capacity=500 seed=range(10,25)"
-  sweep $task
-  sweep $task $forgetting
-  sweep $task memory/retention=reservoir,surprise
-  task="env=FrozenLake seed=range(10,25)"
-  sweep $task memory=vanilla,per
-  sweep $task memory.capacity=500
-  sweep $task memory.capacity=500 memory/retention=surprise
-  report
-}
-
-# A random walk over a frozen lake of 8 × 8, which reaches the goal a few times in a whole run.
-rare() {
-  task="env=FrozenLake env.kwargs.map_name=8x8 env.kwargs.is_slippery=false agent.epsilon_final=1
-    agent.gamma=0.9 steps=40000 eval.every=2000 eval.episodes=1 memory.capacity=200 seed=range(10)"
-  sweep $task memory=vanilla,per
-  sweep $task $forgetting memory.retention.positive=0.7,0.99
-  sweep $task memory/retention=surprise
   report
 }
 
