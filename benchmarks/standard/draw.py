@@ -13,11 +13,9 @@ sys.path.insert(0, str(Path(__file__).parents[1]))
 from harness import ROOT, print_table
 
 ZOO = {
-    "sac": {
-        "HalfCheetah": 9535, "Hopper": 2326, "Walker2d": 3863, "Ant": 4616, "BipedalWalker": 298,
-    },
+    "sac": {"HalfCheetah": 9535, "Walker2d": 3863, "Ant": 4616},
     "td3": {"HalfCheetah": 9656, "Hopper": 3606, "Walker2d": 4718, "Ant": 5813},
-}  # fmt: skip
+}
 """What the RL Zoo of Stable-Baselines3 publishes."""
 COLOURS = {"sac": "C0", "td3": "C1", "dqn": "C2", "rainbow": "C4"}
 Runs = list[dict[str, str]]

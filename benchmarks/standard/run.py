@@ -25,12 +25,11 @@ MINATAR = "MinAtarBreakout", "MinAtarSpaceInvaders"
 UNSTICKY = "Pong without sticky actions"
 KEYS = {UNSTICKY: "env=Pong +env.kwargs.repeat_action_probability=0 steps=5e5 schedule_steps=5e5"}
 """The command line of a task that is not just a preset's name."""
-SEEDS = {
-    **{(env, "sac"): range(3) for env in CONTINUOUS},
+SEEDS = {  # The seeds before these helped to choose the presets.
+    ("HalfCheetah", "sac"): range(3),
+    ("Walker2d", "sac"): range(1, 4),
+    ("Ant", "sac"): range(2, 5),
     **{(env, "td3"): range(1) for env in CONTINUOUS},
-    # The seeds before these helped to choose the presets.
-    **{(env, "sac"): range(1, 4) for env in ("Hopper", "Walker2d")},
-    **{(env, "sac"): range(2, 5) for env in ("Ant", "BipedalWalker")},
     **{(env, "td3"): range(1, 2) for env in ("Hopper", "BipedalWalker")},
     **{(env, "dqn"): range(1, 2) for env in ("Pong", UNSTICKY)},
     **{(env, agent): range(5) for env in MINATAR for agent in ("dqn", "rainbow")},

@@ -130,6 +130,8 @@ def describe(found: dict[str, Any], run: Run) -> Iterator[str]:
             verdict = "is worse" if ours < theirs - margin else "may be no better"
             cure = "constraint.reach=0 copies the controller"
             yield f"Warning: by this estimate, the policy {verdict}. {cure}."
+        else:
+            yield "The estimate is blind to states that the logs lack, so try the policy with care."
     elif run.settings.constraint.reach and distance > least:
         cure = "more steps" if run.agent.options.recurrent else "agent.recurrent=true"
         yield (
