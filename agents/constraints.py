@@ -14,14 +14,15 @@ from torch import Tensor
 from ..common.errors import RunError
 from .actor_critic import ActorCritic
 from .agent import Agent, Inputs, Metrics
+from .coverage import CoveragePenalty
 from .dqn import DQN
 from .exploration import linear
 
 _TINY, _SATURATED = 1e-20, 4.0
 _EXPLORED = 0.15
 """The variety that exploration adds once the agent is online, in halves of an action's range."""
-_CQL_WEIGHT, _CAUTION_WITHOUT_VARIETY = 1.5, 11.25
-"""CQL's weight at a reach of 1. The second is for a copy that goes online."""
+_CQL_WEIGHT, _LEAST_VARIETY = 0.18, 0.016
+"""CQL's weight is the first over the reach and the variety. A copy goes online with the second."""
 
 
 class Constraint(Agent[Any]):
@@ -47,7 +48,7 @@ class Constraint(Agent[Any]):
         return not (self.fade_steps or (self.reach and self.variety.any()))
 
 
-class CloningActor(Constraint, ActorCritic[Any]):
+class CloningActor(Constraint, CoveragePenalty, ActorCritic[Any]):
     """TD3+BC (Fujimoto and Gu 2021): the actor minimizes (π(s) - a)² / 2 - α Q(s, π(s)).
 
     That draws π(s) away from the mean logged action by α ∂Q/∂a. So α is not a constant here, but is
@@ -94,7 +95,8 @@ class ConservativeQ(Constraint, DQN):
 
     Its loss is the cross-entropy of the logged action under softmax(Q). Q is measured in usual TD
     errors, so an action wins only if its lead is well beyond the noise, and the more so the more
-    rarely it was logged.
+    rarely it was logged. The more the logged choices vary, the less that loss counts, for the most
+    frequent choice of a nearly random controller can be far worse than that controller.
     """
 
     def build(self, observation_space: Space[Any], action_space: Any) -> None:
@@ -113,7 +115,7 @@ class ConservativeQ(Constraint, DQN):
             errors, metrics = super().improve(batch, *extras_of_q)
             usual = (batch.weight * errors.detach()).sum() / batch.weight.sum()
             unit = self.usual_error.lerp_(usual, 0.01) + 1e-6
-            caution = torch.where(self.variety > 0, _CQL_WEIGHT, _CAUTION_WITHOUT_VARIETY).sum()
+            caution = _CQL_WEIGHT / self.variety.clamp(min=_LEAST_VARIETY).sum()
             alpha = self.strength * caution / (self.reach or 1)
             logits = self.q.online(batch.obs) / unit
             loss = alpha * unit.square() * self.cross_entropy(batch, logits)

@@ -7,6 +7,7 @@ import torch
 from torch import Tensor
 
 from ...agents.constraints import Constraint
+from ...agents.coverage import CoveragePenalty
 from ...agents.networks.encoder import Encoded
 from ..run import Run
 from .fitting import Sample, predict
@@ -39,6 +40,8 @@ def set_constraint(run: Run, say: Callable[[str], object]) -> None:
         variety = share * (share > LEAST_CHOICES)
         words = f"{share:.0%} of the logged choices are not the usual one"
     agent.variety.copy_(torch.tensor(variety))
+    if isinstance(agent, CoveragePenalty):
+        agent.measure_coverage(sample.raw)
     say(f"In a given situation, {words}.")
 
 
