@@ -1,6 +1,6 @@
-"""What the presets score: the last policy of each seed, on episodes with new seeds.
+"""Scores on the classic tasks: the last policy of each seed, on episodes with new seeds.
 
-The presets were tuned on seeds from 100 up. Runs are kept in outputs/scores, so an interrupted
+The settings were chosen on seeds from 100 up. Runs are kept in outputs/scores, so an interrupted
 table carries on where it stopped.
 """
 
@@ -16,24 +16,19 @@ from harness import ROOT, print_table, read_json, run_command
 
 class Row(NamedTuple):
     command: str
-    seeds: int = 10
+    seeds: int
     episodes: int = 100
 
 
 ROWS = [
-    Row("env=Pendulum", episodes=500),
-    Row("env=Pendulum agent=td3", episodes=500),
-    Row("env=Pendulum memory=vanilla", 5, 500),
-    Row("env=Pendulum memory=ring", 5, 500),
+    Row("env=Pendulum", 5, 500),
+    Row("env=Pendulum agent=td3", 3, 500),
     Row("env=Pendulum memory=per", 5, 500),
-    Row("env=Pendulum memory=prioritized-forgetting", 5, 500),
-    Row("env=CartPole"),
-    Row("env=Acrobot"),
-    Row("env=MountainCar"),
-    Row("env=MountainCarContinuous"),
-    Row("env=LunarLander", 5),
-    Row("env=LunarLanderContinuous", 5),
-    Row("env=FrozenLake", episodes=1000),
+    Row("env=CartPole", 5),
+    Row("env=Acrobot", 3),
+    Row("env=MountainCar", 3),
+    Row("env=MountainCarContinuous", 3),
+    Row("env=FrozenLake", 3, 1000),
     Row("env=Taxi-v4", 3),
     Row("env=Blackjack-v1", 3, 20_000),
 ]
@@ -41,7 +36,7 @@ ROWS = [
 
 def score(job: tuple[Row, int]) -> tuple[float, int]:
     row, seed = job
-    name = re.sub(r"\W+", "_", row.command.removesuffix(" memory=vanilla"))  # The default memory.
+    name = re.sub(r"\W+", "_", row.command)
     folder = ROOT / "outputs" / "scores" / f"{name}_{seed}"
     if not (folder / "evaluation.json").exists():
         quickly = "eval.every=0", "eval.episodes=1"
