@@ -23,6 +23,8 @@ _EXPLORED = 0.15
 """The variety that exploration adds once the agent is online, in halves of an action's range."""
 _CQL_WEIGHT, _LEAST_VARIETY = 0.18, 0.016
 """CQL's weight is the first over the reach and the variety. A copy goes online with the second."""
+_LARGEST_UNIT = 3.0
+"""In normalized rewards. CQL causes TD errors, so a unit that followed them all could run away."""
 
 
 class Constraint(Agent[Any]):
@@ -114,7 +116,7 @@ class ConservativeQ(Constraint, DQN):
         else:
             errors, metrics = super().improve(batch, *extras_of_q)
             usual = (batch.weight * errors.detach()).sum() / batch.weight.sum()
-            unit = self.usual_error.lerp_(usual, 0.01) + 1e-6
+            unit = self.usual_error.lerp_(usual, 0.01).clamp(max=_LARGEST_UNIT) + 1e-6
             caution = _CQL_WEIGHT / self.variety.clamp(min=_LEAST_VARIETY).sum()
             alpha = self.strength * caution / (self.reach or 1)
             logits = self.q.online(batch.obs) / unit

@@ -1,8 +1,8 @@
 """offline=true on three kinds of logs of five tasks, beside cloning and d3rlpy.
 
 Scores are kept in scores.csv, so an interrupted table carries on. Delete rows to run them again.
-The constraint and the values in configs/offline.yaml were chosen on the logs of seeds 0 to 2, 100
-and 101, and these are of seed 3.
+The constraint and the values in configs/offline.yaml were chosen on the logs of seeds 0 to 3 and
+100 to 102, and these are of seed 4.
 """
 
 import argparse
@@ -61,7 +61,7 @@ def train_missing(only: str, folder: Path, python: str | None) -> None:
             or (learner, python) == ("d3rlpy", None)
         ):
             continue
-        file = logs_of(task, 3, folder)[kind]
+        file = logs_of(task, 4, folder)[kind]
         if learner == "d3rlpy":
             found = train_peer(task, file, seed, str(python))
         else:

@@ -15,10 +15,10 @@ from helpers import (
     summary,
     weights,
 )
-from plants import COLUMNS, NOTED, QUICK, Slide, lazy, log, timid
+from plants import COLUMNS, NOTED, QUICK, Slide, Switch, lazy, log, timid
 from test_docs import commands
 
-from relive.agents import TD3
+from relive.agents import DQN, TD3
 from relive.agents.constraints import constrained
 from relive.common.errors import UsageError
 from relive.memory import Batch, Memory
@@ -115,6 +115,18 @@ def test_an_actor_that_is_stuck_at_the_wrong_bound_comes_back():
     for _ in range(80):
         agent.update(Batch(XS, -ones[:, None], ones, XS, ones, ones, np.arange(20)))
     assert agent.policy(XS).max() < -0.99
+
+
+def test_growing_td_errors_do_not_feed_conservative_q_learning():
+    ones, losses = np.ones(20, np.float32), []
+    for usual_error in (0.5, 30, 3000):
+        options = DQN.Options(hidden=[8])
+        agent = constrained(DQN, 1.5, None)(Switch.observation_space, Switch.action_space, options)
+        agent.variety.fill_(0.3)
+        agent.usual_error.fill_(usual_error)
+        batch = Batch(XS, np.zeros(20, np.int64), ones, XS, ones, ones, np.arange(20))
+        losses.append(agent.update(batch).metrics["loss/constraint"])
+    assert 10 * losses[0] < losses[1] == pytest.approx(losses[2])
 
 
 def test_an_agent_that_escapes_the_constraint_is_stopped(relive):
