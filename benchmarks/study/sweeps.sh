@@ -33,11 +33,12 @@ ample() {
   report
 }
 
+# The README's figure is the comparison of the first sweep.
 tiny() {
-  for task in "env=Pendulum eval.every=2000" env=CartPole; do
-    sweep $task 'seed=range(10)' memory.capacity=500 $memories
-    sweep $task 'seed=range(10)' memory.capacity=500 memory/retention=reservoir,surprise
-  done
+  task="env=Pendulum seed=range(10) memory.capacity=500 eval.every=2000"
+  sweep $task 'memory=glob(*)'
+  report
+  sweep $task memory/retention=reservoir,surprise
   report
 }
 
