@@ -64,7 +64,8 @@ class Learner(Generic[N]):
         """One step of Adam (Kingma and Ba 2015), with gradient-norm clipping."""
         trained = [p for p in self.parameters if p.requires_grad]
         wanted = trained if self.shared is None else [*trained, self.shared[0]]
-        grads = torch.autograd.grad(loss, wanted, materialize_grads=True)
+        # In PyTorch 2.6, the zeros of an unused weight would require a gradient themselves.
+        grads = [g.detach() for g in torch.autograd.grad(loss, wanted, materialize_grads=True)]
         found = dict(zip(wanted, grads, strict=True))
         if self.shared is not None:
             self.shared[1].add_(grads[-1])
