@@ -2,7 +2,7 @@
 
 Scores are kept in scores.csv, so an interrupted table carries on. Delete rows to run them again.
 The constraint and the values in configs/offline.yaml were chosen on the logs of seeds 0 to 3 and
-100 to 102, and these are of seed 4.
+100 to 102, and these are of seed 4. Another CPU makes other logs, so delete all rows there.
 """
 
 import argparse
@@ -48,7 +48,8 @@ def train_peer(task: str, file: Path, seed: int, python: str) -> dict[str, Any]:
 
 
 def read_scores() -> list[dict[str, str]]:
-    return list(csv.DictReader(SCORES.read_text().splitlines(), FIELDS)) if SCORES.exists() else []
+    lines = SCORES.read_text().splitlines() if SCORES.exists() else []
+    return sorted(csv.DictReader(lines, FIELDS), key=lambda row: row["seed"])
 
 
 def train_missing(only: str, folder: Path, python: str | None) -> None:
