@@ -36,6 +36,7 @@ def filled(size: int, width: int, actions: Any) -> Memory:
     for _ in range(size // 1000):
         obs, never = rng.random((1001, width), np.float32), np.zeros(1000, bool)
         memory.extend(obs[:-1], obs[1:, :6], obs[1:, 0], obs[1:], never, never)
+        memory.end_episode()
     return memory
 
 
